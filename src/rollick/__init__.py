@@ -1,0 +1,1 @@
+"""Deep reinforcement learning written in plain PyTorch and replayed at native speed."""

@@ -1,0 +1,55 @@
+"""The errors that Rollick raises on purpose. Each says what happened, where, and what to do."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class RollickError(Exception):
+    """A failure whose message is meant for the user; the command line prints it without a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(RollickError, ValueError):
+    """Bad input: a setting, a name, a file or a combination that cannot work."""
+
+    exit_code = 2
+
+
+class EnvError(RollickError):
+    """An environment raised, hung, or returned something that must not be learned from."""
+
+
+class StorageError(RollickError):
+    """A run folder or a data set could not be read or written."""
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that `name` is most likely a misspelling of, in any letter case."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    return by_lower[matches[0]] if matches else None
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
+    """A one-line error for a name that does not exist, with the nearest one that does."""
+    choices = list(choices)
+    if match := nearest(name, choices):
+        return UsageError(f"Unknown {kind} {name!r}. Did you mean {match!r}?")
+    advice = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 12 else ""
+    return UsageError(f"Unknown {kind} {name!r}.{advice}")
+
+
+def missing_extra(purpose: str, package: str, extra: str) -> UsageError:
+    """The error for an optional dependency that is not installed."""
+    return UsageError(f'{purpose} needs {package}. In Rollick\'s source folder, run: pip install ".[{extra}]"')
+
+
+def require(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise missing_extra(purpose, error.name or module, extra) from error
