@@ -1,0 +1,88 @@
+"""The one form that every environment takes: a batch of worlds with seats."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rollick.native import Routine
+from rollick.spaces import Columns, Seat
+
+
+class Worlds(ABC):
+    """`count` copies of an environment, stepped together through arrays whose addresses never change.
+
+    Before a tick, `acting[world, seat]` marks the seats that must decide (at least one per world), and their rows of
+    `seen[seat]` hold what they see. The caller writes their rows of `commands[seat]` and calls `step`. After it:
+
+    - `reward[world, seat]` is what every seat, acting or not, earned in this tick.
+    - `ending[world, seat]` is TERMINATED or TRUNCATED for a seat whose episode ended in this tick (terminated wins),
+      and 0 otherwise. That seat's row of `final[seat]` holds its last observation.
+    - `over[world]` marks a world whose episode ended. All its seats in play have ended, and it has been reset:
+      `acting` and `seen` already belong to its next episode.
+
+    An `ending` without `over` may be followed by more `acting`: a new life for learning, in the same reported episode.
+    """
+
+    #: `step` as compiled code, where there is one; it returns 0. A rollout then never returns to Python.
+    routine: Routine | None = None
+
+    def __init__(self, name: str, seats: Mapping[str, Seat], count: int) -> None:
+        self.name = name
+        self.seat_names = tuple(seats)
+        self.seats = tuple(seats.values())
+        self.count = count
+        shape = (count, len(seats))
+        self.seen = [self._share_all(seat.columns(count)) for seat in self.seats]
+        self.final = [self._share_all(seat.columns(count)) for seat in self.seats]
+        self.commands = [self._share(np.zeros((count, seat.action.command_width), np.float32)) for seat in self.seats]
+        self.acting = self._share(np.zeros(shape, np.uint8))
+        self.reward = self._share(np.zeros(shape, np.float64))
+        self.ending = self._share(np.zeros(shape, np.uint8))
+        self.over = self._share(np.zeros(count, np.uint8))
+
+    def _share(self, array: np.ndarray) -> np.ndarray:
+        """Where an array lives. Worlds that are stepped by other processes move it into shared memory."""
+        return array
+
+    def _share_all(self, columns: Columns) -> Columns:
+        return {key: self._share(column) for key, column in columns.items()}
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Begin a new episode in every world, and clear `reward`, `ending` and `over`. It comes before any `step`."""
+
+    @abstractmethod
+    def step(self) -> None:
+        """Play one tick in every world."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """What it takes to come back to this point between two ticks."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        """Come back to a saved point, in place of `reset`, filling `acting` and `seen`.
+
+        Returns the worlds that could not be restored exactly and have begun a new episode instead.
+        """
+
+    @abstractmethod
+    def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
+        """Call the environment's method `name` with a value, or set that attribute, under any wrappers.
+
+        It takes effect just before each world's next reset, and is part of the saved state. An unknown name is an
+        error at once.
+        """
+
+    def take_numbers(self) -> dict[str, tuple[float, int]]:
+        """The sum and count of each number that `info` held at the end of an episode, since the last call."""
+        return {}
+
+    @abstractmethod
+    def render(self, world: int = 0) -> np.ndarray | str:
+        """One world as an RGB picture [height, width, 3], or as text if that is all it has."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release environments and processes."""

@@ -1,0 +1,203 @@
+"""Compiled code outside the engine: a cache that is never stale, raw memory, and one calling convention.
+
+A routine is a C function `int64 f(int64 context)`, where the context is the address of a record of addresses and
+sizes. Routines call each other by address, so one argument crosses from Python and no caller's cache holds a copy
+of its callee. The engine's programs follow the same convention.
+"""
+
+import ctypes
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_PACKAGE = Path(__file__).parent
+_OUR_IMPORT = re.compile(r"^(?:from|import) rollick\.([\w.]+)", re.MULTILINE)
+# PYFUNCTYPE keeps the interpreter lock, which is quicker and lets a routine call back into Python.
+_C_FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+_OPTIONS = {"error_model": "numpy"}
+
+
+class Callee(Protocol):
+    """Anything that compiled code can call: a routine, or one of the engine's programs."""
+
+    @property
+    def address(self) -> int: ...
+
+    @property
+    def context(self) -> int: ...
+
+
+@functools.cache
+def _digest(source: Path) -> str:
+    """A hash of a file and of every file of ours that it imports. Numba's own key covers only the first."""
+    texts: dict[Path, str] = {}
+    waiting = [source]
+    while waiting:
+        path = waiting.pop()
+        if path not in texts and path.is_file():
+            texts[path] = path.read_text(encoding="utf-8")
+            for module in _OUR_IMPORT.findall(texts[path]):
+                stem = _PACKAGE.joinpath(*module.split("."))
+                waiting += [stem.with_suffix(".py"), stem / "__init__.py"]
+    return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()[:12]
+
+
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    function.__qualname__ += "_" + _digest(Path(sys.modules[function.__module__].__file__ or ""))
+    try:
+        return decorator(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found no folder that it can write to.
+        return decorator(**_OPTIONS)(function)
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, on its first call, and keep the result on disk."""
+    return _cached(numba.njit, function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only compiled code calls. It cannot allocate arrays."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+class Kernel:
+    """Decorates the compiled body of a routine. It is compiled, or read from disk, when first bound."""
+
+    def __init__(self, function: Callable[[int], int]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        return _cached(functools.partial(numba.cfunc, "int64(int64)", _nrt=False), self._function)
+
+    def bind(self, context: "Records") -> "Routine":
+        return Routine(self.compiled.address, context)
+
+
+class Records:
+    """An array of C records for compiled code to read. It keeps alive whatever its addresses point to.
+
+    A field is given as a number, or as an array or other records, which stand for their address. Fields left out are 0.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], rows: Sequence[Mapping[str, Any]]) -> None:
+        self.array = np.zeros(len(rows), dtype)
+        self._owners: dict[tuple[int, str], object] = {}
+        for index, row in enumerate(rows):
+            self.set(index, **row)
+
+    def set(self, index: int, /, **fields: Any) -> None:
+        for name, value in fields.items():
+            self._owners[index, name] = value
+            if isinstance(value, Records):
+                value = value.array
+            if isinstance(value, np.ndarray):
+                if not value.flags.c_contiguous:
+                    raise ValueError(f"Compiled code needs a contiguous array for {name!r}.")
+                value = value.ctypes.data
+            self.array[name][index] = value
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+
+class Routine:
+    """A kernel bound to its context. Python calls it with no arguments, compiled code through `call`."""
+
+    def __init__(self, address: int, records: Records) -> None:
+        self.address = address
+        self.context: int = records.array.ctypes.data
+        self.records = records
+        self.run: Callable[[], int] = functools.partial(_C_FUNCTION(address), ctypes.c_int64(self.context))
+
+
+def record(integers: str, floats: str = "") -> np.dtype[Any]:
+    """The type of a record with the named int64 fields (addresses too) and float64 fields."""
+    return np.dtype([(name, np.int64) for name in integers.split()] + [(name, np.float64) for name in floats.split()])
+
+
+@intrinsic
+def at(_: Any, address: Any, dtype: Any) -> Any:
+    """`at(address, np.float32)[i]`: memory as a flat sequence of numbers, with no bounds."""
+    pointer = numba.types.CPointer(dtype.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(numba.int64, dtype), emit
+
+
+@intrinsic
+def record_at(_: Any, address: Any, dtype: Any, index: Any) -> Any:
+    """Record number `index` of the `Records` at an address. Writing to its fields writes to that memory."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        offset = builder.mul(args[2], args[2].type(dtype.dtype.size))
+        return builder.inttoptr(builder.add(args[0], offset), context.get_value_type(dtype.dtype))
+
+    return dtype.dtype(numba.int64, dtype, numba.int64), emit
+
+
+@intrinsic
+def void_pointer(_: Any, address: Any) -> Any:
+    """An address in the form that `numba.carray` takes."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], cgutils.voidptr_t)
+
+    return numba.types.voidptr(numba.int64), emit
+
+
+@intrinsic
+def call(_: Any, address: Any, argument: Any) -> Any:
+    """Run the routine with this address and context."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        signature = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(builder.inttoptr(args[0], signature.as_pointer()), [args[1]])
+
+    return numba.int64(numba.int64, numba.int64), emit
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, source: Any, size: Any) -> Any:
+    """Copy `size` bytes between two addresses whose ranges do not overlap."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        to, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
+        cgutils.raw_memcpy(builder, to, origin, args[2], 1)
+
+    return numba.void(numba.int64, numba.int64, numba.int64), emit
+
+
+@helper
+def next_bits(stream: int) -> int:
+    """63 random bits from the SplitMix64 stream (Steele et al. 2014) whose state is the uint64 at this address."""
+    state = at(stream, np.uint64)
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+
+
+@helper
+def next_uniform(stream: int) -> float:
+    """A draw from [0, 1)."""
+    return float((next_bits(stream) >> 10) * 2.0**-53)
+
+
+@helper
+def next_below(stream: int, bound: int) -> int:
+    """A draw from 0, 1, ..., bound - 1."""
+    return int(next_uniform(stream) * bound)

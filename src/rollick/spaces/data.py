@@ -1,0 +1,43 @@
+"""Spaces as JSON values, so that a policy can be rebuilt without its environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+
+def space_to_data(space: Space[Any]) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "items": [[key, space_to_data(child)] for key, child in space.spaces.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "items": [space_to_data(child) for child in space.spaces]}
+    common = {"shape": [int(size) for size in space.shape or ()], "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Box):
+        return {"type": "Box", "low": _bound(space.low), "high": _bound(space.high), **common}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), **common}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist(), **common}
+    return {"type": "MultiBinary", **common}
+
+
+def space_from_data(data: dict[str, Any]) -> Space[Any]:
+    match data["type"]:
+        case "Dict":
+            # A list of pairs keeps its order; a plain dict would be sorted.
+            return spaces.Dict([(key, space_from_data(child)) for key, child in data["items"]])
+        case "Tuple":
+            return spaces.Tuple([space_from_data(child) for child in data["items"]])
+        case "Box":
+            low, high = (np.full(data["shape"], data[end], data["dtype"]) for end in ("low", "high"))
+            return spaces.Box(low, high, tuple(data["shape"]), data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=np.dtype(data["dtype"]).type)
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], data["dtype"], start=data["start"])
+    return spaces.MultiBinary(data["shape"])
+
+
+def _bound(values: np.ndarray) -> Any:
+    """One number where all are equal, so that a picture's bounds stay small."""
+    return values.flat[0].item() if values.size and (values == values.flat[0]).all() else values.tolist()

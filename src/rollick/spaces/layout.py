@@ -1,0 +1,154 @@
+"""A nested space as a flat list of leaves, each stored in an array of its own."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rollick.errors import UsageError
+
+Columns = dict[str, np.ndarray]
+Path = tuple[str | int, ...]
+
+_LARGEST_EXACT_INTEGER = 2**24  # in float32
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    """One array of a space.
+
+    A "box" holds magnitudes from `low` to `high`. A "discrete" leaf (Discrete, MultiDiscrete) holds one category per
+    element, numbered from `low` to `high`, and a "binary" one (MultiBinary) holds bits. Bounds have the leaf's shape.
+    """
+
+    key: str  # its column's name, such as "observation" or "observation.arm.0"
+    name: str  # as the user would write it, such as 'observation["arm"][0]'
+    path: Path
+    kind: Literal["box", "discrete", "binary"]
+    space: Space[Any]
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The environment's own type."""
+        return np.dtype(self.space.dtype)
+
+    @property
+    def stored(self) -> np.dtype[Any]:
+        """The type of its column: one-byte types are kept, and all others become what a network takes."""
+        if self.dtype.itemsize > 1:
+            return np.dtype(np.float32)
+        return np.dtype(np.int8 if self.dtype == np.int8 else np.uint8)
+
+    @property
+    def categories(self) -> np.ndarray:
+        """How many values each element of a discrete or binary leaf can take. [size]"""
+        return (self.high - self.low + 1).astype(np.int64).reshape(-1)
+
+    def pick(self, value: Any) -> Any:
+        """This leaf's part of a value of the whole space."""
+        for step in self.path:
+            value = value[step]
+        return value
+
+
+class Layout:
+    """The leaves of a space, in a fixed order. `skip` names top-level keys that are left out."""
+
+    def __init__(self, space: Space[Any], root: str = "observation", skip: tuple[str, ...] = ()) -> None:
+        self.space = space
+        self.root = root
+        self.skip = skip
+        self.leaves = tuple(_leaves(space, root, (), skip))
+        if not self.leaves:
+            raise UsageError(f"The {root} space {space} holds no values. Give it at least one.")
+        if len({leaf.key for leaf in self.leaves}) < len(self.leaves):
+            raise UsageError(f"Two entries of the {root} space have the same dotted name. Rename the key with a dot.")
+
+    def columns(self, rows: int) -> Columns:
+        """Room for `rows` values, each starting as a member of the space."""
+        return {
+            leaf.key: np.full((rows, *leaf.shape), np.clip(0, leaf.low, leaf.high), leaf.stored) for leaf in self.leaves
+        }
+
+    def pack(self, value: Any) -> Columns:
+        """A copy of one value, or of a batch with any leading axes, as an array per leaf."""
+        columns = {}
+        for leaf in self.leaves:
+            try:
+                array = np.array(leaf.pick(value), leaf.stored)
+            except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
+                raise UsageError(f"{leaf.name} is missing or is not a value of {leaf.space}: {error}") from error
+            if leaf.shape and array.shape[-len(leaf.shape) :] != leaf.shape:
+                if array.size != leaf.size:
+                    raise UsageError(f"{leaf.name} has shape {array.shape}, but its space has {leaf.shape}.")
+                array = array.reshape(leaf.shape)
+            columns[leaf.key] = array
+        return columns
+
+    def unpack(self, columns: Columns) -> Any:
+        """The inverse of `pack`: new arrays in the space's own nesting and types."""
+        return _nest(self.space, (_cast(leaf, columns[leaf.key]) for leaf in self.leaves), self.skip)
+
+
+def _cast(leaf: Leaf, array: np.ndarray) -> Any:
+    if leaf.dtype.kind != "f" and array.dtype.kind == "f":
+        array = np.rint(array)
+    array = np.array(array, leaf.dtype)
+    return array[()] if isinstance(leaf.space, spaces.Discrete) else array
+
+
+def _nest(space: Space[Any], values: Iterator[Any], skip: tuple[str, ...] = ()) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _nest(child, values) for key, child in space.spaces.items() if key not in skip}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_nest(child, values) for child in space.spaces)
+    return next(values)
+
+
+def _leaves(space: Space[Any], root: str, path: Path, skip: tuple[str, ...] = ()) -> Iterator[Leaf]:
+    if isinstance(space, spaces.Dict):
+        for key, child in space.spaces.items():
+            if key not in skip:
+                yield from _leaves(child, root, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, child in enumerate(space.spaces):
+            yield from _leaves(child, root, (*path, index))
+    else:
+        yield _leaf(space, root, path)
+
+
+def _leaf(space: Space[Any], root: str, path: Path) -> Leaf:
+    name = root + "".join(f'["{step}"]' if isinstance(step, str) else f"[{step}]" for step in path)
+    kind: Literal["box", "discrete", "binary"]
+    low: Any
+    high: Any
+    if isinstance(space, spaces.Box):
+        kind, low, high = "box", space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        kind, low, high = "discrete", space.start, int(space.start) + int(space.n) - 1
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, low, high = "discrete", space.start, space.start.astype(np.int64) + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        kind, low, high = "binary", np.zeros(space.shape), np.ones(space.shape)
+    else:
+        raise UsageError(
+            f"{name} is a {type(space).__name__} space, which has no fixed size. "
+            "Pad it to a Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Dict or Tuple."
+        )
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    if kind == "discrete" and max(np.abs(low).max(), np.abs(high).max()) > _LARGEST_EXACT_INTEGER:
+        raise UsageError(f"{name} numbers its categories beyond {_LARGEST_EXACT_INTEGER:,}. Number them from 0.")
+    return Leaf(".".join(map(str, (root, *path))), name, path, kind, space, low, high)
