@@ -13,8 +13,9 @@ from rollick.spaces import Columns, Seat
 class Worlds(ABC):
     """`count` copies of an environment, stepped together through arrays whose addresses never change.
 
-    Before a tick, `acting[world, seat]` marks the seats that must decide (at least one per world), and their rows of
-    `seen[seat]` hold what they see. The caller writes their rows of `commands[seat]` and calls `step`. After it:
+    Before a tick, `acting[world, seat]` marks the seats that must decide, and their rows of `seen[seat]` hold what they
+    see. A world that spends the tick on its reset has none. The caller writes their rows of `commands[seat]` and calls
+    `step`. After it:
 
     - `reward[world, seat]` is what every seat, acting or not, earned in this tick.
     - `ending[world, seat]` is TERMINATED or TRUNCATED for a seat whose episode ended in this tick (terminated wins),

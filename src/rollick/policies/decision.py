@@ -11,6 +11,8 @@ Batch = dict[str, Tensor]
 MEMORY = "memory"
 #: [T * B]: 1 where a row is the first of its episode, so that memory is cleared before it. Absent in acting.
 FIRST = "first"
+#: [N, drift_size]: the state of exploration noise that is correlated in time. It is 0 at the start of an episode.
+DRIFT = "drift"
 
 
 class Decision(NamedTuple):
@@ -18,3 +20,4 @@ class Decision(NamedTuple):
     command: Tensor  # [N, action.command_width], as the environment takes it
     log_prob: Tensor  # [N], of the action under the policy that drew it; 0 where that has no meaning
     memory: Tensor | None = None  # [N, memory_size], after this decision
+    drift: Tensor | None = None  # [N, drift_size], after this decision
