@@ -22,6 +22,7 @@ class Worlds(ABC):
       and 0 otherwise. That seat's row of `final[seat]` holds its last observation.
     - `over[world]` marks a world whose episode ended. All its seats in play have ended, and it has been reset:
       `acting` and `seen` already belong to its next episode.
+    - `success[world]`, where `over`, is 1 or 0 from the last `info["is_success"]` or `info["success"]`, or else NaN.
 
     An `ending` without `over` may be followed by more `acting`: a new life for learning, in the same reported episode.
     """
@@ -42,6 +43,7 @@ class Worlds(ABC):
         self.reward = self._share(np.zeros(shape, np.float64))
         self.ending = self._share(np.zeros(shape, np.uint8))
         self.over = self._share(np.zeros(count, np.uint8))
+        self.success = self._share(np.full(count, np.nan, np.float32))
 
     def _share(self, array: np.ndarray) -> np.ndarray:
         """Where an array lives. Worlds that are stepped by other processes move it into shared memory."""
@@ -53,6 +55,10 @@ class Worlds(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Begin a new episode in every world, and clear `reward`, `ending` and `over`. It comes before any `step`."""
+
+    @abstractmethod
+    def reseed(self, seed: int) -> None:
+        """Start over from a seed: `reset` must follow, and makes the same episodes as a new object with that seed."""
 
     @abstractmethod
     def step(self) -> None:
@@ -78,7 +84,7 @@ class Worlds(ABC):
         """
 
     def take_numbers(self) -> dict[str, tuple[float, int]]:
-        """The sum and count of each number that `info` held at the end of an episode, since the last call."""
+        """The sum and count of each number in an episode's last `info`, and of `info_keys`, since the last call."""
         return {}
 
     @abstractmethod

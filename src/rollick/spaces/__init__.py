@@ -1,8 +1,10 @@
 """Gymnasium spaces as flat arrays and as plain data."""
 
 from rollick.spaces.actions import ActionLayout
-from rollick.spaces.layout import Columns, Layout, Leaf
-from rollick.spaces.seat import MASK, STATE, TERMINATED, TRUNCATED, Reader, Seat
+from rollick.spaces.layout import MASK, STATE, Columns, Layout, Leaf
+from rollick.spaces.preprocessing import Preprocessing
+from rollick.spaces.reader import Reader
+from rollick.spaces.seat import TERMINATED, TRUNCATED, Seat
 
 __all__ = [
     "MASK",
@@ -13,6 +15,7 @@ __all__ = [
     "Columns",
     "Layout",
     "Leaf",
+    "Preprocessing",
     "Reader",
     "Seat",
 ]

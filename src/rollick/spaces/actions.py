@@ -1,6 +1,7 @@
 """Actions as rows of numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,47 @@ class ActionLayout:
             start += leaf.size
         return self.commands.unpack(columns)
 
+    def read_mask(self, mask: Any) -> np.ndarray:
+        """A mask as an environment gives it, or a batch of them, as 0 and 1. [..., mask_size]
+
+        It may be flat, or in parts that follow the action space. With `allowed` actions it may cover either those or
+        all of the environment's; an allowed action is legal if every one of its elements is.
+        """
+        legal = (self._flat_mask(mask) != 0).view(np.uint8)
+        if self.table is not None and legal.shape[-1:] == (self._own_mask_size,):
+            return legal[..., self._entries].all(axis=-1).view(np.uint8)
+        if legal.shape[-1:] == (self.mask_size,):
+            return legal
+        if legal.size == self.mask_size:
+            return legal.reshape(-1)
+        raise UsageError(f"The mask has shape {legal.shape}, but the action space needs {self.mask_size} entries.")
+
+    def _flat_mask(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, Mapping):
+            parts = [leaf.pick(mask) for leaf in self.commands.leaves if leaf.kind != "box"]
+        elif isinstance(mask, tuple) or (isinstance(mask, list) and len({np.size(part) for part in mask}) > 1):
+            parts = [part for part in mask if part is not None]
+        else:
+            return np.atleast_1d(mask)
+        return np.concatenate([self._flat_mask(part).reshape(-1) for part in parts])
+
+    @cached_property
+    def _own_mask_size(self) -> int:
+        return sum(int(leaf.categories.sum()) for leaf in self.commands.leaves if leaf.kind != "box")
+
+    @cached_property
+    def _entries(self) -> np.ndarray:
+        """Where each element of each allowed action lies in the environment's own mask. [allowed, elements]"""
+        assert self.table is not None
+        entries, column, offset = [], 0, 0
+        for leaf in self.commands.leaves:
+            if leaf.kind != "box":
+                firsts = offset + np.cumsum(leaf.categories) - leaf.categories
+                entries.append(self.table[:, column : column + leaf.size] - leaf.low.reshape(-1) + firsts)
+                offset += int(leaf.categories.sum())
+            column += leaf.size
+        return np.concatenate(entries, axis=1).astype(np.intp)
+
     def _table(self, allowed: Sequence[Any]) -> np.ndarray:
         if not len(allowed):
             raise UsageError("The list of allowed actions is empty. Name at least one.")
@@ -59,6 +101,7 @@ class ActionLayout:
         )
         rows = [self.pack(action) for action in allowed]
         for action, row in zip(allowed, rows, strict=True):
-            if row.shape != low.shape or not ((low <= row) & (row <= high)).all():
+            inside = row.shape == low.shape and ((low <= row) & (row <= high)).all()
+            if not inside or not np.allclose(self.pack(self.unpack(row)), row):
                 raise UsageError(f"The allowed action {action!r} is not in the action space {self.space}.")
         return np.stack(rows)

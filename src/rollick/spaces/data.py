@@ -5,6 +5,20 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollick.spaces.layout import Layout
+
+
+def layout_to_data(layout: Layout) -> dict[str, Any]:
+    """A layout's space without the entries that it skips, which may be of any type."""
+    space = layout.space
+    if isinstance(space, spaces.Dict):
+        space = spaces.Dict([(key, child) for key, child in space.spaces.items() if key not in layout.skip])
+    return {**space_to_data(space), "skip": list(layout.skip)}
+
+
+def layout_from_data(data: dict[str, Any], root: str = "observation") -> Layout:
+    return Layout(space_from_data(data), root, tuple(data["skip"]))
+
 
 def space_to_data(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
@@ -29,7 +43,8 @@ def space_from_data(data: dict[str, Any]) -> Space[Any]:
         case "Tuple":
             return spaces.Tuple([space_from_data(child) for child in data["items"]])
         case "Box":
-            low, high = (np.full(data["shape"], data[end], data["dtype"]) for end in ("low", "high"))
+            bounds = (np.array(data[end], object).astype(data["dtype"]) for end in ("low", "high"))
+            low, high = (np.full(data["shape"], bound) for bound in bounds)
             return spaces.Box(low, high, tuple(data["shape"]), data["dtype"])
         case "Discrete":
             return spaces.Discrete(data["n"], start=data["start"], dtype=np.dtype(data["dtype"]).type)
@@ -39,5 +54,9 @@ def space_from_data(data: dict[str, Any]) -> Space[Any]:
 
 
 def _bound(values: np.ndarray) -> Any:
-    """One number where all are equal, so that a picture's bounds stay small."""
-    return values.flat[0].item() if values.size and (values == values.flat[0]).all() else values.tolist()
+    """One number where all are equal, so that a picture's bounds stay small. JSON has no infinity, so it is text."""
+    if values.size and (values == values.flat[0]).all():
+        values = np.array(values.flat[0])
+    plain = values.astype(object)
+    plain[values == np.inf], plain[values == -np.inf] = "inf", "-inf"
+    return plain.tolist()

@@ -13,6 +13,10 @@ from rollick.errors import UsageError
 Columns = dict[str, np.ndarray]
 Path = tuple[str | int, ...]
 
+MASK = "mask"  # the column of a seat's mask
+STATE = "state"  # the root of the columns of a world's state
+MASK_KEY = "action_mask"  # where environments put a mask, in the observation or in `info`
+
 _LARGEST_EXACT_INTEGER = 2**24  # in float32
 
 
@@ -63,6 +67,24 @@ class Leaf:
             value = value[step]
         return value
 
+    def read(self, value: Any) -> np.ndarray:
+        """A copy of this leaf's part of a value, in the type of its column and in whatever shape it has."""
+        try:
+            part = self.pick(value)
+            if part is None:  # NumPy would make it NaN
+                raise TypeError("it is None")
+            return np.array(part, self.stored)
+        except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
+            raise UsageError(f"{self.name} is missing or is not a value of {self.space}: {error}") from error
+
+    def fit(self, array: np.ndarray) -> np.ndarray:
+        """One value in this leaf's shape. Axes of length 1 may differ; anything else would scramble or broadcast."""
+        if array.shape == self.shape:
+            return array
+        if [size for size in array.shape if size != 1] != [size for size in self.shape if size != 1]:
+            raise UsageError(f"{self.name} has shape {array.shape}, but its space has {self.shape}.")
+        return array.reshape(self.shape)
+
 
 class Layout:
     """The leaves of a space, in a fixed order. `skip` names top-level keys that are left out."""
@@ -87,15 +109,9 @@ class Layout:
         """A copy of one value, or of a batch with any leading axes, as an array per leaf."""
         columns = {}
         for leaf in self.leaves:
-            try:
-                array = np.array(leaf.pick(value), leaf.stored)
-            except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
-                raise UsageError(f"{leaf.name} is missing or is not a value of {leaf.space}: {error}") from error
-            if leaf.shape and array.shape[-len(leaf.shape) :] != leaf.shape:
-                if array.size != leaf.size:
-                    raise UsageError(f"{leaf.name} has shape {array.shape}, but its space has {leaf.shape}.")
-                array = array.reshape(leaf.shape)
-            columns[leaf.key] = array
+            array = leaf.read(value)
+            batched = not leaf.shape or array.shape[-len(leaf.shape) :] == leaf.shape
+            columns[leaf.key] = array if batched else leaf.fit(array)
         return columns
 
     def unpack(self, columns: Columns) -> Any:
