@@ -1,0 +1,202 @@
+"""Many worlds of one definition, stepped by a routine that never returns to Python."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rollick import native, seeds
+from rollick.envs.compiled.compiler import compile_env, failure
+from rollick.envs.compiled.env import HEADER, CompiledEnv
+from rollick.envs.worlds import Worlds
+from rollick.errors import StorageError, UsageError
+from rollick.native import at, call, copy_bytes, record_at
+from rollick.spaces import TERMINATED, TRUNCATED
+
+_SOLO_SEAT = "agent"
+_STEP, _RESET, _SHOW = range(3)
+
+_BATCH = native.record(
+    "task play records blanks record_size count seats columns column_count commands command_size turn_based limit "
+    "commands_offset reward_offset alive_offset playing_offset acting reward ending over success"
+)
+# One column of one seat: where it lies in a world's record, and the arrays that it is copied to.
+_COLUMN = native.record("offset size seen final")
+
+
+@native.helper
+def _publish(batch: Any, world: int, seat: int, final: bool) -> None:
+    record = batch.records + world * batch.record_size
+    for index in range(seat * batch.column_count, (seat + 1) * batch.column_count):
+        column = record_at(batch.columns, _COLUMN, index)
+        target = column.final if final else column.seen
+        copy_bytes(target + world * column.size, record + column.offset, column.size)
+
+
+@native.helper
+def _settle(batch: Any, world: int) -> bool:
+    """Report the rewards and endings of the step just played. Returns whether the episode is over."""
+    record = batch.records + world * batch.record_size
+    header = record_at(record, HEADER, 0)
+    playing = at(record + batch.playing_offset, np.uint8)
+    over = True
+    for seat in range(batch.seats):
+        reward, ending = 0.0, 0
+        if playing[seat]:
+            reward = at(record + batch.reward_offset, np.float64)[seat]
+            if header._terminated or not at(record + batch.alive_offset, np.uint8)[seat]:
+                ending = TERMINATED
+            elif header.elapsed == batch.limit:
+                ending = TRUNCATED
+            if ending:
+                playing[seat] = 0
+                _publish(batch, world, seat, np.bool_(True))
+            else:
+                over = False
+        at(batch.reward, np.float64)[world * batch.seats + seat] = reward
+        at(batch.ending, np.uint8)[world * batch.seats + seat] = ending
+    at(batch.over, np.uint8)[world] = over
+    if over:
+        at(batch.success, np.float32)[world] = header.success
+    return over
+
+
+@native.Kernel
+def _tick(context: int) -> int:
+    """Step, reset or only show every world. Returns 0, or 1 plus the number of the world whose own code raised."""
+    batch = record_at(context, _BATCH, 0)
+    for world in range(batch.count):
+        record = batch.records + world * batch.record_size
+        header = record_at(record, HEADER, 0)
+        restart = batch.task == _RESET
+        if batch.task == _STEP:
+            size = batch.command_size
+            for seat in range(batch.seats):
+                source = at(batch.commands, np.int64)[seat] + world * size
+                copy_bytes(record + batch.commands_offset + seat * size, source, size)
+            if not call(batch.play, record):
+                return world + 1
+            restart = _settle(batch, world)
+        if restart:
+            stream = header._stream
+            copy_bytes(record, batch.blanks + world * batch.record_size, batch.record_size)
+            header._stream = stream
+            if not call(batch.play, record):
+                return world + 1
+        for seat in range(batch.seats):
+            playing = at(record + batch.playing_offset, np.uint8)[seat] != 0
+            acting = playing and (not batch.turn_based or seat == header.turn)
+            at(batch.acting, np.uint8)[world * batch.seats + seat] = acting
+            if acting:
+                _publish(batch, world, seat, np.bool_(False))
+    return 0
+
+
+class CompiledWorlds(Worlds):
+    """`count` worlds of a definition. With `state`, the seats' columns include the state of the whole world."""
+
+    def __init__(
+        self,
+        definition: CompiledEnv,
+        name: str,
+        count: int,
+        seed: int,
+        state: bool = False,
+        max_episode_steps: int | None = None,
+    ) -> None:
+        if state and definition.state_space is None:
+            raise UsageError(f"{name} has no state for a central critic. Give its CompiledEnv a `state_space`.")
+        seat = definition.seat if state else dataclasses.replace(definition.seat, state=None)
+        super().__init__(name, dict.fromkeys(definition.seats or (_SOLO_SEAT,), seat), count)
+        limit = definition.max_episode_steps if max_episode_steps is None else max_episode_steps
+        self.definition = dataclasses.replace(definition, name=name, max_episode_steps=limit)
+        #: One record per world, with the fields that `reset` and `step` see.
+        self.records = definition.blank(count)
+        self._blanks = definition.blank(count)  # what each world's next reset starts from, parameters included
+        self._play = compile_env(self.definition)
+        self._routines = [_tick.bind(self._context(task)) for task in (_STEP, _RESET, _SHOW)]
+        self.routine = self._routines[_STEP]
+        self.reseed(seed)
+
+    def _context(self, task: int) -> native.Records:
+        definition = self.definition
+        offsets = {name: field[1] for name, field in (definition.dtype.fields or {}).items()}
+        columns = []
+        for seat, (seen, final) in enumerate(zip(self.seen, self.final, strict=True)):
+            for key, column in seen.items():
+                size = column.nbytes // self.count
+                offset = offsets[definition.fields[key]] + (0 if key in definition.state_keys else seat * size)
+                columns.append({"offset": offset, "size": size, "seen": column, "final": final[key]})
+        batch = {
+            "task": task,
+            "play": self._play.address,
+            "records": self.records,
+            "blanks": self._blanks,
+            "record_size": definition.dtype.itemsize,
+            "count": self.count,
+            "seats": len(self.seats),
+            "columns": native.Records(_COLUMN, columns),
+            "column_count": len(self.seen[0]),
+            "commands": native.Records(native.record("array"), [{"array": array} for array in self.commands]),
+            "command_size": self.commands[0][0].nbytes,
+            "turn_based": definition.turn_based,
+            "limit": definition.max_episode_steps or 0,
+            "commands_offset": offsets["_commands"],
+            "reward_offset": offsets["reward"],
+            "alive_offset": offsets["alive"],
+            "playing_offset": offsets["_playing"],
+        }
+        outputs = {name: getattr(self, name) for name in ("acting", "reward", "ending", "over", "success")}
+        return native.Records(_BATCH, [batch | outputs])
+
+    def _run(self, task: int) -> None:
+        if failed := self._routines[task].run():
+            raise failure(f"{self.name} (copy {failed - 1})")
+
+    def _begin(self, task: int) -> None:
+        for array in (self.reward, self.ending, self.over):
+            array.fill(0)
+        self._run(task)
+
+    def reseed(self, seed: int) -> None:
+        self.records["_stream"] = [seeds.derive(seed, "world", world) for world in range(self.count)]
+
+    def reset(self) -> None:
+        self._begin(_RESET)
+
+    def step(self) -> None:
+        self._run(_STEP)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "records": {name: self.records[name].copy() for name in self.records.dtype.names or ()},
+            "parameters": {name: self._blanks[name].copy() for name in self.definition.parameters},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        expected = {name: self.records[name].shape for name in self.records.dtype.names or ()}
+        if {name: array.shape for name, array in state["records"].items()} != expected:
+            raise StorageError(
+                f"The saved worlds do not fit {self.name}: its variables, parameters, sizes or number of copies have "
+                "changed. Resume with the definition that the run began with."
+            )
+        for name in expected:
+            self.records[name] = state["records"][name]
+        for name in self.definition.parameters:
+            self._blanks[name] = state["parameters"][name]
+        self._begin(_SHOW)
+        return []
+
+    def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
+        number = self.definition.parameter(name).number(name, value)
+        self._blanks[name][slice(None) if worlds is None else list(worlds)] = number
+
+    def render(self, world: int = 0) -> np.ndarray | str:
+        if self.definition.render is None and self.definition.text is not None:
+            return self.text(world)
+        return self.definition.picture(self.records[world])
+
+    def text(self, world: int = 0) -> str:
+        """One world as text, for a person who plays in a terminal."""
+        return self.definition.describe(self.records[world])
