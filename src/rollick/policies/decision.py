@@ -13,6 +13,8 @@ MEMORY = "memory"
 FIRST = "first"
 #: [N, drift_size]: the state of exploration noise that is correlated in time. It is 0 at the start of an episode.
 DRIFT = "drift"
+#: [N]: the index of a row's seat, for a central critic. Absent in acting.
+SEAT = "seat"
 
 
 class Decision(NamedTuple):

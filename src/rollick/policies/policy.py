@@ -1,0 +1,179 @@
+"""What every policy has: one definition of how it decides, and the methods that people call."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rollick.engine import Noise
+from rollick.errors import UsageError
+from rollick.policies.acting import Acting, as_rows
+from rollick.policies.choices import Choices, shaped
+from rollick.policies.commands import Commands
+from rollick.policies.decision import SEAT, Batch, Decision
+from rollick.policies.distributions import ActionDistribution
+from rollick.policies.inputs import Inputs, short_name
+from rollick.policies.settings import ModelSettings
+from rollick.policies.trunk import Trunk
+from rollick.policies.weights import Transfer, check_same, match
+from rollick.spaces import Columns, Seat
+
+
+class Policy(nn.Module, ABC):
+    """Maps what a seat observes to an action that its environment accepts.
+
+    A subclass builds its networks, sets `memory_size` and `drift_size` if it carries either between decisions, and
+    defines `decide`; also `values` and `action_distribution`, if it has them. `seed` seeds `noise`, its only source of
+    chance; the starting weights come from torch's generator. `seats` is how many a central critic must tell apart.
+    """
+
+    def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int = 1) -> None:
+        super().__init__()
+        self.seat = seat
+        self.settings = settings
+        self.seed = seed
+        self.seats = seats
+        self.memory_size = 0
+        self.drift_size = 0
+        self.noise = Noise(seed)
+        self.inputs = Inputs(seat, settings, seats)
+        self.commands = Commands(seat.action)
+        self._acting: Acting | None = None
+        self.eval()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A policy rests in eval mode, so its parts must arrive in it.
+        if isinstance(value, nn.Module) and not self.training:
+            value.eval()
+        super().__setattr__(name, value)
+
+    @abstractmethod
+    def decide(self, batch: Batch, explore: bool) -> Decision:
+        """Actions for a batch of the seat's columns. Training, evaluation, `act` and export all use this.
+
+        The mask may be absent, and so is all that only a critic sees. MEMORY and DRIFT are there if they have a size.
+        """
+
+    def values(self, batch: Batch) -> Tensor:
+        """The value of each row's state. [N]"""
+        raise UsageError(f"A {type(self).__name__} has no value function.")
+
+    def action_distribution(self, batch: Batch) -> ActionDistribution:
+        raise UsageError(f"A {type(self).__name__} has no action distribution. Use act().")
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """Train mode, for Dropout and BatchNorm, while a loss is computed."""
+        was_learning = self.training
+        self.train()
+        try:
+            yield
+        finally:
+            self.train(was_learning)
+
+    def describe(self) -> list[str]:
+        """Short lines about the model, for a run's header."""
+        return self.inputs.describe()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.buffers()).device
+
+    def reset(self) -> None:
+        """Begin a new episode: forget the memory, the stacked frames and the exploration noise of the last."""
+        self._episode().reset()
+
+    def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
+        """The environment's action for a raw observation, or a batch of actions for a batch. Memory moves on."""
+        return (self._acting or self._episode()).act(observation, mask, not deterministic)
+
+    @torch.no_grad()
+    def value(self, observation: Any, *, state: Any = None, seat: int = 0) -> np.ndarray:
+        """The expected return from an observation. A central critic also needs the world's `state`, and the `seat`."""
+        acting = self._episode()
+        columns, leading = acting.read(observation, None, advance=False, whole=True)
+        if self.settings.central_critic:
+            columns |= self._central_columns(state, seat, leading)
+        return shaped(self.values(acting.tensors(columns)), leading)
+
+    @torch.no_grad()
+    def distribution(self, observation: Any, mask: Any = None) -> Choices:
+        """The distribution that exploration draws from: its logits, samples and log-probabilities."""
+        acting = self._episode()
+        columns, leading = acting.read(observation, mask, advance=False)
+        return Choices(self.action_distribution(acting.tensors(columns)), self.commands, acting.noise, leading)
+
+    def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
+        """The probability of each discrete action, laid out as a mask is."""
+        return self.distribution(observation, mask).probabilities
+
+    @torch.no_grad()
+    def preprocess(self, observation: Any) -> np.ndarray | dict[str, np.ndarray]:
+        """What the actor's encoder is given: an array, or a dict of them if the observation has several."""
+        acting = self._episode()
+        columns, leading = acting.read(observation, None, advance=False)
+        prepared = self.inputs(acting.tensors(columns), self.inputs.actor_keys)
+        arrays = {short_name(key): shaped(values, leading) for key, values in prepared.items()}
+        return arrays if len(arrays) > 1 else arrays.popitem()[1]
+
+    def state_dict(self, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+        """Copies of the weights, the normaliser and the noise stream, as NumPy arrays."""
+        state = super().state_dict(*args, **options)
+        if args or options:  # torch is asking, for a parent module or an export
+            return state
+        return {name: value.cpu().numpy().copy() for name, value in state.items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """The inverse of `state_dict`. Tensors are taken too."""
+        tensors = {
+            name: value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+            for name, value in state_dict.items()
+        }
+        if strict:
+            check_same(super().state_dict(), tensors, "The saved weights do not fit this policy")
+        return super().load_state_dict(tensors, strict, assign)
+
+    def take_weights(self, state: Mapping[str, Any], only: str | None = None) -> Transfer:
+        """Start from another policy's `state_dict()`: every module that both have, or only the "encoder" or "actor".
+
+        The normaliser always comes along. A module that does not fit is an error, and then nothing is changed.
+        """
+        own = {name: value for name, value in super().state_dict().items() if not name.startswith("noise.")}
+        given = {name: value for name, value in state.items() if not name.startswith("noise.")}
+        trunks = [name for name, module in self.named_modules() if isinstance(module, Trunk)]
+        sources = match(own, given, trunks, only)
+        self.load_state_dict({name: given[source] for name, source in sources.items()}, strict=False)
+        used = set(sources.values())
+        return Transfer(
+            taken=list(sources),
+            fresh=[name for name in own if name not in sources],
+            unused=[name for name in given if name not in used],
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts a new episode, and records programs of its own."""
+        return {**super().__getstate__(), "_acting": None}
+
+    def _apply(self, *args: Any, **options: Any) -> Any:
+        self._acting = None  # its programs point at the tensors that are being moved
+        return super()._apply(*args, **options)
+
+    def _episode(self) -> Acting:
+        if self._acting is None:
+            self._acting = Acting(self)
+        return self._acting
+
+    def _central_columns(self, state: Any, seat: int, leading: tuple[int, ...]) -> Columns:
+        layout = self.seat.state
+        if state is None or layout is None or not 0 <= seat < self.seats:
+            raise UsageError(
+                f"This policy has a central critic. Call value(observation, state=env.state(), seat=index), "
+                f"with an index below {self.seats}."
+            )
+        packed = layout.pack(state)
+        columns = {leaf.key: as_rows(leaf, packed[leaf.key], leading) for leaf in layout.leaves}
+        return columns | {SEAT: np.full(leading, seat, np.float32).reshape(-1)}
