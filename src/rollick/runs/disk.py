@@ -1,0 +1,151 @@
+"""Writes that are whole or absent, and reads that stay inside a folder."""
+
+import hashlib
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rollick.errors import StorageError
+
+PARTIAL = ".partial-"
+"""The start of the name of whatever is half written or half removed."""
+
+
+class DamagedError(StorageError):
+    """A file of a run is missing, unreadable, or not what was written."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(path, problem)
+
+    def __str__(self) -> str:
+        return "{} is damaged: {}.".format(*self.args)
+
+
+@contextmanager
+def storage_errors(action: str, advice: str = "") -> Iterator[None]:
+    """Report a failure of the disk as "Cannot <action>: <reason>. <advice>"."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot {action}: {error.strerror or error}. {advice}".strip()) from error
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary path with the suffix of `path`. The file written there replaces `path` if the block succeeds."""
+    path = Path(os.path.expanduser(path))
+    with storage_errors(f"write {path}"):
+        # A rename would replace a device such as /dev/stdout instead of writing to it.
+        if path.is_char_device() or path.is_fifo():
+            yield path
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with _replacing(path) as temporary:
+            yield temporary
+        sync_folder(path.parent)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write all of `content` or nothing. The name survives a power cut once the folder has been synced."""
+    with _replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    temporary = partial_beside(path)
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+def sync_folder(folder: Path) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def partial_beside(path: Path) -> Path:
+    return path.with_name(f"{PARTIAL}{os.urandom(6).hex()}{path.suffix}")
+
+
+def remove(path: Path) -> None:
+    """Remove a file, a link or a folder. Nobody sees a folder half removed under its own name."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+    else:
+        shutil.rmtree(path.rename(partial_beside(path)))
+
+
+def sweep(folder: Path) -> None:
+    """Remove what a killed writer left in `folder`."""
+    for path in list(folder.glob(f"{PARTIAL}*")):
+        remove(path)
+
+
+def numbered(folder: Path, prefix: str = "") -> list[int]:
+    """The rising numbers n for which `folder` holds an entry named `<prefix><n>`."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    pattern = re.compile(re.escape(prefix) + r"(0|[1-9][0-9]*)")
+    return sorted(int(match[1]) for name in names if (match := pattern.fullmatch(name)))
+
+
+def slug(name: str) -> str:
+    """`name` in characters that are safe in a file name on every system."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:80].strip(".-") or "unnamed"
+
+
+def inside(folder: Path, *names: str) -> Path:
+    """The path below `folder`, refused if the way to it passes a link or ends at a device or a pipe."""
+    for name in names:
+        folder = folder / name
+        try:
+            mode = folder.lstat().st_mode
+        except OSError:
+            continue
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+            raise DamagedError(folder, "it is a link or a special file, and a run may hold only plain ones")
+    return folder
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_file(folder: Path, name: str, expected_checksum: str | None = None) -> bytes:
+    path = inside(folder, name)
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise DamagedError(path, f"it cannot be read ({error.strerror})") from error
+    if expected_checksum is not None and checksum(content) != expected_checksum:
+        raise DamagedError(path, "it does not match its checksum")
+    return content
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong in making sense of a file as damage to it. Anyone can forge a checksum."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except Exception as error:
+        raise DamagedError(path, "its contents are not in the format of a run") from error

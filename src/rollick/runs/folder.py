@@ -1,0 +1,252 @@
+"""A run as a folder, with one writer and any number of readers."""
+
+import itertools
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rollick.errors import StorageError, UsageError
+from rollick.runs import checkpoints, trust
+from rollick.runs.checkpoints import Checkpoints, Which
+from rollick.runs.disk import (
+    PARTIAL,
+    inside,
+    numbered,
+    parsing,
+    read_file,
+    remove,
+    slug,
+    storage_errors,
+    sweep,
+    sync_folder,
+    write_file,
+)
+from rollick.runs.manifest import FORMAT, check_format
+from rollick.runs.metrics import METRICS, Metrics, strict_json
+from rollick.settings import dump_yaml, read_config
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_RUNS = "runs"
+_IDENTITY = "run.json"
+_CONFIG = "config.yaml"
+_SUMMARY = "summary.json"
+_REWOUND = "rewound"
+_LOCK = ".lock"
+
+
+class RunFolder:
+    """Get one from `create` or `open`."""
+
+    def __init__(self, path: Path) -> None:
+        # Absolute, because an environment or a callback may change the working directory.
+        self.path = path.absolute()
+        self.checkpoints = Checkpoints(self.path, self._require_writer)
+        self.metrics = Metrics(self.path, self._require_writer)
+        self.created = False
+        """Whether this object started the run, as opposed to opening one that was there."""
+        self._lock: BaseFileLock | None = None
+        self._made_folders: list[Path] = []
+
+    @classmethod
+    def create(cls, out: str | os.PathLike[str] | None, name: str, resume_ok: bool = False) -> Self:
+        """Start a run at `out`, or at runs/<name>-<n>. With `resume_ok`, a run already at `out` is opened to write."""
+        if out is None and resume_ok:
+            raise UsageError("To start or continue a run with one command, say where it is kept with --out.")
+        given = Path(_RUNS if out is None else os.path.expanduser(out))
+        with storage_errors(f"create a run in {given}", "Choose another place with --out."):
+            if resume_ok and _is_run(given):
+                return cls.open(given, write=True)
+            if out is not None:
+                _require_vacant(given)
+            missing = [folder for folder in (given.absolute(), *given.absolute().parents) if not folder.exists()]
+            run = cls(given)
+            try:
+                given.mkdir(parents=True, exist_ok=True)
+                if out is None:
+                    run = cls(_claim_numbered(given, f"{slug(name)}-"))
+                    missing.insert(0, run.path)
+                run._made_folders = missing
+                run._start()
+            except BaseException:
+                run.discard()
+                raise
+        return run
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], write: bool = False) -> Self:
+        """An existing run. Readers take no lock and change nothing."""
+        given = Path(os.path.expanduser(path))
+        if not _is_run(given):
+            problem = f"it has no {_IDENTITY}" if os.path.isdir(given) else "there is no such folder"
+            raise UsageError(f"{given} is not a run: {problem}.")
+        run = cls(given)
+        check_format(run._read_json(_IDENTITY).get("format"), run.path / _IDENTITY)
+        if write:
+            with storage_errors(f"write to {given}", "To train on, copy the run to a writable place."):
+                run._take_lock()
+        return run
+
+    @property
+    def trusted(self) -> bool:
+        """Whether this user made the run or has vouched for it, so that the code it names may be imported."""
+        return trust.is_marked(self.path / _IDENTITY)
+
+    def mark_trusted(self) -> None:
+        """Vouch for the run. Where the mark cannot be stored, a warning says so."""
+        try:
+            trust.mark(self.path / _IDENTITY)
+        except OSError as error:
+            warnings.warn(
+                f"Cannot mark {self.path} as yours ({error}), so it needs --trust if it names your code. "
+                "Set ROLLICK_HOME to a writable folder.",
+                stacklevel=2,
+            )
+
+    def write_config(self, data: Mapping[str, Any]) -> None:
+        self._write(_CONFIG, dump_yaml(dict(data)))
+
+    def config(self) -> dict[str, Any]:
+        return read_config(inside(self.path, _CONFIG))
+
+    def write_summary(self, data: Mapping[str, Any]) -> None:
+        self._write(_SUMMARY, strict_json(data, indent=2) + "\n")
+
+    def summary(self) -> dict[str, Any]:
+        """The summary, or an empty one if none has been written."""
+        return self._read_json(_SUMMARY) if inside(self.path, _SUMMARY).exists() else {}
+
+    def rewind(self, step: int) -> Path | None:
+        """Return the run to how it was at `step`. What came later, if anything, goes to the folder returned."""
+        self._require_writer()
+        with storage_errors(f"rewind {self.path} to step {step:,}", "No checkpoint was lost."):
+            early, late = self.metrics.split(step)
+            branch = self.checkpoints.has_later(step)
+            aside = None
+            if late or branch:
+                inside(self.path, _REWOUND).mkdir(exist_ok=True)
+                aside = _claim_numbered(self.path / _REWOUND, "")
+                write_file(aside / METRICS, early + late if branch else late)
+                if branch:
+                    self._make_branch(aside)
+                sync_folder(aside)
+            self.checkpoints.move_later(step, aside or self.path)
+            self.metrics.cut_back(step, early)
+        return aside
+
+    def discard(self) -> None:
+        """Remove a run that this object has just created. One that was there before is only closed."""
+        if self.created:
+            with suppress(OSError):
+                trust.unmark(self.path / _IDENTITY)
+            with suppress(OSError):
+                for name in set(os.listdir(self.path)) - {_LOCK}:
+                    remove(self.path / name)
+        self.close()
+        with suppress(OSError):
+            if self.created:
+                (self.path / _LOCK).unlink(missing_ok=True)
+            for folder in self._made_folders:
+                folder.rmdir()
+        self.created, self._made_folders = False, []
+
+    def close(self) -> None:
+        """Let another writer in. Reading still works."""
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        self._take_lock()
+        # Another trainer may have come and gone since the first look.
+        _require_vacant(self.path)
+        self.created = True
+        self._write_identity()
+        self.mark_trusted()
+
+    def _write_identity(self) -> None:
+        write_file(self.path / _IDENTITY, json.dumps({"format": FORMAT, "id": os.urandom(16).hex()}).encode() + b"\n")
+        sync_folder(self.path)
+
+    def _make_branch(self, folder: Path) -> None:
+        """Make `folder` a run of its own, so that the checkpoints set aside there can be evaluated and resumed."""
+        branch = RunFolder(folder)
+        for name in (_CONFIG, _SUMMARY):
+            if inside(self.path, name).exists():
+                write_file(folder / name, read_file(self.path, name))
+        branch._write_identity()
+        if self.trusted:
+            branch.mark_trusted()
+
+    def _take_lock(self) -> None:
+        # Imported here because readers do not need it, and it brings asyncio along.
+        import filelock
+
+        lock = filelock.FileLock(inside(self.path, _LOCK), thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UsageError(f"Another trainer is using {self.path}. Stop it first, or choose another --out.") from None
+        self._lock = lock
+        sweep(self.path)
+
+    def _require_writer(self) -> None:
+        if self._lock is None:
+            raise StorageError(f"{self.path} is closed, or open only for reading.")
+
+    def _write(self, name: str, text: str) -> None:
+        self._require_writer()
+        with storage_errors(f"write {self.path / name}", "The run's checkpoints are intact."):
+            write_file(self.path / name, text.encode())
+            sync_folder(self.path)
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        with parsing(self.path / name):
+            return {**json.loads(read_file(self.path, name))}
+
+
+def locate(path: str | os.PathLike[str]) -> tuple[RunFolder, Which]:
+    """The run that `path` is or is a checkpoint of, open for reading, and the checkpoint that `path` stands for."""
+    given = Path(os.path.expanduser(path))
+    full = Path(os.path.abspath(given))
+    if not _is_run(full):
+        for run in itertools.islice(full.parents, 3):
+            first, *rest = full.relative_to(run).parts
+            if first == checkpoints.FOLDER and _is_run(run):
+                which = "/".join(rest) or "latest"
+                return RunFolder.open(run), int(which) if which.isdecimal() else which
+    return RunFolder.open(given), "latest"
+
+
+def _is_run(path: Path) -> bool:
+    return os.path.lexists(path / _IDENTITY)
+
+
+def _require_vacant(path: Path) -> None:
+    if _is_run(path):
+        raise UsageError(f"{path} already holds a run. Continue it with `rollick resume`, or choose another --out.")
+    if path.exists() and (
+        not path.is_dir() or any(name != _LOCK and not name.startswith(PARTIAL) for name in os.listdir(path))
+    ):
+        raise UsageError(f"{path} exists and is not an empty folder. Choose another --out.")
+
+
+def _claim_numbered(parent: Path, prefix: str) -> Path:
+    """A new folder with the next number. Of several processes that start together, each gets its own."""
+    number = max(numbered(parent, prefix), default=0)
+    while True:
+        number += 1
+        with suppress(FileExistsError):
+            (parent / f"{prefix}{number}").mkdir()
+            return parent / f"{prefix}{number}"
