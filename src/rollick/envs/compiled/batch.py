@@ -47,7 +47,7 @@ def _settle(batch: Any, world: int) -> bool:
             reward = at(record + batch.reward_offset, np.float64)[seat]
             if header._terminated or not at(record + batch.alive_offset, np.uint8)[seat]:
                 ending = TERMINATED
-            elif header.elapsed == batch.limit:
+            elif header.elapsed == batch.limit or 0 < header.time_limit <= header.elapsed:
                 ending = TRUNCATED
             if ending:
                 playing[seat] = 0
@@ -200,3 +200,8 @@ class CompiledWorlds(Worlds):
     def text(self, world: int = 0) -> str:
         """One world as text, for a person who plays in a terminal."""
         return self.definition.describe(self.records[world])
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        """What that person types for each action, in order. Empty if the definition names none."""
+        return tuple(self.definition.action_names)

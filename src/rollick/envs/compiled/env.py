@@ -27,6 +27,7 @@ HEADER = np.dtype(
         ("_fresh", np.int64),  # set while the world waits for its `reset`
         ("_terminated", np.int64),
         ("elapsed", np.int64),
+        ("time_limit", np.int64),
         ("turn", np.int64),
         ("success", np.float64),
     ]
@@ -57,11 +58,18 @@ class Parameter:
             return self.choices.index(value)
         if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
             raise UsageError(f"{name} must be a finite number, not {value!r}.")
-        if self.whole and not (float(value).is_integer() and abs(float(value)) < 2**63):
-            raise UsageError(f"{name} must be a whole number of at most 63 bits, not {value!r}.")
+        if self.whole and not float(value).is_integer():
+            raise UsageError(f"{name} must be a whole number, not {value!r}.")
+        if self.whole and abs(float(value)) >= 2**63:
+            raise UsageError(f"{name} must fit in 63 bits, which {value!r} does not.")
         if not self.low <= float(value) <= self.high:
             raise UsageError(f"{name} must be from {self.low} to {self.high}, not {value!r}.")
         return int(value) if self.whole else float(value)  # type: ignore[arg-type]
+
+
+def checked_size(name: str, value: Any, low: int, high: int) -> int:
+    """An argument that shapes a world's arrays, and so cannot be a parameter."""
+    return int(Parameter(low, low, high).number(name, value))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,15 +81,16 @@ class CompiledEnv:
     at first. An action is an int for a Discrete space and a flat float32 array for any other.
 
     `world` also has a field for each of the `variables` (a NumPy type, or a pair of type and shape), which are zero
-    when `reset` begins, and for each of the `parameters`. `world.elapsed` counts the episode's earlier steps, and
-    `world.success` may be set to 0 or 1.
+    when `reset` begins, and for each of the `parameters`. `world.elapsed` counts the episode's earlier steps.
+    `world.success` may be set to 0 or 1, and `world.time_limit` to cut this episode off before `max_episode_steps`.
 
     With `seats`, which share the two spaces, observations and masks gain a first axis for the seat. `step` then writes
     `world.reward[seat]`, may clear `world.alive[seat]`, and returns only `terminated`. It gets an action per seat, or,
     if the game is `turn_based`, that of seat `world.turn`, which it then moves on. With a `state_space`, both functions
     also keep `world.state` up to date, for a central critic.
 
-    `render(world)` returns an RGB picture and `text(world)` a string. They are ordinary Python.
+    `render(world)` returns an RGB picture and `text(world)` a string. They are ordinary Python. `action_names` are
+    what a person types for each action of a Discrete space.
     """
 
     observation_space: Space[Any]
@@ -96,6 +105,7 @@ class CompiledEnv:
     state_space: Space[Any] | None = None
     render: Callable[[World], np.ndarray] | None = None
     text: Callable[[World], str] | None = None
+    action_names: Sequence[str] = ()
     render_fps: int = 30
     name: str = "CompiledEnv"
 
@@ -107,6 +117,9 @@ class CompiledEnv:
         limit = self.max_episode_steps
         if limit is not None and not (isinstance(limit, numbers.Integral) and limit > 0):
             raise UsageError(f"max_episode_steps must be a positive whole number, not {limit!r}.")
+        choices = self.action_space.n if isinstance(self.action_space, spaces.Discrete) else 0
+        if self.action_names and not len(self.action_names) == len(set(self.action_names)) == choices:
+            raise UsageError(f"{self.name} needs one different name in action_names for each of its Discrete actions.")
         self.blank(1)
 
     @cached_property

@@ -93,8 +93,10 @@ class OneWorld:
 
     def _ending(self, seat: int) -> tuple[bool, bool]:
         """Whether a seat's episode is terminated, and whether it is truncated."""
-        world, limit = self.world, self.definition.max_episode_steps
-        return bool(world["_terminated"] or not world["alive"][seat]), bool(limit and world["elapsed"] >= limit)
+        world = self.world
+        limits = (self.definition.max_episode_steps or 0, world["time_limit"])
+        truncated = any(0 < limit <= world["elapsed"] for limit in limits)
+        return bool(world["_terminated"] or not world["alive"][seat]), truncated
 
     def _info(self) -> dict[str, Any]:
         success = self.world["success"]

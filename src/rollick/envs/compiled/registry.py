@@ -23,6 +23,10 @@ _ENTRIES = {
     "rollick/Acrobot-v1": _Entry("classic", "acrobot", "gymnasium", 500, -100.0),
     "rollick/MountainCar-v0": _Entry("classic", "mountain_car", "gymnasium", 200, -110.0),
     "rollick/MountainCarContinuous-v0": _Entry("classic", "mountain_car_continuous", "gymnasium", 999, 90.0),
+    "rollick/Maze-v0": _Entry("maze", "maze", "gymnasium"),
+    "rollick/ConnectFour-v0": _Entry("boards", "connect_four", "aec"),
+    "rollick/TicTacToe-v0": _Entry("boards", "tic_tac_toe", "aec"),
+    "rollick/LightCycles-v0": _Entry("cycles", "light_cycles", "parallel"),
 }
 
 IDS = tuple(_ENTRIES)
