@@ -36,7 +36,8 @@ class Inputs(nn.Module):
         if settings.central_critic and seats > 1:
             self.readings[SEAT] = OneHot(np.zeros(1), np.array([seats]))
         for key, reading in self.readings.items():
-            self.add_module(key.replace(".", ":"), reading)  # torch keeps dots for its own paths
+            # torch keeps dots for its own paths, and `seat` is taken.
+            self.add_module("seat_index" if key == SEAT else key.replace(".", ":"), reading)
         self.actor_keys = [leaf.key for leaf in seen]
         self.critic_keys = [key for key in self.readings if key not in self.actor_keys]
         self.shapes = {key: reading.shape for key, reading in self.readings.items()}
