@@ -110,3 +110,30 @@ class Laplace(nn.Module):
 
     def forward(self, parameters):
         return torch.distributions.Laplace(parameters, self.log_scale.exp())
+
+
+def built_in_models():
+    """The arguments of `make_policy` for one policy of each built-in kind, by name."""
+    small = {"net_arch": [8], "memory_size": 8}
+    shop = spaces.Dict(goods=spaces.Box(-5, 5, (6, 3)), wish=VECTOR)
+    board = spaces.Box(0, 1, (3, 4, 2), np.int8)
+    categories = spaces.Tuple([spaces.Discrete(5000), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)])
+    return {
+        "categorical": {},
+        "gaussian": {"action": TORQUE},
+        "masked board": {"seat": make_seat(board, spaces.Discrete(4), masked=True), **small},
+        "codes": {"observation": pixels(3, 3), "activation": "relu", **small},
+        "categories": {"observation": categories, "activation": "elu", **small},
+        "allowed": {"seat": make_seat(action=TORQUE, allowed=[[-1], [2]]), "activation": "gelu", **small},
+        "mixed": {"seat": make_seat(action=MIXED, masked=True), "activation": "silu", **small},
+        "squashed": {"action": MIXED, "distribution": "squashed", "activation": "leaky_relu", **small},
+        "beta": {"action": TORQUE, "distribution": "beta", **small},
+        "correlated": {"action": TORQUE, "noise_correlation": 0.9, **small},
+        "lstm": {"memory": "lstm", **small},
+        "gru": {"memory": "gru", "share": "trunk", **small},
+        "parametric": {"observation": shop, "action": spaces.Discrete(6), "head": "parametric", **small},
+        "central": {"seat": make_seat(state=VECTOR), "seats": 2, "central_critic": True, **small},
+        "cnn": {"observation": spaces.Dict(view=pixels(26, 26, 3), speed=VECTOR), "init": "torch", **small},
+        "spatial": {"observation": board, "action": spaces.Discrete(25), "head": "spatial", **small},
+        "own": {"encoder": Residual, "head": TwoLayerHead, **small},
+    }

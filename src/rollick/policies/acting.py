@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
-from rollick.engine import Engine, Noise
+from rollick.engine import Engine, Noise, Program
 from rollick.errors import UsageError
 from rollick.native import jit
 from rollick.policies.decision import DRIFT, MEMORY, Batch
 from rollick.seeds import derive
-from rollick.spaces import MASK, Columns, Leaf
+from rollick.spaces import MASK, ActionLayout, Columns, Leaf
 
 if TYPE_CHECKING:
     from rollick.policies.policy import Policy
 
 _COMMAND = "command"
+_DIVERGED = "The policy's action is not finite. Its weights have diverged: load an earlier checkpoint."
 
 
 @jit
@@ -66,6 +68,37 @@ def check(leaf: Leaf, column: np.ndarray) -> None:
         raise UsageError(f"{leaf.name}{place} is {values[index]:g}. The policy needs {need}.")
 
 
+class _Shortcut:
+    """Acts on one array of numbers. Reading and unpacking in general take several times as long as a small network."""
+
+    def __init__(self, program: Program, layout: ActionLayout) -> None:
+        (rows,) = program.inputs.values()
+        self.observation, self.values = rows[0, ...], rows.reshape(-1)
+        self.shape = self.observation.shape
+        self.run = program.run
+        self.command = program.outputs[_COMMAND][0]
+        self.unpack = layout.unpack
+        space = layout.space
+        self.category = np.dtype(space.dtype).type if isinstance(space, spaces.Discrete) else None
+        if isinstance(space, spaces.Box) and space.dtype == np.float32 and space.shape == self.command.shape:
+            self.unpack = np.ndarray.copy
+
+    def takes(self, observation: Any) -> bool:
+        """Hand the observation to the program, unless it needs a closer look."""
+        if type(observation) is not np.ndarray or observation.shape != self.shape or observation.dtype.kind != "f":
+            return False
+        self.observation[...] = observation
+        return _first_not_finite(self.values) < 0
+
+    def act(self) -> Any:
+        self.run()
+        if self.category is not None:
+            return self.category(self.command.item())
+        if _first_not_finite(self.command) >= 0:
+            raise UsageError(_DIVERGED)
+        return self.unpack(self.command)
+
+
 class Acting:
     """The state of one episode, or of one per row of a batch, and the programs that act on it."""
 
@@ -88,13 +121,22 @@ class Acting:
             raw = seat.observation if seat.preprocessing is None else seat.preprocessing.raw
             blank = raw.unpack({key: column[0] for key, column in raw.columns(1).items()})
             self.stand_ins = {key: blank[key] for key in policy.settings.critic_keys}
-        self.programs: dict[tuple[int, bool, bool], Any] = {}
+        self.programs: dict[tuple[int, bool, bool], Program] = {}
+        self.shortcuts: dict[bool, _Shortcut] = {}
+        space = seat.observation.space
+        floats = isinstance(space, spaces.Box) and self.leaves[0].stored == np.float32
+        self.plain = floats and seat.preprocessing is None and not self.carried_sizes
 
-    def reset(self) -> None:
+    def reset(self, seed: int | None) -> None:
         self.reader.reset()
         self.carried = {}
+        if seed is not None:
+            self.noise.reseed(derive(seed, "act"))
 
     def act(self, observation: Any, mask: Any, explore: bool) -> Any:
+        shortcut = self.shortcuts.get(explore)
+        if shortcut is not None and mask is None and shortcut.takes(observation):
+            return shortcut.act()
         columns, leading = self.read(observation, mask, advance=True)
         rows = math.prod(leading)
         # Programs come in sizes that are powers of two, so that batches of any size need only a few.
@@ -102,6 +144,8 @@ class Acting:
         program = self.programs.get(kind)
         if program is None:
             program = self.programs[kind] = self._record(columns, kind[0], explore)
+            if self.plain and kind[:2] == (1, False):
+                self.shortcuts[explore] = _Shortcut(program, self.policy.seat.action)
         for key, target in program.inputs.items():
             target[:rows] = columns[key]
         program.run()
@@ -109,9 +153,7 @@ class Acting:
         command = outputs[_COMMAND]
         command = command[:rows].reshape(*leading, -1) if leading else command[0]
         if _first_not_finite(command.ravel()) >= 0:
-            raise UsageError(
-                "The policy's action is not finite. Its weights have diverged: load an earlier checkpoint."
-            )
+            raise UsageError(_DIVERGED)
         for name in self.carried_sizes:
             self.carried[name] = outputs[name][:rows].copy()
         return self.unpack(command)
@@ -130,8 +172,8 @@ class Acting:
         leaves = self.policy.seat.observation.leaves if whole else self.leaves
         columns = {leaf.key: as_rows(leaf, given[leaf.key], leading) for leaf in leaves}
         rows = math.prod(leading)
-        if MASK in given and (not whole or given[MASK].any()):  # a final observation has a value, but no action
-            columns[MASK] = self._mask(given[MASK], rows)
+        if MASK in given:
+            columns[MASK] = self._mask(given[MASK], rows, may_be_final=whole)
         for name, size in self.carried_sizes.items():
             columns[name] = self.carried[name] if name in self.carried else np.zeros((rows, size), np.float32)
             if len(columns[name]) != rows:
@@ -144,15 +186,17 @@ class Acting:
     def tensors(self, columns: Columns) -> Batch:
         return {key: torch.as_tensor(column, device=self.device) for key, column in columns.items()}
 
-    def _mask(self, mask: np.ndarray, rows: int) -> np.ndarray:
+    def _mask(self, mask: np.ndarray, rows: int, may_be_final: bool) -> np.ndarray:
         mask = mask.reshape(-1, mask.shape[-1])
         if len(mask) not in (1, rows):
             raise UsageError(f"There are {len(mask)} masks for {rows} observations. Give one for each, or one for all.")
-        if _any_empty_choice(mask, self.ends):
+        if may_be_final:  # a final observation has a value, but no legal action
+            mask = mask | ~mask.any(1, keepdims=True)
+        elif _any_empty_choice(mask, self.ends):
             raise UsageError("The mask allows no action. Ask for one only while the episode goes on.")
         return mask if len(mask) == rows else mask.repeat(rows, 0)
 
-    def _record(self, columns: Columns, rows: int, explore: bool) -> Any:
+    def _record(self, columns: Columns, rows: int, explore: bool) -> Program:
         policy, carried = self.policy, list(self.carried_sizes)
 
         def act(batch: Batch) -> dict[str, Tensor]:

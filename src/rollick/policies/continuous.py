@@ -1,5 +1,6 @@
 """Distributions of continuous actions. Values are [N, size]; densities, entropies and divergences are summed to [N]."""
 
+import contextlib
 import math
 from typing import Protocol, Self
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rollick.engine import Noise
+from rollick.errors import UsageError
 from rollick.policies.commands import INSIDE
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -143,10 +145,7 @@ class FromTorch:
         return self.distribution.rsample() if self.distribution.has_rsample else self.distribution.sample()
 
     def mode(self) -> Tensor:
-        try:
-            return self.distribution.mean
-        except NotImplementedError:
-            return self.distribution.mode
+        return _centre(self.distribution)
 
     def log_prob(self, values: Tensor) -> Tensor:
         return _per_row(self.distribution.log_prob(values))
@@ -158,7 +157,22 @@ class FromTorch:
             return -self.log_prob(self.sample())
 
     def kl(self, other: "FromTorch") -> Tensor:
-        return _per_row(torch.distributions.kl_divergence(self.distribution, other.distribution))
+        try:
+            return _per_row(torch.distributions.kl_divergence(self.distribution, other.distribution))
+        except NotImplementedError:
+            raise UsageError(
+                f"These settings need the KL divergence between two of {type(self.distribution).__name__}, which torch "
+                "does not know. Add it with torch.distributions.register_kl."
+            ) from None
+
+
+def _centre(distribution: torch.distributions.Distribution) -> Tensor:
+    """The mean; failing that, the transformed centre of the base, or the mode."""
+    with contextlib.suppress(NotImplementedError):
+        return distribution.mean
+    if not isinstance(distribution, torch.distributions.TransformedDistribution):
+        return distribution.mode
+    return torch.distributions.ComposeTransform(distribution.transforms)(_centre(distribution.base_dist))
 
 
 def _per_row(values: Tensor) -> Tensor:

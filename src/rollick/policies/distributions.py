@@ -39,8 +39,8 @@ class Categoricals:
         return self.log_probs.exp()
 
     def sample(self, noise: Noise) -> Tensor:
-        """The largest logit after adding Gumbel noise, which is finite and so never lifts an illegal one."""
-        return (self.log_probs - (-noise.uniform(self.logits.shape).log()).log()).argmax(2).float()
+        """The winner of a race of exponential clocks whose rates are the probabilities. One of 0 never rings."""
+        return (noise.uniform(self.logits.shape).log() / self.probabilities).argmax(2).float()
 
     def mode(self) -> Tensor:
         return self.logits.argmax(2).float()

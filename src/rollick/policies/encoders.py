@@ -10,16 +10,15 @@ from torch import Tensor, nn
 from rollick.errors import UsageError
 from rollick.policies.cnn import Cnn
 from rollick.policies.decision import Batch
-from rollick.policies.inputs import Inputs, short_name
+from rollick.policies.inputs import Inputs, for_own_module, short_name
 from rollick.policies.layers import flat
-from rollick.policies.parts import build, check_options, dry_run, shape_of
+from rollick.policies.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
 from rollick.policies.pretrained import Pretrained, load_weights
 from rollick.policies.readings import Picture
 from rollick.policies.settings import ModelSettings
 
 _BUILT_IN = {name: name for name in ("auto", "flatten", "cnn", "pretrained")}
 _LARGEST_FLAT_BOARD = 64  # cells; up to here an MLP learns as well as a CNN, and the tape runs it far faster
-_TRIAL_ROWS = 3
 
 
 class Encoder(nn.Module):
@@ -99,24 +98,22 @@ class Own(Encoder):
 
     def __init__(self, inputs: Inputs, keys: Sequence[str], target: Any, options: dict[str, Any]) -> None:
         super().__init__(keys)
-        self.module = build("encoder", target, options, self._argument(inputs.shapes))
+        shapes = {short_name(key): inputs.shapes[key] for key in keys}
+        self.module = build("encoder", target, options, shapes if len(keys) > 1 else inputs.shapes[keys[0]])
         self.label = type(self.module).__name__
-        output = dry_run("encoder", self.module, self._argument(inputs.example(keys, _TRIAL_ROWS)))
-        if not isinstance(output, Tensor) or output.dim() < 2 or len(output) != _TRIAL_ROWS:
+        output = dry_run("encoder", self.module, for_own_module(inputs.example(keys, TRIAL_ROWS), keys))
+        if not isinstance(output, Tensor) or output.dim() < 2 or len(output) != TRIAL_ROWS:
             raise UsageError(
-                f"The encoder {self.label} returned {shape_of(output)} for {_TRIAL_ROWS} observations. "
-                f"It must return one tensor of shape [{_TRIAL_ROWS}, features]."
+                f"The encoder {self.label} returned {shape_of(output)} for {TRIAL_ROWS} observations. "
+                f"It must return one tensor of shape [{TRIAL_ROWS}, features]."
             )
         self.size = output[0].numel()
 
     def forward(self, prepared: Batch) -> Tensor:
-        return flat(self.module(self._argument(prepared)))
+        return flat(self.module(for_own_module(prepared, self.keys)))
 
     def weighted(self) -> nn.Module:
         return self.module
-
-    def _argument(self, values: dict[str, Any]) -> Any:
-        return values[self.keys[0]] if len(self.keys) == 1 else {short_name(key): values[key] for key in self.keys}
 
 
 def make_encoder(inputs: Inputs, settings: ModelSettings) -> Encoder:

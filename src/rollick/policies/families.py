@@ -9,13 +9,12 @@ from torch.nn import functional
 from rollick.errors import UsageError
 from rollick.policies.commands import require_bounds
 from rollick.policies.continuous import QUADRATURE, Beta, Continuous, FromTorch, Gaussian, Squashed
-from rollick.policies.parts import build, check_options, dry_run, shape_of
+from rollick.policies.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
 from rollick.policies.readings import constant
 from rollick.policies.settings import ActorCriticSettings
 from rollick.spaces import ActionLayout
 
 LOG_STD_RANGE = (-20.0, 2.0)
-_TRIAL_ROWS = 3
 
 
 class Family(nn.Module):
@@ -70,13 +69,13 @@ class OwnFamily(Family):
         self.module = build("distribution", target, options, size)
         self.parameter_size = getattr(self.module, "parameter_size", size)
         name = type(self.module).__name__
-        made = dry_run("distribution", self.module, torch.zeros(_TRIAL_ROWS, self.parameter_size))
+        made = dry_run("distribution", self.module, torch.zeros(TRIAL_ROWS, self.parameter_size))
         if not isinstance(made, torch.distributions.Distribution):
             raise UsageError(f"The distribution {name} returned {shape_of(made)}, not a torch.distributions object.")
-        if (shape := [*made.batch_shape, *made.event_shape]) != [_TRIAL_ROWS, size]:
+        if (shape := [*made.batch_shape, *made.event_shape]) != [TRIAL_ROWS, size]:
             raise UsageError(
-                f"The distribution {name} draws values of shape {shape} for {_TRIAL_ROWS} observations, "
-                f"but {[_TRIAL_ROWS, size]} is needed."
+                f"The distribution {name} draws values of shape {shape} for {TRIAL_ROWS} observations, "
+                f"but {[TRIAL_ROWS, size]} is needed."
             )
         try:
             FromTorch(made).mode()

@@ -8,12 +8,10 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.decision import Batch
-from rollick.policies.inputs import Inputs, choose_key, short_name
+from rollick.policies.inputs import Inputs, choose_key, for_own_module
 from rollick.policies.layers import ACTION_GAIN, HIDDEN_GAIN, LinearClass, initialised, mlp
-from rollick.policies.parts import build, check_options, dry_run, positive, required_arguments, shape_of
+from rollick.policies.parts import TRIAL_ROWS, build, check_options, dry_run, positive, required_arguments, shape_of
 from rollick.policies.settings import ModelSettings
-
-_TRIAL_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -133,20 +131,19 @@ class OwnHead(nn.Module):
         super().__init__()
         self.module = build("head", target, options, request.features, request.size)
         self.keys = request.inputs.actor_keys if len(required_arguments(self.module.forward)) > 1 else []
-        example = self._arguments(torch.zeros(_TRIAL_ROWS, request.features), request.inputs.example(self.keys, 3))
-        output = dry_run("head", self.module, *example)
-        if not isinstance(output, Tensor) or output.shape != (_TRIAL_ROWS, request.size):
+        features, prepared = torch.zeros(TRIAL_ROWS, request.features), request.inputs.example(self.keys, TRIAL_ROWS)
+        output = dry_run("head", self.module, *self._arguments(features, prepared))
+        if not isinstance(output, Tensor) or output.shape != (TRIAL_ROWS, request.size):
             raise UsageError(
-                f"The head {type(self.module).__name__} returned {shape_of(output)} for {_TRIAL_ROWS} observations. "
-                f"It must return one tensor of shape [{_TRIAL_ROWS}, {request.size}]."
+                f"The head {type(self.module).__name__} returned {shape_of(output)} for {TRIAL_ROWS} observations. "
+                f"It must return one tensor of shape [{TRIAL_ROWS}, {request.size}]."
             )
 
     def forward(self, features: Tensor, prepared: Batch) -> Tensor:
         return self.module(*self._arguments(features, prepared))
 
     def _arguments(self, features: Tensor, prepared: Batch) -> list[Any]:
-        seen = {short_name(key): prepared[key] for key in self.keys}
-        return [features, seen] if len(seen) > 1 else [features, *seen.values()]
+        return [features, for_own_module(prepared, self.keys)] if self.keys else [features]
 
 
 HEADS = {"linear": LinearHead, "parametric": ParametricHead, "spatial": SpatialHead}

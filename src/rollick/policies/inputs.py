@@ -1,10 +1,10 @@
 """From a seat's stored columns to what its networks read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rollick.errors import UsageError, unknown
 from rollick.policies.decision import SEAT, Batch
@@ -78,6 +78,13 @@ class Inputs(nn.Module):
 def short_name(key: str) -> str:
     """A column's key as the user knows it: "arm.0" for "observation.arm.0"."""
     return key.removeprefix("observation.")
+
+
+def for_own_module(prepared: Batch, keys: Sequence[str]) -> Tensor | Batch:
+    """The one input, or a dict of several. Pictures lie channel by channel, so that `view` works on what follows."""
+    plain = {short_name(key): prepared[key] for key in keys}
+    plain |= {name: values.flatten(1).view(values.shape) for name, values in plain.items() if values.dim() == 4}
+    return plain if len(plain) > 1 else plain.popitem()[1]
 
 
 def choose_key(purpose: str, wanted: str | None, candidates: list[str], needs: str) -> str:

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from rollick.errors import RollickError, UsageError, unknown
 
+TRIAL_ROWS = 3
+
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 

@@ -83,9 +83,12 @@ class Policy(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.buffers()).device
 
-    def reset(self) -> None:
-        """Begin a new episode: forget the memory, the stacked frames and the exploration noise of the last."""
-        self._episode().reset()
+    def reset(self, seed: int | None = None) -> None:
+        """Begin a new episode: forget the memory, the stacked frames and the exploration noise of the last.
+
+        A `seed` restarts the stream that sampled actions are drawn from.
+        """
+        self._episode().reset(seed)
 
     def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The environment's action for a raw observation, or a batch of actions for a batch. Memory moves on."""

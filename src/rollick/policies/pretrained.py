@@ -1,14 +1,17 @@
 """Encoders that start from trained weights: a safetensors file, or a Hugging Face vision model."""
 
+import inspect
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,6 +19,9 @@ from rollick.errors import UsageError, require
 from rollick.policies.parts import dry_run, positive
 from rollick.policies.readings import Picture
 from rollick.policies.weights import check_same
+
+_BUILDING = {"trust_remote_code": False, "dtype": torch.float32, "attn_implementation": "eager"}
+_BACKBONE_KEYS = ("backbone", "backbone_config")  # these name a further model, which would be fetched
 
 _saved: ContextVar[Mapping[str, Any] | None] = ContextVar("saved", default=None)
 
@@ -35,9 +41,6 @@ def restoring(state: Mapping[str, Any]) -> Iterator[None]:
 
 def load_weights(module: nn.Module, path: str) -> None:
     """Fill a module from a safetensors file that holds exactly its weights."""
-    from safetensors import SafetensorError
-    from safetensors.torch import load_file
-
     if _saved.get() is not None:
         return
     try:
@@ -55,7 +58,8 @@ class Pretrained(nn.Module):
     """A Hugging Face vision model, by name or folder: [N, C, H, W] in [0, 1] to [N, size].
 
     Each frame of a stack goes through it alone, and a grey one is repeated over its colours. Pictures keep their size
-    unless `resolution` is given or the model was built for a fixed one.
+    unless `resolution` is given or the model was built for a fixed one. Of a model of both text and pictures, such
+    as CLIP, only the half for pictures is used.
     """
 
     architecture: Tensor
@@ -83,13 +87,19 @@ class Pretrained(nn.Module):
             positive("encoder", "resolution", resolution)
         self.resolution = resolution or (architecture["resolution"] or fixed if fixed else None)
         self.frames = picture.planes // self.colours
+        stretches = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        self.options = {"interpolate_pos_encoding": True} if stretches else {}
         self.size = dry_run("encoder", self, torch.zeros(1, *picture.shape)).shape[1]
+
+    def train(self, mode: bool = True) -> Self:
+        """Fine-tuning keeps Dropout off and BatchNorm's statistics, which a rollout's similar frames would spoil."""
+        return super().train(False)
 
     def forward(self, picture: Tensor) -> Tensor:
         frames = picture if self.frames == 1 else picture.reshape(-1, self.colours, *picture.shape[2:])
         if self.resolution is not None:
             frames = functional.interpolate(frames, self.resolution, mode="bilinear")
-        output = self.model(pixel_values=(frames - self.mean) / self.deviation)
+        output = self.model(pixel_values=(frames - self.mean) / self.deviation, **self.options)
         features = getattr(output, "pooler_output", None)
         # Where the pooler is a layer of its own, most checkpoints leave it untrained.
         if features is None or any(True for _ in getattr(self.model, "pooler", nn.Identity()).parameters()):
@@ -107,19 +117,26 @@ def _download(name: str) -> tuple[Any, dict[str, Any]]:
     transformers = _transformers()
     source = str(Path(name).expanduser()) if name.startswith("~") else name
     try:
-        model = transformers.AutoModel.from_pretrained(
-            source, trust_remote_code=False, use_safetensors=True, dtype=torch.float32, attn_implementation="eager"
-        )
+        with _quiet(transformers.logging):
+            whole, _ = transformers.PretrainedConfig.get_config_dict(source)
+            config = _configuration(name, whole)
+            model, report = transformers.AutoModel.from_pretrained(
+                source, config=config, use_safetensors=True, output_loading_info=True, **_BUILDING
+            )
         found = transformers.utils.cached_file(
             source, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
         )
-    except (OSError, ValueError) as error:
+    except UsageError:
+        raise
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise UsageError(
             f"The pretrained model {name!r} could not be loaded. It must be a Hugging Face name or a folder, "
             f"with safetensors weights and no code of its own: {str(error).splitlines()[0]}"
         ) from error
     if model.main_input_name != "pixel_values":
         raise UsageError(f"The pretrained model {name!r} does not read pictures. Choose a vision model.")
+    if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
+        raise UsageError(f"The pretrained model {name!r} has no weights for {missing[0]}. Choose a complete one.")
     processing = json.loads(Path(found).read_text(encoding="utf-8")) if found else {}
     colours = getattr(model.config, "num_channels", 3)
     size = processing.get("crop_size") or processing.get("size")
@@ -138,12 +155,32 @@ def _rebuild(name: str, saved: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     architecture = next((each for each in _architectures(saved) if each["name"] == name), None)
     if architecture is None:
         raise UsageError(f"The saved policy holds no pretrained model {name!r}. Leave its encoder setting as it was.")
-    config = _without_code(architecture["config"])
-    config = transformers.AutoConfig.for_model(config.pop("model_type"), **config)
-    model = transformers.AutoModel.from_config(
-        config, trust_remote_code=False, dtype=torch.float32, attn_implementation="eager"
-    )
-    return model, architecture
+    return transformers.AutoModel.from_config(_configuration(name, architecture["config"]), **_BUILDING), architecture
+
+
+def _configuration(name: str, data: dict[str, Any]) -> Any:
+    """The configuration of a model that transformers builds from its own code, without fetching anything."""
+    transformers = _transformers()
+    data = _without_code(data.get("vision_config") or data)
+    kind = data.pop("model_type", None)
+    borrows = any(value and key in _BACKBONE_KEYS for key, value in data.items())
+    if kind not in transformers.CONFIG_MAPPING or kind.startswith("timm") or borrows:
+        raise UsageError(
+            f"The pretrained model {name!r} is not one that transformers can build from its own code alone. "
+            "Choose a plain vision model, such as microsoft/resnet-18 or facebook/dinov2-small."
+        )
+    return transformers.AutoConfig.for_model(kind, **data)
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """Loading would warn about every classifier layer that an encoder leaves behind."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 def _architectures(state: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -159,5 +196,7 @@ def _without_code(config: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _without_code(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if not key.startswith("_") and not key.endswith("_implementation") and key != "auto_map"
+        if not key.startswith("_")
+        and not key.endswith("_implementation")
+        and key not in ("auto_map", "quantization_config")
     }

@@ -64,6 +64,7 @@ class OneHot(Reading):
     value: Tensor
     start: Tensor | None
     place: Tensor | None
+    base: Tensor
 
     def __init__(self, low: np.ndarray, categories: np.ndarray) -> None:
         super().__init__()
