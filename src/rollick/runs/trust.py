@@ -25,10 +25,10 @@ def unmark(identity: Path) -> None:
 
 
 def _mark(identity: Path) -> Path:
-    # Whoever was sent a run knows its random id, but no archive can set the time at which a file last changed.
+    # Whoever was sent a run knows its random id, but no archive can set a file's inode or its time of last change.
     # So the mark follows a folder that is renamed, and not a copy that has been through other hands.
-    changed = str(identity.stat().st_ctime_ns).encode()
-    return _home() / "trusted" / checksum(identity.read_bytes() + changed)
+    status = identity.stat()
+    return _home() / "trusted" / checksum(identity.read_bytes() + f"{status.st_ino} {status.st_ctime_ns}".encode())
 
 
 def _home() -> Path:
