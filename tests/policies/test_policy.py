@@ -161,7 +161,7 @@ def test_a_bad_observation_is_named_also_after_good_ones(observation, mask, mess
 
 
 def test_a_category_outside_its_space_is_named():
-    with pytest.raises(UsageError, match="observation is 0. The policy needs a value of Discrete"):
+    with pytest.raises(UsageError, match=r"observation is 0\. The policy needs a value of Discrete"):
         make_policy(spaces.Discrete(3, start=1)).act(0)
 
 

@@ -66,5 +66,5 @@ def test_a_mismatch_is_an_error_and_changes_nothing(settings, only, message):
 
 
 def test_a_state_that_does_not_fit_is_not_loaded():
-    with pytest.raises(UsageError, match="do not fit this policy: .* left over"):
+    with pytest.raises(UsageError, match=r"do not fit this policy: .* left over"):
         make_policy().load_state_dict(make_policy(memory="gru", memory_size=4).state_dict())
