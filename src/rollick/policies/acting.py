@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class _Shortcut:
         self.shape = self.observation.shape
         self.run = program.run
         self.command = program.outputs[_COMMAND][0]
-        self.unpack = layout.unpack
+        self.unpack: Callable[[np.ndarray], Any] = layout.unpack
         space = layout.space
         self.category = np.dtype(space.dtype).type if isinstance(space, spaces.Discrete) else None
         if isinstance(space, spaces.Box) and space.dtype == np.float32 and space.shape == self.command.shape:
