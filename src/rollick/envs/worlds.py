@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rollick.native import Routine
 from rollick.spaces import Columns, Seat
+
+if TYPE_CHECKING:
+    from rollick.native import Routine
 
 
 class Worlds(ABC):
@@ -28,7 +30,7 @@ class Worlds(ABC):
     """
 
     #: `step` as compiled code, where there is one; it returns 0. A rollout then never returns to Python.
-    routine: Routine | None = None
+    routine: "Routine | None" = None
 
     def __init__(self, name: str, seats: Mapping[str, Seat], count: int) -> None:
         self.name = name

@@ -1,0 +1,153 @@
+"""Copies of a Python environment, played one after another in this process."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rollick.envs.games import ParallelGame, TurnBasedGame
+from rollick.envs.global_random import GlobalRandom
+from rollick.envs.layers import check_control
+from rollick.envs.recipe import Copy, Recipe, kind_of
+from rollick.envs.rendering import draw
+from rollick.envs.solo import SoloWorld
+from rollick.envs.values import Numbers, merge_numbers
+from rollick.envs.world import World
+from rollick.envs.worlds import Worlds
+from rollick.errors import StorageError, UsageError
+from rollick.spaces import Seat
+
+Result = TypeVar("Result")
+
+_WORLDS: dict[str, type[SoloWorld | TurnBasedGame | ParallelGame]] = {
+    "gymnasium": SoloWorld,
+    "aec": TurnBasedGame,
+    "parallel": ParallelGame,
+}
+_TICKS_BETWEEN_TRIMS = 4096
+
+
+def make_copy(recipe: Recipe, index: int, count: int = 1, seed: int = 0) -> Copy:
+    """A copy whose constructor finds the global generators the same in every process and every run."""
+    streams = GlobalRandom()
+
+    def make() -> Copy:
+        streams.seed(index)
+        return recipe.make(index, count, seed)
+
+    return streams.call(make)
+
+
+def open_worlds(
+    recipe: Recipe, indices: range, seed: int, first: Copy | None = None
+) -> tuple[list[World], dict[str, Seat]]:
+    """A world for each index, and their seats. `first` is the first copy, if it is made already."""
+    with ExitStack() as on_failure:
+        worlds: list[World] = []
+        for index in indices:
+            made = first if first and not worlds else make_copy(recipe, index)
+            on_failure.callback(made.close)
+            kind = kind_of(made.env, recipe.name)
+            if kind not in _WORLDS:
+                raise UsageError(
+                    f"workers and restarts do not combine with {recipe.name}: "
+                    f"a {kind} environment plays all its copies itself. Leave them out."
+                )
+            worlds.append(_WORLDS[kind](recipe, made, index, seed))
+        seats = [_naming_failure(world, world.describe) for world in worlds]
+        check_alike(recipe.name, zip(indices, seats, strict=True))
+        on_failure.pop_all()
+    return worlds, seats[0]
+
+
+def check_alike(name: str, seats_by_copy: Iterable[tuple[int, Mapping[str, Seat]]]) -> None:
+    first = None
+    for index, seats in seats_by_copy:
+        shapes = {key: (seat.masked, seat.action.space, _shapes(seat)) for key, seat in seats.items()}
+        first = first or shapes
+        if list(shapes.items()) != list(first.items()):
+            raise UsageError(f"Copy {index} of {name} differs from the first in its agents, spaces or masks.")
+
+
+def check_saved(name: str, state: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    saved = state.get("worlds", ())
+    if len(saved) != count:
+        raise StorageError(f"The saved state is not that of {count} copies of {name}. Resume with the same n_envs.")
+    return saved
+
+
+class LocalWorlds(Worlds):
+    def __init__(self, name: str, worlds: list[World], seats: Mapping[str, Seat]) -> None:
+        super().__init__(name, seats, len(worlds))
+        self.worlds = worlds
+        self._until_trim = _TICKS_BETWEEN_TRIMS
+        for row, world in enumerate(worlds):
+            world.bind(self, row)
+
+    def reset(self) -> None:
+        for world in self.worlds:
+            _naming_failure(world, world.reset)
+
+    def reseed(self, seed: int) -> None:
+        for world in self.worlds:
+            world.reseed(seed)
+
+    def step(self) -> None:
+        try:
+            for world in self.worlds:
+                world.step()
+        except BaseException as error:
+            # Some worlds have played this tick and some have not, so none is at a point to come back to.
+            for other in self.worlds:
+                other.forget()
+            if isinstance(error, Exception):
+                raise world.failure(error) from error
+            raise
+        self._until_trim -= 1
+        if not self._until_trim:
+            self._until_trim = _TICKS_BETWEEN_TRIMS
+            for world in self.worlds:
+                world.trim()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"worlds": [world.state_dict() for world in self.worlds]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        pairs = enumerate(zip(self.worlds, check_saved(self.name, state, self.count), strict=True))
+        return [row for row, (world, saved) in pairs if not _naming_failure(world, world.load_state_dict, saved)]
+
+    def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
+        check_control(self.worlds[0].env, self.name, name)
+        for row in range(self.count) if worlds is None else worlds:
+            self.worlds[row].pending[name] = value
+
+    def take_numbers(self) -> Numbers:
+        return merge_numbers(self.take_numbers_of_each())
+
+    def take_numbers_of_each(self) -> list[Numbers]:
+        taken = [world.numbers for world in self.worlds]
+        for world in self.worlds:
+            world.numbers = {}
+        return taken
+
+    def render(self, world: int = 0) -> np.ndarray | str:
+        return _naming_failure(self.worlds[world], draw, self.worlds[world].env, self.name)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for world in self.worlds:
+                stack.callback(world.close)
+
+
+def _shapes(seat: Seat) -> dict[str, tuple[int, ...]]:
+    return {key: column.shape for key, column in seat.columns(0).items()}
+
+
+def _naming_failure(world: World, function: Callable[..., Result], *arguments: Any) -> Result:
+    try:
+        return function(*arguments)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise world.failure(error) from error

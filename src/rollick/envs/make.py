@@ -1,0 +1,47 @@
+"""From settings to worlds."""
+
+from collections.abc import Callable
+
+from rollick import seeds
+from rollick.envs.local import LocalWorlds, make_copy, open_worlds
+from rollick.envs.recipe import Recipe, kind_of
+from rollick.envs.settings import EnvSettings
+from rollick.envs.world import SEED_RANGE
+from rollick.envs.worlds import Worlds
+
+
+def make_worlds(
+    settings: EnvSettings,
+    seed: int,
+    *,
+    count: int | None = None,
+    evaluation: bool = False,
+    render: bool = False,
+    first_index: int = 0,
+    state: bool = False,
+    announce: Callable[[str], None] | None = None,
+) -> Worlds:
+    """`count` copies of the environment, or `n_envs`. A vector environment of a fixed size keeps its own.
+
+    In `evaluation` a lost life ends nothing, and no episode depends on the one before. `render` prepares for drawing.
+    Copies are numbered from `first_index`, for factories and in errors. `state` adds the world's `state()` to what
+    seats see. `announce` is told what the user should know, such as a worker's restart.
+    """
+    recipe = Recipe.of(settings, evaluation=evaluation, render=render, state=state)
+    indices = range(first_index, first_index + (settings.n_envs if count is None else count))
+    announce = announce or (lambda message: None)
+    if settings.workers or settings.restarts:
+        from rollick.envs.workers import WorkerWorlds
+
+        return WorkerWorlds(recipe, indices, seed, announce)
+    first = make_copy(recipe, first_index, len(indices), seeds.derive(seed, "vector", first_index) % SEED_RANGE)
+    match kind_of(first.env, recipe.name):
+        case "compiled":
+            from rollick.envs.compiled import CompiledWorlds
+
+            return CompiledWorlds(first.env, recipe.name, len(indices), seed, state, settings.max_episode_steps)
+        case "vector":
+            from rollick.envs.vector import VectorWorlds
+
+            return VectorWorlds(recipe, first, indices, seed, announce)
+    return LocalWorlds(recipe.name, *open_worlds(recipe, indices, seed, first))

@@ -1,0 +1,110 @@
+"""One seat's rows in the arrays of its worlds: observations go in, and actions come out."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from gymnasium import spaces
+
+from rollick.envs.seating import MaskPlace
+from rollick.envs.worlds import Worlds
+from rollick.spaces import MASK, ActionLayout
+from rollick.spaces.layout import MASK_KEY
+
+_SMALL = 1024  # bytes; a checksum of anything larger at every step would be felt
+
+
+class SeatRows:
+    """Everything is copied, since environments may reuse their arrays.
+
+    `show` carries a running checksum, so that a replayed episode is compared all along its way and not only at its end.
+    """
+
+    def __init__(self, worlds: Worlds, world: int, seat: int, place: MaskPlace) -> None:
+        self.seat = worlds.seats[seat]
+        self._seen = {key: column[world, ...] for key, column in worlds.seen[seat].items()}
+        self._final = {key: column[world, ...] for key, column in worlds.final[seat].items()}
+        self._small = [row.reshape(-1).data for row in self._seen.values() if row.nbytes <= _SMALL]
+        self._place = place if self.seat.masked else None
+        #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
+        self.fresh = True
+        self.command = worlds.commands[seat][world]
+        self.action = _action_reader(self.seat.action, self.command)
+        #: The environment's `action_masks` and `state`, where the seat needs them.
+        self.mask_method: Callable[[], Any] | None = None
+        self.state_method: Callable[[], Any] | None = None
+        plain = len(self._seen) == 1 == len(self._small) and not self.seat.preprocessing
+        self.show = self._plain_show() if plain and not self.seat.observation.leaves[0].path else self._show
+
+    def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
+        """Write the last observation of the seat's episode. None keeps the one before."""
+        if observation is not None:
+            checksum = self._show(observation, info, checksum, last=True)
+        for key, row in self._final.items():
+            row[...] = self._seen[key]
+        self.fresh = True
+        return checksum
+
+    def checksum(self, checksum: int) -> int:
+        """The checksum continued over all that the seat sees now."""
+        for row in self._seen.values():
+            checksum = crc32(row.reshape(-1).data, checksum)
+        return checksum
+
+    def _plain_show(self) -> Callable[[Any, Mapping[str, Any], int], int]:
+        (leaf,), (row,), (memory,) = self.seat.observation.leaves, self._seen.values(), self._small
+        shape, array = leaf.shape, np.ndarray
+
+        def show(observation: Any, info: Mapping[str, Any], checksum: int) -> int:
+            if type(observation) is array and observation.shape == shape:
+                row[...] = observation
+            else:
+                row[...] = leaf.fit(leaf.read(observation))
+            return crc32(memory, checksum)
+
+        return show
+
+    def _show(self, observation: Any, info: Mapping[str, Any], checksum: int, last: bool = False) -> int:
+        steps = self.seat.preprocessing
+        for leaf in (steps.raw if steps else self.seat.observation).leaves:
+            value, row = leaf.fit(leaf.read(observation)), self._seen[leaf.key]
+            if steps:
+                value = steps.frame(leaf.key, value)
+                if steps.frame_stack > 1 and not self.fresh:
+                    row[:-1] = row[1:]
+                    row = row[-1, ...]
+            row[...] = value
+        self.fresh = False
+        if self._place:
+            mask = self._mask(observation, info, last)
+            self._seen[MASK][...] = 1 if mask is None else self.seat.action.read_mask(mask)
+        if self.seat.state and self.state_method:
+            state = self.state_method()
+            for leaf in self.seat.state.leaves:
+                self._seen[leaf.key][...] = leaf.fit(leaf.read(state))
+        for memory in self._small:
+            checksum = crc32(memory, checksum)
+        return checksum
+
+    def _mask(self, observation: Any, info: Mapping[str, Any], last: bool) -> Any:
+        if self.mask_method is None or self._place != "method":
+            return ((observation if self._place == "observation" else info) or {}).get(MASK_KEY)
+        try:
+            return self.mask_method()
+        except Exception:
+            # Nobody acts after the end, so environments are rarely written to be asked then.
+            if last:
+                return None
+            raise
+
+
+def _action_reader(layout: ActionLayout, command: np.ndarray) -> Callable[[], Any]:
+    """A function that gives the current command as a new action of the environment's own type."""
+    space = layout.space
+    if isinstance(space, spaces.Discrete):
+        number, cast = command.data, np.dtype(space.dtype).type
+        return lambda: cast(int(number[0]))
+    if isinstance(space, spaces.Box) and space.dtype == np.float32:
+        return command.reshape(space.shape).copy
+    return lambda: layout.unpack(command)

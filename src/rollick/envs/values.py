@@ -1,0 +1,57 @@
+"""Rewards and the numbers in `info`, in whatever types an environment gives them."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rollick.errors import UsageError
+
+SUCCESS_KEYS = ("is_success", "success")
+
+Numbers = dict[str, tuple[float, int]]  # a sum and a count for each name
+
+
+def as_reward(value: Any) -> float:
+    try:
+        return float(value) if isinstance(value, int | float | np.generic) else float(_only_element(value))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"The reward is {value!r}, but it must be one number.") from error
+
+
+def _only_element(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else np.asarray(value).item()
+
+
+def success_in(info: Mapping[str, Any]) -> float:
+    """1 or 0, or NaN if the environment does not say."""
+    for key in SUCCESS_KEYS:
+        if (number := _as_number(info.get(key))) is not None:
+            return float(number != 0)
+    return math.nan
+
+
+def count_numbers(totals: Numbers, info: Mapping[str, Any], keys: Iterable[Any]) -> None:
+    """Add those of `keys` that are finite numbers in `info`."""
+    for key in keys:
+        if (number := _as_number(info.get(key))) is not None:
+            total, count = totals.get(str(key), (0.0, 0))
+            totals[str(key)] = (total + number, count + 1)
+
+
+def merge_numbers(parts: Iterable[Numbers]) -> Numbers:
+    totals: Numbers = {}
+    for part in parts:
+        for key, (more, times) in part.items():
+            total, count = totals.get(key, (0.0, 0))
+            totals[key] = (total + more, count + times)
+    return totals
+
+
+def _as_number(value: Any) -> float | None:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, int | float | np.integer | np.floating | np.bool_) and math.isfinite(value):
+        return float(value)
+    return None

@@ -1,0 +1,257 @@
+"""One copy of a Python environment: its seeds, its controls, and the way back to a saved point."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rollick import seeds
+from rollick.envs.global_random import GlobalRandom
+from rollick.envs.habits import habits_of
+from rollick.envs.layers import apply_control, find_method
+from rollick.envs.recipe import Copy, Recipe
+from rollick.envs.rows import SeatRows
+from rollick.envs.seating import MaskPlace
+from rollick.envs.values import Numbers, count_numbers, success_in
+from rollick.envs.worlds import Worlds
+from rollick.errors import EnvError, RollickError
+from rollick.spaces import Seat
+
+# Beyond these, replaying takes too long or saving too much room, and the episode is given up at a resume.
+LONGEST_REPLAY = 250_000  # steps
+LARGEST_JOURNAL = 2**25  # bytes
+
+SEED_RANGE = 2**31  # what every kind of generator accepts
+
+
+def blank_state(seed: int, controls: Mapping[str, Any]) -> dict[str, Any]:
+    """The state of a world about which nothing is known, and which therefore begins a new episode."""
+    return {"seed": seed, "episode": 0, "controls": {}, "pending": dict(controls), "numbers": {}, "replay": None}
+
+
+class World(ABC):
+    """A subclass speaks one interface of environments. It notes each command in `_journal` before playing it.
+
+    A world is restored by playing the journal again from its latest seeded reset. The first reset happens at once,
+    since only it shows where masks are; the first call of `reset` takes its result.
+    """
+
+    #: Plays one tick, and begins the next episode if this one ends.
+    step: Callable[[], None]
+
+    def __init__(self, recipe: Recipe, made: Copy, index: int, seed: int) -> None:
+        self.recipe, self.index = recipe, index
+        self._habits = habits_of(made.env, recipe)
+        self._random = GlobalRandom() if self._habits.global_random else None
+        self._info_keys = recipe.settings.info_keys
+        self._controls: dict[str, Any] = {}
+        self.pending: dict[str, Any] = {}
+        self.numbers: Numbers = {}
+        self._rows: list[SeatRows] = []
+        self._journal = bytearray()
+        self._adopt(made)
+        self._used = False
+        self.reseed(seed)
+
+    def describe(self) -> dict[str, Seat]:
+        """Begin the first episode, and tell the seats from it."""
+        self._first = [self._shielded(self._start)]
+        seats = self._seats(self._first[0])
+        self._places = [place for _, place in seats.values()]
+        return {name: seat for name, (seat, _) in seats.items()}
+
+    def bind(self, worlds: Worlds, row: int) -> None:
+        """Take a row of the worlds' arrays."""
+        self._rows = [SeatRows(worlds, row, seat, place) for seat, place in enumerate(self._places)]
+        # Writing one number to a memoryview takes a third of the time that NumPy needs.
+        self._acting, self._reward, self._ending = (
+            array[row].data for array in (worlds.acting, worlds.reward, worlds.ending)
+        )
+        self._over, self._success = worlds.over[row:].data, worlds.success[row:].data
+        self._connect()
+        self._choose_step()
+
+    @abstractmethod
+    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace]]:
+        """The seats, given what the environment's `reset` returned."""
+
+    @abstractmethod
+    def _open(self, start: Any) -> None:
+        """Fill `acting` and `seen` from what the environment's `reset` returned."""
+
+    @abstractmethod
+    def _play(self) -> None:
+        """One tick."""
+
+    def _adopt(self, made: Copy) -> None:
+        self._made, self.env = made, made.env
+        self._limit = self.recipe.settings.max_episode_steps or math.inf
+
+    def _connect(self) -> None:
+        """Look up the methods of a new environment."""
+        for rows in self._rows:
+            rows.state_method = find_method(self.env, "state") if self.recipe.state else None
+
+    def reseed(self, seed: int) -> None:
+        self._seed, self._episode, self._elapsed = seed, -1, 0
+        self._first = []
+        self._unseeded_steps = math.inf
+
+    def reset(self) -> None:
+        self._clear()
+        first, self._first = self._first, []
+        if first and not self.pending:
+            self._shielded(self._open, first[0])
+            return
+        self._episode -= len(first)
+        self._unseeded_steps = math.inf
+        self._shielded(self._next_episode)
+
+    def _clear(self) -> None:
+        self._over[0] = 0
+        for seat in range(len(self._rows)):
+            self._reward[seat], self._ending[seat] = 0.0, 0
+
+    def _end_episode(self, infos: list[Mapping[str, Any]]) -> None:
+        self._over[0] = 1
+        known = [success for info in infos if info and not math.isnan(success := success_in(info))]
+        self._success[0] = max(known) if known else math.nan
+        self._next_episode()
+
+    def _note_last_info(self, info: Mapping[str, Any]) -> None:
+        if info:
+            count_numbers(self.numbers, info, (key for key in info if key not in self._info_keys))
+
+    def _next_episode(self) -> None:
+        start = self._start()
+        for rows in self._rows:
+            rows.fresh = True
+        self._open(start)
+
+    def _start(self) -> Any:
+        self._unseeded_steps += self._elapsed
+        self._episode, self._elapsed = self._episode + 1, 0
+        if self._unseeded_steps < self._habits.steps_per_seed and not self.pending:
+            return self.env.reset()
+        seed = seeds.derive(self._seed, "world", self.index, self._episode) % SEED_RANGE
+        self._unseeded_steps, self._seeded_episode = 0, self._episode
+        self._journal.clear()
+        self._replayable, self._checksum, self._earned = True, 0, 0.0
+        if self._random:
+            self._random.seed(seed)
+        self._apply_controls()
+        self._used = True
+        return self.env.reset(seed=seed)
+
+    def _apply_controls(self) -> None:
+        changes, self.pending = self.pending, {}
+        self._controls = {name: value for name, value in self._controls.items() if name not in changes} | changes
+        if self._habits.remake and self._used:
+            self._made.close()
+            self._adopt(self.recipe.make(self.index))
+            self._connect()
+            changes = self._controls
+        for name, value in changes.items():
+            apply_control(self.env, name, value)
+
+    def _shielded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._random.call(function, *arguments) if self._random else function(*arguments)
+
+    def _choose_step(self) -> None:
+        self.step = self._shielded_play if self._random and self._random.needed else self._play
+
+    def _shielded_play(self) -> None:
+        self._shielded(self._play)
+        self._choose_step()
+
+    def trim(self) -> None:
+        """Keep an endless episode from filling the memory."""
+        if self._elapsed > LONGEST_REPLAY or len(self._journal) > LARGEST_JOURNAL:
+            self.forget()
+
+    def forget(self) -> None:
+        """Give up restoring the current episode."""
+        self._journal.clear()
+        self._replayable = False
+
+    def failure(self, error: Exception) -> EnvError:
+        where = f"{self.recipe.name} (copy {self.index})"
+        moment = f"at step {self._elapsed:,}" if self._elapsed else "in the reset"
+        return describe_failure(where, f"{moment} of its episode {self._episode + 1:,}", error)
+
+    def close(self) -> None:
+        self._made.close()
+
+    def _fingerprint(self) -> str:
+        checksum = self._checksum
+        for rows, acting in zip(self._rows, self._acting, strict=True):
+            checksum = rows.checksum(checksum) if acting else checksum
+        generator = getattr(getattr(self.env, "unwrapped", self.env), "_np_random", None)
+        # Gymnasium makes an unseeded generator for an environment that ignores its seed, used or not.
+        hidden = generator.bit_generator.state if self._habits.steps_per_seed and generator is not None else None
+        return str(seeds.derive(checksum, self._episode, self._elapsed, repr(self._earned), repr(hidden)))
+
+    def state_dict(self) -> dict[str, Any]:
+        self.trim()
+        replay = None
+        if self._replayable and not self._first:
+            replay = {
+                "episode": self._seeded_episode,
+                "commands": np.frombuffer(bytes(self._journal), np.float32).copy(),
+                "fingerprint": self._fingerprint(),
+                "global_random": self._random and self._random.state_dict(),
+            }
+        return {
+            "seed": self._seed,
+            "episode": self._episode,
+            "controls": dict(self._controls),
+            "pending": dict(self.pending),
+            "numbers": {key: list(pair) for key, pair in self.numbers.items()},
+            "replay": replay,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        """Returns whether the world is back exactly where it was. If not, it has begun a new episode."""
+        self.reseed(state["seed"])
+        self.pending = dict(state["controls"])
+        exact = state["replay"] is not None and self._replay(state["replay"])
+        self.pending |= state["pending"]
+        if not exact:
+            self._episode = state["episode"]
+            self.reset()
+        self._clear()
+        self.numbers = {key: (total, count) for key, (total, count) in state["numbers"].items()}
+        return exact
+
+    def _replay(self, replay: dict[str, Any]) -> bool:
+        commands, done = np.asarray(replay["commands"], np.float32), 0
+        if self._random and replay["global_random"]:
+            # The trial may have ended within the episode. Prolonging it changes nothing that the environment sees.
+            self._random.load_state_dict(replay["global_random"] | {"trial": len(commands) + 2})
+            self._choose_step()
+        self._episode = replay["episode"] - 1
+        try:
+            self.reset()
+            while done < len(commands):
+                for rows, acting in zip(self._rows, self._acting, strict=True):
+                    if acting:
+                        rows.command[:] = commands[done : done + len(rows.command)]
+                        done += len(rows.command)
+                self.step()
+        except Exception:
+            # An environment that took another course may well refuse the old actions.
+            return False
+        finally:
+            if self._random and replay["global_random"]:
+                self._random.load_state_dict(replay["global_random"])
+                self._choose_step()
+        return self._fingerprint() == replay["fingerprint"]
+
+
+def describe_failure(where: str, moment: str, error: Exception) -> EnvError:
+    text = " ".join(str(error).split())
+    if isinstance(error, RollickError):
+        return EnvError(f"{where}, {moment}: {text}")
+    return EnvError(f"{where} raised {type(error).__name__} {moment}" + (f": {text}" if text else "."))
