@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rollick.envs.compiled.batch import CompiledWorlds
     from rollick.envs.compiled.canvas import Canvas
     from rollick.envs.compiled.draws import integer, normal, uniform
-    from rollick.envs.compiled.env import CompiledEnv, Parameter
+    from rollick.envs.compiled.env import CompiledEnv, Parameter, World
     from rollick.envs.compiled.python import as_python
 
 # Imported on first use, so that registering the ids does not load Numba.
@@ -18,6 +18,7 @@ _MODULES = {
     "CompiledEnv": "env",
     "CompiledWorlds": "batch",
     "Parameter": "env",
+    "World": "env",
     "as_python": "python",
     "integer": "draws",
     "normal": "draws",
@@ -30,6 +31,7 @@ __all__ = [
     "CompiledEnv",
     "CompiledWorlds",
     "Parameter",
+    "World",
     "as_python",
     "definition",
     "integer",

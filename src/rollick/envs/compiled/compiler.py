@@ -19,7 +19,7 @@ from numba.extending import is_jitted
 
 from rollick import native
 from rollick.envs.compiled.env import CompiledEnv
-from rollick.errors import EnvError, UsageError
+from rollick.errors import EnvError, UsageError, unknown
 from rollick.native import record_at
 
 # Inlining everything is quicker, and leaves no symbol that another cached world with other sizes could also define.
@@ -55,6 +55,8 @@ def _play(address: int) -> int:
     if _SOLO:
         world.reward[0], world._terminated = _step(world, actions[0])
     elif _TURN_BASED:
+        if not (0 <= world.turn < len(world.alive) and world.alive[world.turn]):
+            raise ValueError("world.turn must be the number of a seat that is alive.")
         world._terminated = _step(world, actions[world.turn])
     else:
         world._terminated = _step(world, actions)
@@ -85,6 +87,9 @@ def compile_env(env: CompiledEnv) -> Any:
             _compiled[digest] = native.Kernel(play).compiled
         except (NumbaError, UnsupportedBytecodeError) as error:
             raise UsageError(_explain(env, error)) from None
+        except KeyError as error:  # how Numba reports a field that the record lacks
+            fields = [name for name in env.dtype.names or () if not name.startswith("_")]
+            raise unknown(f"field of {env.name}'s world", str(error.args[0]), fields) from None
     return _compiled[digest]
 
 

@@ -151,7 +151,7 @@ class CompiledEnv:
     def dtype(self) -> np.dtype[Any]:
         """The record of one world."""
         seats = max(len(self.seats), 1)
-        fields: list[tuple[str, Any]] = [*HEADER.descr, ("_commands", (np.float32, (seats, self.command_width)))]
+        fields: list[Any] = [*HEADER.descr, ("_commands", (np.float32, (seats, self.command_width)))]
         fields += [("reward", (np.float64, (seats,))), ("alive", (np.uint8, (seats,)))]
         fields += [("_playing", (np.uint8, (seats,))), ("_choices", (np.int64, (seats,)))]
         for key, column in self.seat.columns(seats).items():

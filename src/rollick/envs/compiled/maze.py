@@ -41,7 +41,7 @@ def maze(size: int = 13, view: int = 1) -> CompiledEnv:
             "family": Parameter("winding", choices=_FAMILIES),
             "first_level": Parameter(0, 0, 2**61),
             "levels": Parameter(10**9, 1, 2**53),
-            "steps_per_cell": Parameter(2.5, 1, 1e6),
+            "steps_per_cell": Parameter(3.0, 1, 1e6),
         },
         variables={
             "level": int,
@@ -66,11 +66,11 @@ def _reset(world: World) -> None:
     world.level = world.first_level + integer(world, world.levels)
     stream, world._stream = world._stream, world.level
     width = world.width = _SMALLEST + int(world.difficulty * (len(world.found) - _SMALLEST) + 0.5)
-    family = integer(world, np.int64(_MIXED))
+    family = integer(world, _MIXED)
     if world.family != _MIXED:
         family = world.family
     _dig(world, family == _BRANCHING)
-    if family == _LOOPED or family == _ROOMS:
+    if family >= _LOOPED:
         # A loop is a clearing of two cells by two, and a room one of three by three.
         span = 2 if family == _LOOPED else 3
         for _ in range(width * width // (6 * span * span)):
