@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from rollick import seeds
 from rollick.envs.local import LocalWorlds, make_copy, open_worlds
 from rollick.envs.recipe import Recipe, kind_of
 from rollick.envs.settings import EnvSettings
-from rollick.envs.world import SEED_RANGE
+from rollick.envs.world import vector_seed
 from rollick.envs.worlds import Worlds
 
 
@@ -34,7 +33,7 @@ def make_worlds(
         from rollick.envs.workers import WorkerWorlds
 
         return WorkerWorlds(recipe, indices, seed, announce)
-    first = make_copy(recipe, first_index, len(indices), seeds.derive(seed, "vector", first_index) % SEED_RANGE)
+    first = make_copy(recipe, first_index, len(indices), vector_seed(seed, first_index))
     match kind_of(first.env, recipe.name):
         case "compiled":
             from rollick.envs.compiled import CompiledWorlds

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from rollick.envs.seating import MaskPlace
 from rollick.envs.worlds import Worlds
+from rollick.errors import UsageError
 from rollick.spaces import MASK, ActionLayout
 from rollick.spaces.layout import MASK_KEY
 
@@ -27,6 +28,7 @@ class SeatRows:
         self._final = {key: column[world, ...] for key, column in worlds.final[seat].items()}
         self._small = [row.reshape(-1).data for row in self._seen.values() if row.nbytes <= _SMALL]
         self._place = place if self.seat.masked else None
+        self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
         #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
         self.fresh = True
         self.command = worlds.commands[seat][world]
@@ -39,6 +41,8 @@ class SeatRows:
 
     def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
         """Write the last observation of the seat's episode. None keeps the one before."""
+        if self._maskable and info and info.get(MASK_KEY) is not None:
+            raise UsageError(f"`step` gives info[{MASK_KEY!r}], but `reset` does not. Give the first mask there too.")
         if observation is not None:
             checksum = self._show(observation, info, checksum, last=True)
         for key, row in self._final.items():

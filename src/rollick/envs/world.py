@@ -26,6 +26,11 @@ LARGEST_JOURNAL = 2**25  # bytes
 SEED_RANGE = 2**31  # what every kind of generator accepts
 
 
+def vector_seed(seed: int, first_index: int, resets: int = 0) -> int:
+    """The seed of a whole vector environment, with room for its copies to count up from it."""
+    return seeds.derive(seed, "vector", first_index, resets) % (SEED_RANGE // 2)
+
+
 def blank_state(seed: int, controls: Mapping[str, Any]) -> dict[str, Any]:
     """The state of a world about which nothing is known, and which therefore begins a new episode."""
     return {"seed": seed, "episode": 0, "controls": {}, "pending": dict(controls), "numbers": {}, "replay": None}
@@ -140,7 +145,7 @@ class World(ABC):
         self._journal.clear()
         self._replayable, self._checksum, self._earned = True, 0, 0.0
         if self._random:
-            self._random.seed(seed)
+            self._random.seed(seed + 1)  # not the stream of a generator that the environment seeds itself
         self._apply_controls()
         self._used = True
         return self.env.reset(seed=seed)

@@ -1,0 +1,116 @@
+"""The life of a worker process: it plays some of the worlds, in shared memory, whenever it is asked."""
+
+import faulthandler
+import fcntl
+import os
+import pickle
+import signal
+import threading
+import traceback
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rollick.envs.arena import Arena
+from rollick.envs.local import LocalWorlds, open_worlds
+from rollick.envs.world import World
+from rollick.errors import EnvError, RollickError
+from rollick.spaces import Seat
+
+TICK = b""  # the request for a step, and the reply to one that went well
+SHOW_STACK = signal.SIGUSR1
+
+
+class SharedWorlds(LocalWorlds):
+    """Worlds whose arrays are some rows of the parent's."""
+
+    def __init__(self, name: str, worlds: list[World], seats: Mapping[str, Seat], arena: Arena, first_row: int) -> None:
+        self._arena, self._first_row = arena, first_row
+        super().__init__(name, worlds, seats)
+
+    def _share(self, array: np.ndarray) -> np.ndarray:
+        return self._arena.like(array)[self._first_row : self._first_row + len(array)]
+
+
+def main(channel: int, lifeline: int, memory: int, stack_file: int) -> None:
+    # The parent decides what an interrupt means, and may want a checkpoint first.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for descriptor in (channel, lifeline, memory, stack_file):
+        os.set_inheritable(descriptor, False)
+    _die_with_parent(lifeline)
+    faulthandler.enable(stack_file, all_threads=False)
+    faulthandler.register(SHOW_STACK, stack_file, all_threads=False)
+    connection = Connection(channel)
+    try:
+        _serve(connection, memory)
+    except (EOFError, ConnectionError):
+        _die()
+
+
+def _serve(connection: Connection, memory: int) -> None:
+    order = connection.recv_bytes()
+    try:
+        recipe, indices, seed, specs = pickle.loads(order)
+        gymnasium.registry.update(specs)
+        opened, seats = open_worlds(recipe, indices, seed)
+    except Exception as error:
+        connection.send(_failure(error))
+        return
+    try:
+        connection.send(("done", seats))
+        request, arguments = connection.recv()
+        if request != "close":
+            count, first_row = arguments
+            worlds = SharedWorlds(recipe.name, opened, seats, Arena(memory, count), first_row)
+            connection.send(("done", None))
+            while _answer(connection, worlds):
+                pass
+    finally:
+        for world in opened:
+            world.close()
+
+
+def _answer(connection: Connection, worlds: SharedWorlds) -> bool:
+    message = connection.recv_bytes()
+    try:
+        if message == TICK:
+            worlds.step()
+            reply = TICK
+        else:
+            request, arguments = pickle.loads(message)
+            if request == "close":
+                return False
+            reply = pickle.dumps(("done", getattr(worlds, request)(*arguments)))
+    except Exception as error:
+        reply = pickle.dumps(_failure(error))
+    connection.send_bytes(reply)
+    return True
+
+
+def _failure(error: Exception) -> tuple[str, Any]:
+    """An error in a form that can always be sent; an environment's own exceptions often cannot."""
+    ours = isinstance(error, RollickError)
+    kind, message = (type(error), str(error)) if ours else (EnvError, f"{type(error).__name__}: {error}")
+    return "failed", (kind, message, "".join(traceback.format_exception(error.__cause__ or error)))
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """The parent holds the other end of this pipe and never writes to it, so it closes when the parent is gone."""
+    if hasattr(fcntl, "F_SETSIG"):
+        # The kernel does the killing, which also ends a worker that is stuck in native code and what it has started.
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        _die()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _die() -> None:
+    os.killpg(os.getpid(), signal.SIGKILL)
