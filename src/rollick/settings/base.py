@@ -3,13 +3,16 @@
 import json
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 import pydantic
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from rollick.errors import UsageError
 from rollick.settings.data import Describable, is_boolean, leaves, to_data
 from rollick.settings.messages import SettingError, explain, unknown_setting
+from rollick.settings.quantities import parse_count
 
 # Typed as returning Any because a default is written as people write it (3e-4) and then validated (to a Schedule).
 Field: Callable[..., Any] = pydantic.Field
@@ -96,6 +99,9 @@ def _respell(name: str, value: Any, alternatives: list[Any]) -> Any:
     if isinstance(value, str):
         if value.lower() in choices:
             return choices[value.lower()]
+        if int in alternatives and str not in alternatives and float not in alternatives:
+            with suppress(UsageError):
+                return parse_count(value)
         means_none = value.lower() == "none" and type(None) in alternatives and str not in alternatives
         return None if means_none else value
     # YAML reads `off` and `None` as a boolean and a null, also where they are the names of choices.

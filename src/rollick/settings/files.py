@@ -14,10 +14,23 @@ import yaml
 from rollick.errors import UsageError
 from rollick.settings import yaml_dialect
 from rollick.settings.data import to_data
-from rollick.settings.yaml_dialect import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY
+from rollick.settings.yaml_dialect import MAX_BYTES, MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY
 
-MAX_BYTES = 2**20
-
+_MAX_DIGITS = 300
+_TOO_LONG = f"it holds a number of more than {_MAX_DIGITS} digits"
+_BACKSLASH = "between double quotes a backslash starts an escape; write two, or use forward slashes"
+_PLAINER_WORDS = {
+    "'\\t'": "YAML does not allow a tab here; use spaces",
+    "mapping values are not allowed": (
+        "a colon is out of place; check the indentation and the space after each colon, here and on the line before, "
+        "and put text that holds ': ' in quotes"
+    ),
+    "but found another document": "a second document starts here; remove the '---'",
+    "expected escape sequence": _BACKSLASH,
+    "unknown escape character": _BACKSLASH,
+    "Invalid \\": _BACKSLASH,
+    "integer string conversion": _TOO_LONG,
+}
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*+:)?|[{}]')
 _ENDLESS_TOML_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 
@@ -62,8 +75,6 @@ def parse_text(parser: Callable[[str], Any], text: str, source: str) -> Any:
         problem = str(error.problem)
         if error.context and error.context_mark:
             problem += f" ({error.context} from line {error.context_mark.line + 1})"
-        if "'\\t'" in problem:
-            problem = "YAML does not allow a tab here; use spaces"
     except yaml.reader.ReaderError as error:
         line, problem = text.count("\n", 0, error.position) + 1, f"character {error.character:#04x} is not allowed"
     except json.JSONDecodeError as error:
@@ -72,8 +83,12 @@ def parse_text(parser: Callable[[str], Any], text: str, source: str) -> Any:
         problem = TOO_DEEP
     except (ValueError, OverflowError) as error:
         problem = str(error)
+    problem = next((plainer for words, plainer in _PLAINER_WORDS.items() if words in problem), problem)
     place = f"{source}, line {line}" if line else source
-    raise UsageError(" ".join(f"Cannot read {place}: {problem}.".splitlines()))
+    # The quoted line shows what an editor hides, such as a no-break space.
+    content = text.split("\n")[line - 1 : line] if line else []
+    quotation = f" The line is {content[0].strip(' ')[:80]!r}." if any(content) else ""
+    raise UsageError(" ".join(f"Cannot read {place}: {problem}.{quotation}".splitlines()))
 
 
 def dump_yaml(data: Any) -> str:
@@ -90,6 +105,8 @@ def _within_limits(data: Any) -> Any:
         values += 1
         if depth > MAX_DEPTH or values > MAX_VALUES:
             raise ValueError(TOO_DEEP if depth > MAX_DEPTH else TOO_MANY)
+        if isinstance(value, int) and abs(value) >= 10**_MAX_DIGITS:
+            raise ValueError(_TOO_LONG)
         if isinstance(value, dict):
             return {key: copy(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):

@@ -99,7 +99,10 @@ def reference_to(target: Any) -> str | None:
     if not isinstance(module_name, str) or not isinstance(name, str) or module_name in ("__main__", "__mp_main__"):
         return None
     module = sys.modules.get(module_name)
-    if module is None or reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) != target:
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if module is None or found != target:
         return None
     return f"{module.__file__ if module_name.startswith(_FILE_MODULE) else module_name}:{name}"
 

@@ -107,7 +107,7 @@ def _expectation(details: ErrorDetails) -> str:
         "int": "a whole number",
         "float": "a number",
         "bool": "true or false",
-        "string": "text",
+        "string": "text (put it in quotes)",
         "list": "a list",
         "tuple": "a list",
         "dict": "a mapping",

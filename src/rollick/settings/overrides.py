@@ -36,12 +36,16 @@ def _read_value(text: str) -> Any:
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merged key by key at every depth; later layers win. The layers are left as they were."""
+    """Mappings merged key by key at every depth; later layers win. The layers are left as they were.
+
+    A mapping with numbers for keys, such as the points of a schedule, is one value, and is replaced whole.
+    """
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
             if isinstance(value, dict):
-                earlier = merged.get(key)
-                value = merge(earlier if isinstance(earlier, dict) else {}, value)
+                earlier: Any = merged.get(key)
+                by_name = isinstance(earlier, dict) and all(isinstance(name, str) for name in (*earlier, *value))
+                value = merge(earlier if by_name else {}, value)
             merged[key] = value
     return merged

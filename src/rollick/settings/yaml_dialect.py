@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+MAX_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
@@ -20,6 +21,9 @@ _SCALARS = {
     "merge": r"<<",
 }
 _RESOLVERS = {None: [(_TAG + tag, re.compile(rf"(?:{pattern})\Z")) for tag, pattern in _SCALARS.items()]}
+_SCHEDULE = r"(?i:linear|exponential|piecewise)\([^()\n#]{0,2000}\)"
+_SCHEDULE_ON_A_LINE = re.compile(rf"{_SCHEDULE}(?= *[\n\0]| +#)")
+_SCHEDULE_IN_BRACKETS = re.compile(rf"{_SCHEDULE}(?= *[,\]}}\n]| +#)")
 
 
 def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
@@ -33,11 +37,21 @@ class _Loader(yaml.SafeLoader):
         super().__init__(text)
         self._depth = 0
         self._values = 0
-        self._expanded_sizes: dict[Any, int] = {}
+        self._characters = 0
+        self._expanded_sizes: dict[Any, tuple[int, int]] = {}
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        """Take a schedule whole. Standard YAML would refuse its colons and, between braces, split it at its commas."""
+        pattern = _SCHEDULE_IN_BRACKETS if self.flow_level else _SCHEDULE_ON_A_LINE
+        if not (schedule := pattern.match(self.buffer, self.pointer)):
+            return super().scan_plain()
+        start = self.get_mark()
+        self.forward(len(schedule[0]))
+        return yaml.ScalarToken(schedule[0], True, start, self.get_mark())
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Count values as aliases would expand them, so that a small file cannot describe a huge one."""
-        event, values_before = self.peek_event(), self._values
+        """Count values and text as aliases would expand them, so that a small file cannot describe a huge one."""
+        event, values_before, characters_before = self.peek_event(), self._values, self._characters
         if self._depth > MAX_DEPTH:
             raise _fault(TOO_DEEP, event.start_mark)
         if not isinstance(event, yaml.AliasEvent) and event.tag not in (None, _TAG + "str"):
@@ -47,13 +61,18 @@ class _Loader(yaml.SafeLoader):
         self._depth -= 1
         if not isinstance(event, yaml.AliasEvent):
             self._values += 1
-            self._expanded_sizes[node] = self._values - values_before
+            self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+            self._expanded_sizes[node] = (self._values - values_before, self._characters - characters_before)
         elif node in self._expanded_sizes:
-            self._values += self._expanded_sizes[node]
+            values, characters = self._expanded_sizes[node]
+            self._values += values
+            self._characters += characters
         else:
             raise _fault("an alias refers to the value that holds it", event.start_mark)
         if self._values > MAX_VALUES:
             raise _fault(TOO_MANY, event.start_mark)
+        if self._characters > MAX_BYTES:
+            raise _fault(f"its aliases expand to more than {MAX_BYTES // 2**20} MiB", event.start_mark)
         return node
 
     def compose_mapping_node(self, anchor: Any) -> Any:
