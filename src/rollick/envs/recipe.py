@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -33,7 +33,7 @@ _PATH_LIKE = re.compile(r"path|file|dir|folder|config|[/\\]", re.IGNORECASE)
 class Copy:
     """One environment. An instance that the user passed is lent to one copy at a time, and is not closed."""
 
-    _holders: "weakref.WeakValueDictionary[int, Copy]" = weakref.WeakValueDictionary()
+    _holders: ClassVar["weakref.WeakValueDictionary[int, Copy]"] = weakref.WeakValueDictionary()
 
     def __init__(self, env: Any, name: str, lent: bool) -> None:
         if id(env) in self._holders:

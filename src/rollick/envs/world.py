@@ -1,6 +1,7 @@
 """One copy of a Python environment: its seeds, its controls, and the way back to a saved point."""
 
 import math
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -259,4 +260,6 @@ def describe_failure(where: str, moment: str, error: Exception) -> EnvError:
     text = " ".join(str(error).split())
     if isinstance(error, RollickError):
         return EnvError(f"{where}, {moment}: {text}")
-    return EnvError(f"{where} raised {type(error).__name__} {moment}" + (f": {text}" if text else "."))
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"({frame.filename}, line {frame.lineno})"
+    return EnvError(f"{where} raised {type(error).__name__} {moment}{': ' if text else ''}{text} {place}")
