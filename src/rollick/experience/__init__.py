@@ -1,1 +1,24 @@
-"""experience"""
+"""Experience: lanes, rollouts, replay and data sets. Nothing here imports torch."""
+
+from rollick.experience.batches import Minibatches, Sweep
+from rollick.experience.lanes import ACTION, FIRST, LOG_PROB, MEMORY, NEXT, REWARD, SEAT, WEIGHT, Lanes, LaneSpec
+from rollick.experience.rollout import ADVANTAGE, RETURN, VALUE, Rollout
+
+__all__ = [
+    "ACTION",
+    "ADVANTAGE",
+    "FIRST",
+    "LOG_PROB",
+    "MEMORY",
+    "NEXT",
+    "RETURN",
+    "REWARD",
+    "SEAT",
+    "VALUE",
+    "WEIGHT",
+    "LaneSpec",
+    "Lanes",
+    "Minibatches",
+    "Rollout",
+    "Sweep",
+]

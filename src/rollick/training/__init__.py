@@ -1,1 +1,1 @@
-"""training"""
+"""Training: the trainer, the collector, evaluation, self-play and curricula."""

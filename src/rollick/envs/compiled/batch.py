@@ -152,7 +152,10 @@ class CompiledWorlds(Worlds):
 
     def _run(self, task: int) -> None:
         if failed := self._routines[task].run():
-            raise failure(f"{self.name} (copy {failed - 1})")
+            self.raise_failure(failed)
+
+    def raise_failure(self, status: int) -> None:
+        raise failure(f"{self.name} (copy {status - 1})")
 
     def _begin(self, task: int) -> None:
         for array in (self.reward, self.ending, self.over):

@@ -1,0 +1,25 @@
+"""Pure functions that several algorithms share."""
+
+import torch
+from torch import Tensor
+
+
+def mean(values: Tensor, weight: Tensor) -> Tensor:
+    """The mean of [N] values, by weights that sum to 1. Padding has weight 0."""
+    return (values * weight).sum()
+
+
+def standardized(values: Tensor, weight: Tensor) -> Tensor:
+    """[N] values with mean 0 and deviation 1. Equal values, or a single one, become 0."""
+    centred = values - mean(values, weight)
+    return centred / (mean(centred.square(), weight).sqrt() + 1e-8)
+
+
+def approximate_kl(log_ratio: Tensor, ratio: Tensor) -> Tensor:
+    """An unbiased estimate of KL(old || new) that is never negative (Schulman 2020), from new / old. [N] in and out."""
+    return ratio - 1 - log_ratio
+
+
+def clip(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """`clamp` between tensors."""
+    return torch.minimum(torch.maximum(values, low), high)

@@ -1,0 +1,34 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Run = Annotated[Path, typer.Argument(help="A run folder, or one of its checkpoint folders.", show_default=False)]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[NAME=VALUE]...", help="Settings, as in a config file.", show_default=False),
+]
+Checkpoint = Annotated[str | None, typer.Option(help="latest, best or a step.", show_default="latest")]
+Trust = Annotated[bool, typer.Option("--trust", help="Import the code that someone else's run names.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".toml", ".json")
+
+
+def gather_settings(target: str | None, overrides: list[str] | None, **flags: Any) -> dict[str, Any]:
+    """Settings from an environment's name or a config file, under NAME=VALUE arguments and the flags that were given."""
+    from rollick.errors import UsageError
+    from rollick.settings import merge, parse_overrides, read_config
+
+    overrides = list(overrides or ())
+    if target is not None and "=" in target and not Path(target).exists():
+        target, overrides = None, [target, *overrides]
+    given, flags = parse_overrides(overrides), {name: value for name, value in flags.items() if value is not None}
+    for name in given.keys() & flags.keys():
+        raise UsageError(f"{name} is given twice: as --{name.replace('_', '-')} and as {name}=.")
+    if target is None:
+        return given | flags
+    base = read_config(target) if target.lower().endswith(_CONFIG_SUFFIXES) else {"env": target}
+    return merge(base, given, flags)

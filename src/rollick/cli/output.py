@@ -1,0 +1,70 @@
+"""Printing. Results go to standard output and all else to standard error. Users' text is never read as markup."""
+
+import sys
+import traceback
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rollick.errors import EnvError
+
+_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+
+
+def plain(text: object) -> str:
+    """Text that a terminal shows rather than obeys."""
+    return str(text).translate(_CONTROLS)
+
+
+def say(text: object) -> None:
+    """A result."""
+    print(plain(text), flush=True)
+
+
+def note(text: object) -> None:
+    """Progress, or anything else that is not a result."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def complain(error: BaseException) -> None:
+    """An error without our own traceback. That of a failing environment is the user's, so it is shown."""
+    if isinstance(error, EnvError) and error.__cause__ is not None:
+        note("".join(traceback.format_exception(error.__cause__)).rstrip())
+    for line in (f"Error: {error}", *getattr(error, "__notes__", ())):
+        note(line)
+
+
+def say_json(data: Mapping[str, Any]) -> None:
+    from rollick.runs import strict_json
+
+    print(strict_json(data), flush=True)
+
+
+def number(value: float | None) -> str:
+    """A figure at the precision that people read."""
+    if value is None or value != value:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 or value == int(value) else f"{value:.4g}"
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Columns of text to the left and of numbers to the right."""
+    rows = list(rows)
+    numeric = [all(not isinstance(row[column], str) for row in rows) for column in range(len(headings))]
+    lines = [
+        list(headings),
+        *([plain(cell) if isinstance(cell, str) else number(cell) for cell in row] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        say("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
+
+
+def labelled(lines: Mapping[str, Sequence[str]]) -> str:
+    """Groups of lines, each beside its label."""
+    width = max(map(len, lines))
+    return "\n".join(
+        f"{'' if index else label:<{width}}  {line}"
+        for label, group in lines.items()
+        for index, line in enumerate(group)
+    )

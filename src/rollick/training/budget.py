@@ -1,0 +1,65 @@
+"""When training stops, and how far along its schedules are."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rollick.errors import UsageError
+from rollick.training.config import Config
+from rollick.training.settings import LoopSettings
+
+_LIMITS = ("steps", "episodes", "time")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Totals for the whole run, at the first of which it stops. Infinity is no limit."""
+
+    steps: float
+    episodes: float
+    time: float
+    target_return: float
+    #: The steps that schedules are spread over. With none they follow the episodes.
+    horizon: int | None
+
+    def is_spent(self, steps: int, episodes: int, seconds: float, score: float | None) -> bool:
+        reached = score is not None and score >= self.target_return
+        return reached or steps >= self.steps or episodes >= self.episodes or seconds >= self.time
+
+    def progress(self, steps: int, episodes: int) -> float:
+        return min(steps / self.horizon if self.horizon else episodes / max(self.episodes, 1), 1.0)
+
+
+def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
+    """The budget of one call of `train`, and the config that records it.
+
+    Limits given here replace the config's. Schedules keep the config's `steps` if those are more, so that a run can be
+    trained in pieces.
+    """
+    given = {name: value for name, value in given.items() if value is not None}
+    asked, run = LoopSettings(**given), config.run
+    limits = {name: getattr(asked if given.keys() & _LIMITS else run, name) for name in _LIMITS}
+    if all(limit is None for limit in limits.values()):
+        limits["steps"] = config.default_steps
+    target = asked.target_return if "target_return" in given else run.target_return
+    recorded = limits | {"target_return": target}
+    if limits["steps"] is not None:
+        recorded["steps"] = max(limits["steps"], run.steps or 0)
+    horizon = run.schedule_steps or recorded["steps"] or run.steps or (config.default_steps if config.preset else None)
+    if recorded["steps"] is None:
+        recorded["schedule_steps"] = horizon
+    if horizon is None and limits["steps"] is None and limits["episodes"] is None:
+        _refuse_shares(config)
+    totals = {name: math.inf if limit is None else limit for name, limit in limits.items()}
+    budget = Budget(**totals, target_return=math.inf if target is None else target, horizon=horizon)
+    return replace(config, run=run.model_copy(update=recorded)), budget
+
+
+def _refuse_shares(config: Config) -> None:
+    for player in config.players.values() or [config.default_player]:
+        for name, schedule in player.algorithm.schedules().items():
+            if schedule.needs_horizon:
+                raise UsageError(
+                    f"The schedule of {name} is in shares of the budget, and learning must not depend on the clock. "
+                    "Give schedule_steps, or write the schedule in steps, as in linear(1e-3, 0, over=1M)."
+                )

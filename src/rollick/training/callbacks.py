@@ -1,0 +1,85 @@
+"""Code that takes part in a run."""
+
+import importlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from rollick.errors import UsageError
+from rollick.settings import Part
+from rollick.training.episodes import Episodes
+
+if TYPE_CHECKING:
+    from rollick.training.trainer import Trainer
+
+# Tools that can also run during training. Each is imported only if a run names it.
+_BUILT_IN = {
+    "video": ("rollick.tools.watch", "VideoCallback"),
+    "export": ("rollick.tools.export", "ExportCallback"),
+    "log_episodes": ("rollick.tools.record", "LogEpisodes"),
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where a run stands. `metrics` is the line of metrics.jsonl, and holds the other fields too."""
+
+    steps: int
+    episodes: int
+    seconds: float
+    steps_per_second: float
+    #: Of the first learning policy's last 100 training episodes; None before the first has ended.
+    mean_return: float | None
+    metrics: dict[str, float]
+
+
+class Callback:
+    """Override what you need. Whatever `state_dict` returns is saved with the run and comes back on resume."""
+
+    #: Steps between calls of `on_interval`; 0 is never.
+    every = 0
+    #: Whether `on_episodes` must hear of each episode as it ends, rather than before the next update.
+    prompt = False
+
+    def on_start(self, trainer: "Trainer") -> None:
+        """Once, after any state was loaded and before the environments' first reset. Raise here to refuse the run."""
+
+    def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
+        """Some training episodes have ended."""
+
+    def on_interval(self, trainer: "Trainer") -> None:
+        """At the first update on or after each multiple of `every`. `trainer.log` adds to the next report."""
+
+    def metrics(self) -> dict[str, float]:
+        """Numbers to add to each report."""
+        return {}
+
+    def on_report(self, trainer: "Trainer", report: Report) -> None:
+        """A report has been made. This is where to send metrics to a tracker of your own."""
+
+    def on_close(self, trainer: "Trainer") -> None:
+        """The trainer is being closed."""
+
+    def describe(self) -> list[str]:
+        """Short lines for the run's header."""
+        return []
+
+    def state_dict(self) -> dict[str, Any]:
+        """JSON values and NumPy arrays, in any nesting."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The inverse of `state_dict`."""
+
+
+def make_callback(part: Part) -> Callback:
+    found = part.resolve(_BUILT_IN, "callback")
+    if isinstance(found, tuple):
+        found = getattr(importlib.import_module(found[0]), found[1])
+    if isinstance(found, type) and issubclass(found, Callback):
+        try:
+            found = found(**part.options)
+        except TypeError as error:
+            raise UsageError(f"The callback {part.name} cannot be made with {part.options}: {error}") from error
+    if not isinstance(found, Callback):
+        raise UsageError(f"{part.name} is not a callback. Make it a subclass of rollick.Callback.")
+    return found

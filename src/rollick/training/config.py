@@ -1,0 +1,147 @@
+"""A run's whole configuration, from flat settings as people write them."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rollick import presets
+from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
+from rollick.envs import EnvSettings, env_name
+from rollick.errors import UsageError
+from rollick.policies import ActorCriticSettings
+from rollick.settings import Field, Part, Settings, is_trusted_context, merge, unknown_setting, untrusted
+from rollick.settings.imports import untrusted_source
+from rollick.settings.messages import SettingError
+from rollick.training.player_settings import SeatSettings
+from rollick.training.saved import load
+from rollick.training.settings import PolicyDefaults, RunSettings
+
+DEFAULT_STEPS = 1_000_000
+_BUDGETS = ("steps", "episodes", "time")
+# These describe how a model starts or explores, so a run that takes over its weights keeps its own.
+_NOT_INHERITED = ("encoder_weights", "freeze_encoder", "init", "central_critic", "noise_correlation")
+
+
+class PlayerSettings(PolicyDefaults, SeatSettings):
+    algo: Part | None = Field(None, description="Its algorithm, if not the run's.")
+
+
+@dataclass(frozen=True)
+class PlayerConfig:
+    """One policy's settings. It inherits the run's, and those of the run's algorithm if it uses the same."""
+
+    settings: PlayerSettings
+    algorithm: Algorithm
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunSettings
+    algorithm: Algorithm
+    players: dict[str, PlayerConfig]
+    #: The budget where none is given.
+    default_steps: int = DEFAULT_STEPS
+    preset: bool = False
+    #: The run that this was read from, if it is not trusted. Whatever makes things from it does so inside `guard`.
+    stranger: str | None = None
+
+    @property
+    def default_player(self) -> PlayerConfig:
+        """The settings of a policy that the config does not name."""
+        inherited = {name: getattr(self.run, name) for name in PolicyDefaults.model_fields}
+        return PlayerConfig(PlayerSettings(**inherited), self.algorithm)
+
+    def guard(self) -> contextlib.AbstractContextManager[None]:
+        return untrusted(self.stranger)
+
+    def to_data(self) -> dict[str, Any]:
+        """Every setting, in a form that `make_config` takes."""
+        run, algorithm, default = self.run.to_data(), self.algorithm.to_data(), self.default_player.settings.to_data()
+        policies = {}
+        for name, player in self.players.items():
+            inherited = default | (algorithm if type(player.algorithm) is type(self.algorithm) else {})
+            own = player.settings.to_data() | player.algorithm.to_data()
+            policies[name] = {
+                key: value for key, value in own.items() if key not in inherited or inherited[key] != value
+            }
+        first = {key: run.pop(key) for key in ("env", "algo", "seed", "steps")}
+        return first | algorithm | run | {"policies": policies}
+
+
+def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = True) -> Config:
+    """Settings over the environment's preset over the defaults. A run that is not `fresh` has no use for a preset."""
+    given = _with_algorithm_spelled_out(given)
+    use_preset = _Switch(preset=given.pop("preset", True)).preset and fresh
+    settings_class = algorithm_class(Part.of(given.get("algo", "ppo"), "algo"))
+    _refuse_unknown(given, RunSettings, settings_class)
+    preset: dict[str, Any] = {}
+    if use_preset and given.get("env") is not None and (name := algorithm_name(settings_class)):
+        preset = presets.find(env_name(EnvSettings(env=given["env"])), name)
+    default_steps = RunSettings(steps=preset.pop("steps", DEFAULT_STEPS)).steps or DEFAULT_STEPS
+    if preset and given.get("steps") is None and any(given.get(budget) is not None for budget in _BUDGETS):
+        preset["schedule_steps"] = default_steps
+    own = {key: value for key, value in merge(preset, given).items() if key in RunSettings.model_fields}
+    run = RunSettings(**own)
+
+    def algorithm(cls: type[Algorithm], base: Mapping[str, Any], start: Any, chosen: Mapping[str, Any]) -> Algorithm:
+        model = _model_of(start, trust) if fresh and start.init_from else {}
+        return cls(**{key: value for key, value in {**base, **model, **chosen}.items() if key in cls.model_fields})
+
+    config = Config(
+        run, algorithm(settings_class, preset, run, given), {}, default_steps, bool(preset), untrusted_source()
+    )
+    for name, entry in run.policies.items():
+        try:
+            entry = _with_algorithm_spelled_out(entry)
+            cls = algorithm_class(Part.of(entry["algo"], "algo")) if entry.get("algo") else settings_class
+            _refuse_unknown(entry, PlayerSettings, cls)
+            inherited = dict(config.default_player.settings)
+            settings = PlayerSettings(**inherited | {key: entry[key] for key in entry if key in inherited})
+            base, chosen = (preset, given | entry) if cls is settings_class else ({}, entry)
+            config.players[name] = PlayerConfig(settings, algorithm(cls, base, settings, chosen))
+        except SettingError as error:
+            raise error.under(f"policies.{name}") from None
+    return config
+
+
+class _Switch(Settings):
+    preset: bool
+
+
+def _with_algorithm_spelled_out(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings in which an `algo` such as `PPO(gamma=0.9)` or `{name: ppo, gamma: 0.9}` is a name and flat settings."""
+    algo = given.get("algo")
+    if isinstance(algo, Algorithm):
+        options = {name: getattr(algo, name) for name in algo.model_fields_set}
+        algo = type(algo)
+    elif isinstance(algo, Mapping) and "name" in algo:
+        options = dict(algo)
+        algo = options.pop("name")
+    else:
+        options = {}
+    if isinstance(algo, type) and issubclass(algo, Algorithm):
+        algo = algorithm_name(algo) or algo
+    elif isinstance(algo, str) and ":" not in algo:
+        algo = algo.lower()
+    rest = {key: value for key, value in given.items() if key != "algo"}
+    return options | rest | ({} if algo is None else {"algo": algo})
+
+
+def _refuse_unknown(given: Mapping[str, Any], settings: type[Settings], algorithm: type[Algorithm]) -> None:
+    known = [*settings.model_fields, *algorithm.model_fields]
+    for name in given:
+        if name not in known:
+            raise unknown_setting(name, known)
+
+
+def _model_of(start: PolicyDefaults, trust: bool) -> dict[str, Any]:
+    """The model settings of the policy that a run starts from, so that its weights fit unless others are given."""
+    if not is_trusted_context():
+        raise UsageError(f"{untrusted_source()} starts from another folder. If you trust it, pass --trust.")
+    assert start.init_from is not None
+    # Loading it checks that any code which these settings name may be imported.
+    source = load(start.init_from, policy=start.init_policy, trust=trust).settings
+    names = ["encoder", "normalize_observations", "picture_codes"] if start.init_only == "encoder" else None
+    names = names or [name for name in ActorCriticSettings.model_fields if name not in _NOT_INHERITED]
+    return {name: getattr(source, name) for name in names if hasattr(source, name)}

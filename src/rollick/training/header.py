@@ -1,0 +1,53 @@
+"""What a run says about itself: before it starts, and in summary.json."""
+
+import platform
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+from rollick.engine import Engine
+from rollick.settings import supplied_in_python
+
+if TYPE_CHECKING:
+    from rollick.training.trainer import Trainer
+
+_PACKAGES = ("rollick", "torch", "numpy", "numba", "gymnasium")
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
+
+
+def backend(engine: Engine) -> str:
+    """The back end of the programs, or all of theirs if they differ."""
+    return "+".join(sorted({program.backend for program in engine.programs}, reverse=True))
+
+
+def engine_lines(engine: Engine, threads: int) -> list[str]:
+    lines = [f"{backend(engine)}, {threads} {'thread' if threads == 1 else 'threads'}"]
+    if callbacks := sorted({name for program in engine.programs for name in program.callbacks}):
+        lines.append(f"calls PyTorch for {', '.join(callbacks)}")
+    reasons = {program.name: program.reason for program in engine.programs if program.reason}
+    return lines + [f"{name} runs eagerly: {reason}" for name, reason in reasons.items()]
+
+
+def header(trainer: "Trainer") -> dict[str, list[str]]:
+    """Lines about the run, under labels."""
+    config, roster = trainer.config, trainer.roster
+    seats = list(trainer.stage.seats)
+    lines = {"Environment": trainer.stage.describe()}
+    for name, player in roster.players.items():
+        own = [f"plays {', '.join(seats[index] for index in player.seats)}"] if len(seats) > 1 else []
+        if player.policy is not None:
+            count = sum(parameter.numel() for parameter in player.policy.parameters())
+            kind = type(player.policy.settings).__name__ if player.learner else "frozen"
+            preset = ", from the environment's preset" if config.preset and player.learner else ""
+            own += [f"{kind}{preset}, {count:,} parameters", *player.policy.describe()]
+        for part in (player.learner, player.rewarder):
+            own += [] if part is None else part.describe()
+        lines["Policy" if len(roster.players) == 1 else f"Policy {name}"] = own
+    lines["Engine"] = engine_lines(trainer.engine, config.run.threads)
+    lines["Run"] = [f"seed {config.run.seed}" + ("" if trainer.path is None else f", in {trainer.path}")]
+    notes = [*roster.notes, *(line for callback in trainer.callbacks for line in callback.describe()), *trainer.notes]
+    if trainer.path is not None and (objects := supplied_in_python(config.to_data())):
+        notes.append(f"supplied in Python, so to be passed again to load or resume: {', '.join(objects)}")
+    return lines | ({"Notes": notes} if notes else {})

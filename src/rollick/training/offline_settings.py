@@ -1,0 +1,7 @@
+"""Settings for learning from recorded episodes."""
+
+from rollick.settings import Settings
+
+
+class OfflineSettings(Settings):
+    """Where recorded episodes come from."""

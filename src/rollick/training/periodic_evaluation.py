@@ -1,0 +1,59 @@
+"""Evaluation as part of a run."""
+
+from typing import TYPE_CHECKING, Any
+
+from rollick.engine import Engine
+from rollick.seeds import derive
+from rollick.training.callbacks import Callback
+from rollick.training.evaluation import Evaluation, Evaluator
+from rollick.training.evaluation_settings import EvaluationSettings
+
+if TYPE_CHECKING:
+    from rollick.training.trainer import Trainer
+
+
+class PeriodicEvaluation(Callback):
+    """Evaluates at intervals, always on the same episodes, so that scores differ only because policies do."""
+
+    def __init__(self, settings: EvaluationSettings) -> None:
+        self.settings = settings
+        self.every = settings.eval_every
+        self._latest: dict[str, Any] | None = None
+        self._evaluator: Evaluator | None = None
+
+    def on_start(self, trainer: "Trainer") -> None:
+        if self.every:
+            self._open(trainer)
+
+    def on_interval(self, trainer: "Trainer") -> None:
+        evaluation = self.run(trainer)
+        trainer.log({f"eval/{name}": value for name, value in evaluation.metrics().items()})
+        score = float(evaluation.results[trainer.reporter.lead]["return"].mean())
+        trainer.reporter.rate(score, trainer.steps, keep=trainer.path is not None)
+
+    def run(self, trainer: "Trainer", episodes: int | None = None) -> Evaluation:
+        settings, seed = self.settings, derive(trainer.config.run.seed, "evaluation")
+        count = settings.eval_episodes if episodes is None else episodes
+        evaluation = self._open(trainer).run(count, seed, settings.eval_max_steps)
+        self._latest = {"steps": trainer.steps, **evaluation.to_data()}
+        return evaluation
+
+    def summary(self) -> dict[str, Any]:
+        return {} if self._latest is None else {"evaluation": self._latest}
+
+    def on_close(self, trainer: "Trainer") -> None:
+        if self._evaluator is not None:
+            self._evaluator.close()
+            self._evaluator = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"latest": self._latest}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._latest = state["latest"]
+
+    def _open(self, trainer: "Trainer") -> Evaluator:
+        if self._evaluator is None:
+            config, deterministic = trainer.config, self.settings.eval_deterministic
+            self._evaluator = Evaluator.of_run(config, trainer.policies, deterministic, Engine(config.run.engine))
+        return self._evaluator

@@ -1,0 +1,57 @@
+"""Which settings may differ when a run goes on."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rollick.algorithms import Algorithm
+from rollick.errors import UsageError
+from rollick.settings import supplied_in_python, to_data
+from rollick.training.config import Config
+from rollick.training.evaluation_settings import EvaluationSettings
+from rollick.training.settings import LoopSettings
+
+# Besides these and the coefficients, every setting shapes something that is saved.
+_FREE = {
+    *LoopSettings.model_fields.keys() - {"algo", "seed"},
+    *EvaluationSettings.model_fields,
+    *("workers", "worker_timeout", "restarts", "info_keys"),
+    *("batch_size", "n_epochs", "gradient_steps", "max_grad_norm", "target_kl", "kl_target"),
+}
+
+
+def with_changes(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A saved config under changes. An object takes the place of a part's name and keeps its options."""
+    merged = dict(saved)
+    for name, value in changes.items():
+        before = saved.get(name)
+        if isinstance(before, dict) and isinstance(value, dict):
+            value = with_changes(before, value)
+        elif isinstance(before, dict) and "name" in before and callable(value):
+            value = before | {"name": value}
+        merged[name] = value
+    return merged
+
+
+def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
+    """Refuse, by name, a setting that differs from the run's own and cannot take effect now."""
+    algorithms: list[Algorithm] = [config.algorithm, *(player.algorithm for player in config.players.values())]
+    free = _FREE | {name for algorithm in algorithms for name in algorithm.schedules()}
+    for path, name, before, now in _differences(saved, config.to_data()):
+        if name not in free and not supplied_in_python({name: before}):
+            raise UsageError(
+                f"{path} cannot change when a run goes on: it was {before!r}, and is now {now!r}. "
+                "To keep only the weights, start a new run with init_from."
+            )
+
+
+def _differences(
+    before: Mapping[str, Any], now: Mapping[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, str, Any, Any]]:
+    for name in {**before, **now}:
+        old, new = to_data(before.get(name)), to_data(now.get(name))
+        if name == "policies" and not prefix and old.keys() == new.keys():
+            for policy in old:
+                yield from _differences(old[policy], new[policy], f"policies.{policy}.")
+        # A setting that an earlier release did not have takes its default.
+        elif old != new and (prefix or name in before):
+            yield prefix + name, name, old, new

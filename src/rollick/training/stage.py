@@ -1,0 +1,145 @@
+"""Where a run's experience comes from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rollick.errors import UsageError
+from rollick.seeds import derive
+from rollick.spaces import Seat
+from rollick.training.collector import Collector
+from rollick.training.config import Config
+from rollick.training.episodes import Episodes
+from rollick.training.roster import Roster, open_worlds
+
+
+class Stage(ABC):
+    """Fills the learners' lanes. The trainer calls `seat`, then `begin`, then `collect` again and again."""
+
+    name: str
+    seats: dict[str, Seat]
+    #: How many worlds play at once.
+    count: int
+
+    @property
+    @abstractmethod
+    def steps(self) -> int: ...
+
+    @property
+    def episodes(self) -> int:
+        return 0
+
+    @abstractmethod
+    def seat(self, roster: Roster, prompt: bool) -> None:
+        """Take on the players. If `prompt`, `collect` also returns as soon as an episode has ended."""
+
+    @abstractmethod
+    def begin(self, state: dict[str, Any] | None) -> list[int]:
+        """Start, or carry on from a `state_dict`. Returns the worlds that had to begin a new episode instead."""
+
+    @abstractmethod
+    def collect(self) -> bool:
+        """Go on until some learner's lanes have their quota. Returns False if it was interrupted first."""
+
+    @abstractmethod
+    def interrupt(self, wanted: bool = True) -> None:
+        """Make `collect` return at the next point where the run can be saved. A signal handler calls this."""
+
+    def take_episodes(self) -> Episodes | None:
+        return None
+
+    def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
+        """See `Worlds.control`."""
+        raise UsageError(f"{name!r} cannot be set: this run has no environments.")
+
+    def metrics(self) -> dict[str, float]:
+        return {}
+
+    @abstractmethod
+    def describe(self) -> list[str]: ...
+
+    @abstractmethod
+    def state_dict(self, failed: bool = False) -> dict[str, Any]:
+        """If an environment has `failed`, a state from which all begin new episodes."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release what it holds."""
+
+
+class LocalStage(Stage):
+    """Environments on this machine."""
+
+    collector: Collector
+
+    def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
+        if config.run.env is None:
+            raise UsageError("Name an environment, such as CartPole-v1.")
+        self._seed = config.run.seed
+        self.worlds = worlds = open_worlds(config, derive(self._seed, "worlds"), announce=announce)
+        self.name, self.count = worlds.name, worlds.count
+        self.seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
+        self._numbers: dict[str, list[float]] = {}
+
+    @property
+    def steps(self) -> int:
+        return self.collector.steps
+
+    @property
+    def episodes(self) -> int:
+        return self.collector.episodes
+
+    def seat(self, roster: Roster, prompt: bool) -> None:
+        self.collector = roster.make_collector(self.worlds)
+        self.collector.pause_after(1 if prompt else None)
+        self.collector.rehearse()
+
+    def begin(self, state: dict[str, Any] | None) -> list[int]:
+        if state is None:
+            self.collector.reset()
+            return []
+        if state["worlds"] is None:
+            # New episodes, so that the run does not walk into the same failure again.
+            self.worlds.reseed(derive(self._seed, "worlds", state["collector"]["counters"]["ticks"]))
+            self.worlds.reset()
+            restarted = list(range(self.count))
+        else:
+            restarted = self.worlds.load_state_dict(state["worlds"])
+        self.worlds.take_numbers()
+        self._numbers = state["numbers"]
+        self.collector.load_state_dict(state["collector"], restarted)
+        return restarted
+
+    def collect(self) -> bool:
+        return self.collector.collect()
+
+    def interrupt(self, wanted: bool = True) -> None:
+        self.collector.interrupt(wanted)
+
+    def take_episodes(self) -> Episodes | None:
+        return self.collector.take_episodes()
+
+    def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
+        self.worlds.control(name, value, worlds)
+
+    def metrics(self) -> dict[str, float]:
+        self._gather_numbers()
+        numbers, self._numbers = self._numbers, {}
+        return {f"info/{name}": total / count for name, (total, count) in numbers.items() if count}
+
+    def describe(self) -> list[str]:
+        kind = "compiled" if self.worlds.routine is not None else "Python"
+        return [f"{self.name}, {self.count} {'copy' if self.count == 1 else 'copies'}, {kind}"]
+
+    def state_dict(self, failed: bool = False) -> dict[str, Any]:
+        if not failed:
+            self._gather_numbers()
+        worlds = None if failed else self.worlds.state_dict()
+        return {"worlds": worlds, "collector": self.collector.state_dict(), "numbers": dict(self._numbers)}
+
+    def close(self) -> None:
+        self.worlds.close()
+
+    def _gather_numbers(self) -> None:
+        for name, (total, count) in self.worlds.take_numbers().items():
+            before = self._numbers.get(name, [0.0, 0])
+            self._numbers[name] = [before[0] + total, before[1] + count]

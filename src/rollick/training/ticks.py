@@ -1,0 +1,257 @@
+"""The collector's compiled loop: take in a tick's outcome, let every seat that must act decide, and step."""
+
+from typing import Any
+
+import numpy as np
+
+from rollick.experience import rows
+from rollick.native import Kernel, at, call, copy_bytes, helper, record, record_at
+from rollick.spaces import TERMINATED
+
+# Why the loop returned.
+STEP = 0  # the worlds are Python's to step
+PAUSED = 1  # a learner has its quota, or a limit was reached
+INTERRUPTED = 2
+NEEDS_PROGRAM = 3  # the actor `culprit` has none for its `count`
+NEEDS_ROOM = 4
+BAD_INPUT = 5  # a world gave a number that is not finite, or a mask that allows nothing
+ACTOR_FAILED = 6
+BAD_COMMAND = 7
+WORLD_FAILED = 8
+
+#: The first columns of the episode log. After them come the actor, the return and the decisions of each seat.
+WORLD, BEGAN, TICKS, SUCCESS, PER_SEAT = range(5)
+
+SEAT = record("seen final sizes floats column_count commands command_size mask mask_size ends choices team")
+ACTOR = record("lanes members count calls memory_size drift_size")
+CALL = record("address context inputs memory_in memory_out drift_in drift_out action command log_prob")
+COLLECTOR = record(
+    "world_count seat_count seats actor_count actors acting reward ending over success elapsed step_address "
+    "step_context seated lineups lineup_count lineup_cursor carried carried_size returns lengths began lingering "
+    "log log_count log_capacity unread steps ticks episodes log_limit tick_limit interrupted culprit linger",
+    "team_spirit",
+)
+
+
+@helper
+def _finite(address: int, count: int) -> bool:
+    values, total = at(address, np.float32), np.float32(0)
+    for index in range(count):
+        total += values[index] * np.float32(0)
+    return bool(total == 0)
+
+
+@helper
+def _sound(seat: Any, columns: int, world: int) -> bool:
+    for index in range(seat.column_count):
+        floats = at(seat.floats, np.int64)[index]
+        if floats and not _finite(at(columns, np.int64)[index] + 4 * floats * world, floats):
+            return False
+    return True
+
+
+@helper
+def _can_act(seat: Any, world: int) -> bool:
+    mask, start = at(seat.mask + world * seat.mask_size, np.uint8), 0
+    for choice in range(seat.choices):
+        end = at(seat.ends, np.int64)[choice]
+        while start < end and not mask[start]:
+            start += 1
+        if start == end:
+            return False
+        start = end
+    return True
+
+
+@helper
+def _inspect(self: Any) -> int:
+    """Whether the tick can be taken in. Nothing has changed if not."""
+    for world in range(self.world_count):
+        for index in range(self.seat_count):
+            lane, seat = world * self.seat_count + index, record_at(self.seats, SEAT, index)
+            if not abs(at(self.reward, np.float64)[lane]) < 1e30:
+                return BAD_INPUT
+            if at(self.ending, np.uint8)[lane] and not _sound(seat, seat.final, world):
+                return BAD_INPUT
+            if at(self.acting, np.uint8)[lane] and not (_sound(seat, seat.seen, world) and _can_act(seat, world)):
+                return BAD_INPUT
+    for index in range(self.actor_count):
+        address = record_at(self.actors, ACTOR, index).lanes
+        if address:
+            lanes = record_at(address, rows.LANES, 0)
+            if not lanes.ring and lanes.head + 2 * self.world_count * self.seat_count > lanes.capacity:
+                return NEEDS_ROOM
+    return NEEDS_ROOM if self.log_count + self.world_count > self.log_capacity else 0
+
+
+@helper
+def _mixed_reward(self: Any, world: int, index: int) -> float:
+    reward, team = at(self.reward + 8 * world * self.seat_count, np.float64), record_at(self.seats, SEAT, index).team
+    total, members = 0.0, 0
+    for other in range(self.seat_count):
+        if record_at(self.seats, SEAT, other).team == team:
+            total, members = total + reward[other], members + 1
+    return (1 - self.team_spirit) * reward[index] + self.team_spirit * total / members
+
+
+@helper
+def _lanes_of(self: Any, lane: int) -> int:
+    return record_at(self.actors, ACTOR, at(self.seated, np.int64)[lane]).lanes
+
+
+@helper
+def _close(self: Any, world: int, index: int, kind: int) -> None:
+    lane = world * self.seat_count + index
+    carried = self.carried + lane * self.carried_size
+    if _lanes_of(self, lane):
+        lanes = record_at(_lanes_of(self, lane), rows.LANES, 0)
+        if at(lanes.length, np.int64)[lane]:
+            rows.append(lanes, lane, index, kind, record_at(self.seats, SEAT, index).final, world, carried)
+    for offset in range(self.carried_size // 4):
+        at(carried, np.float32)[offset] = 0
+    at(self.lingering, np.uint8)[lane] = 0
+
+
+@helper
+def _log_episode(self: Any, world: int) -> None:
+    """Write the world's episode down, and seat the next line-up."""
+    seats, began = self.seat_count, at(self.began, np.int64)
+    entry = at(self.log + 8 * self.log_count * (PER_SEAT + 3 * seats), np.float64)
+    entry[WORLD], entry[BEGAN], entry[TICKS] = world, began[world], self.ticks - began[world]
+    entry[SUCCESS] = at(self.success, np.float32)[world]
+    seated, returns, lengths = at(self.seated, np.int64), at(self.returns, np.float64), at(self.lengths, np.int64)
+    for index in range(seats):
+        lane = world * seats + index
+        entry[PER_SEAT + index] = seated[lane]
+        entry[PER_SEAT + seats + index] = returns[lane]
+        entry[PER_SEAT + 2 * seats + index] = lengths[lane]
+        seated[lane] = at(self.lineups, np.int64)[self.lineup_cursor * seats + index]
+        returns[lane], lengths[lane] = 0, 0
+    self.lineup_cursor = (self.lineup_cursor + 1) % self.lineup_count
+    began[world] = self.ticks
+    self.log_count += 1
+    self.episodes += 1
+
+
+@helper
+def _take_in(self: Any, world: int) -> None:
+    """Pay and close the world's lanes, then add a row for each of its seats that must act."""
+    over, acting, lingering = at(self.over, np.uint8)[world], at(self.acting, np.uint8), at(self.lingering, np.uint8)
+    elapsed = at(self.elapsed, np.uint8)[world] if self.elapsed else 1
+    for index in range(self.seat_count):
+        lane = world * self.seat_count + index
+        reward, ending = at(self.reward, np.float64)[lane], at(self.ending, np.uint8)[lane]
+        at(self.returns, np.float64)[lane] += reward
+        if _lanes_of(self, lane):
+            learned = _mixed_reward(self, world, index) if self.team_spirit else reward
+            rows.pay(record_at(_lanes_of(self, lane), rows.LANES, 0), lane, learned, np.int64(elapsed))
+        if ending == TERMINATED and self.linger:
+            lingering[lane], ending = 1, 0
+        if ending or (lingering[lane] and (over or acting[lane])):
+            _close(self, world, index, rows.TERMINAL if ending == TERMINATED or lingering[lane] else rows.CUT)
+    if over:
+        _log_episode(self, world)
+    for index in range(self.seat_count):
+        lane = world * self.seat_count + index
+        if acting[lane] and _lanes_of(self, lane):
+            lanes, seen = record_at(_lanes_of(self, lane), rows.LANES, 0), record_at(self.seats, SEAT, index).seen
+            rows.append(lanes, lane, index, np.int64(rows.OPEN), seen, world, self.carried + lane * self.carried_size)
+
+
+@helper
+def _should_pause(self: Any) -> bool:
+    for index in range(self.actor_count):
+        address = record_at(self.actors, ACTOR, index).lanes
+        if address and record_at(address, rows.LANES, 0).ready >= record_at(address, rows.LANES, 0).quota:
+            return True
+    return bool(self.log_count >= self.log_limit or self.ticks >= self.tick_limit)
+
+
+@helper
+def _group(self: Any) -> bool:
+    """List each actor's acting lanes. Returns whether all have a program for that many."""
+    for index in range(self.actor_count):
+        at(record_at(self.actors, ACTOR, index).count, np.int64)[0] = 0
+    for lane in range(self.world_count * self.seat_count):
+        if at(self.acting, np.uint8)[lane]:
+            actor = record_at(self.actors, ACTOR, at(self.seated, np.int64)[lane])
+            count = at(actor.count, np.int64)
+            at(actor.members, np.int64)[count[0]] = lane
+            count[0] += 1
+    for index in range(self.actor_count):
+        actor = record_at(self.actors, ACTOR, index)
+        if at(actor.count, np.int64)[0] and not at(actor.calls, np.int64)[at(actor.count, np.int64)[0]]:
+            self.culprit = index
+            return False
+    return True
+
+
+@helper
+def _decide(self: Any, actor: Any, count: int) -> int:
+    program, members = record_at(at(actor.calls, np.int64)[count], CALL, 0), at(actor.members, np.int64)
+    memory, drift = actor.memory_size, actor.drift_size
+    for row in range(count):
+        world, index = divmod(members[row], self.seat_count)
+        seat, carried = record_at(self.seats, SEAT, index), self.carried + members[row] * self.carried_size
+        for column in range(seat.column_count):
+            target, size = at(program.inputs, np.int64)[column], at(seat.sizes, np.int64)[column]
+            if target:
+                copy_bytes(target + row * size, at(seat.seen, np.int64)[column] + world * size, size)
+        if memory:
+            copy_bytes(program.memory_in + row * memory, carried, memory)
+        if drift:
+            copy_bytes(program.drift_in + row * drift, carried + memory, drift)
+    if call(program.address, program.context) < 0:
+        return ACTOR_FAILED
+    for row in range(count):
+        lane = members[row]
+        world, index = divmod(lane, self.seat_count)
+        seat, carried = record_at(self.seats, SEAT, index), self.carried + lane * self.carried_size
+        size = seat.command_size
+        if not _finite(program.command + row * size, size // 4):
+            return BAD_COMMAND
+        copy_bytes(seat.commands + world * size, program.command + row * size, size)
+        if memory:
+            copy_bytes(carried, program.memory_out + row * memory, memory)
+        if drift:
+            copy_bytes(carried + memory, program.drift_out + row * drift, drift)
+        at(self.lengths, np.int64)[lane] += 1
+        if actor.lanes:
+            lanes = record_at(actor.lanes, rows.LANES, 0)
+            rows.decide(lanes, lane, program.action + row * lanes.action_size, at(program.log_prob, np.float32)[row])
+            self.steps += 1
+    return 0
+
+
+@Kernel
+def advance(context: int) -> int:
+    self = record_at(context, COLLECTOR, 0)
+    while True:
+        if self.unread:
+            status = _inspect(self)
+            if status:
+                return status
+            for world in range(self.world_count):
+                _take_in(self, world)
+            self.unread = 0
+        if _should_pause(self):
+            return PAUSED
+        if self.interrupted:
+            return INTERRUPTED
+        if not _group(self):
+            return NEEDS_PROGRAM
+        for index in range(self.actor_count):
+            actor = record_at(self.actors, ACTOR, index)
+            count = at(actor.count, np.int64)[0]
+            status = _decide(self, actor, count) if count else 0
+            if status:
+                self.culprit = index
+                return status
+        self.ticks += 1
+        self.unread = 1
+        if not self.step_address:
+            return STEP
+        status = call(self.step_address, self.step_context)
+        if status:
+            self.culprit = status
+            return WORLD_FAILED
