@@ -72,6 +72,10 @@ class _Trace:
     seconds: float = 0.0
     rewarded: bool = False
 
+    @property
+    def failed(self) -> bool:
+        return any(finding.level == "error" for finding in self.problems.values())
+
 
 def _check(settings: EnvSettings, seed: int, ticks: int, seconds: float) -> Iterator[Finding]:
     def make() -> closing[Worlds]:
@@ -87,7 +91,7 @@ def _check(settings: EnvSettings, seed: int, ticks: int, seconds: float) -> Iter
         saved = worlds.state_dict()
         later = play(worlds, "later", min(ticks, _TICKS_AFTER_RESUME))
     yield from _judge(worlds, first)
-    if any(finding.level == "error" for finding in first.problems.values()):
+    if first.failed:
         return
     with make() as worlds:
         worlds.reset()
@@ -115,6 +119,8 @@ def _judge(worlds: Worlds, trace: _Trace) -> Iterator[Finding]:
         yield Finding("ok", "Observations are finite and inside their spaces, and rewards are finite.")
     if any(seat.masked for seat in worlds.seats) and "mask" not in trace.problems:
         yield Finding("ok", "Masks were found, and each leaves a legal action.")
+    if trace.failed:
+        return
     ticks = len(trace.checksums)
     if trace.episodes:
         yield Finding("ok", f"{trace.episodes:,} episodes ended in {ticks * worlds.count:,} steps of random play.")
@@ -130,10 +136,8 @@ def _judge(worlds: Worlds, trace: _Trace) -> Iterator[Finding]:
 
 def _play(worlds: Worlds, random: np.random.Generator, ticks: int, seconds: float) -> _Trace:
     trace, deadline = _Trace(), time.perf_counter() + seconds
-    while len(trace.checksums) < ticks and time.perf_counter() < deadline:
-        _inspect(worlds, trace)
-        if any(finding.level == "error" for finding in trace.problems.values()):
-            break
+    _inspect(worlds, trace, 0)
+    while len(trace.checksums) < ticks and time.perf_counter() < deadline and not trace.failed:
         play_at_random(worlds, random)
         trace.steps += int(worlds.acting.sum())
         start = time.perf_counter()
@@ -141,10 +145,12 @@ def _play(worlds: Worlds, random: np.random.Generator, ticks: int, seconds: floa
         trace.seconds += time.perf_counter() - start
         trace.episodes += int(worlds.over.sum())
         trace.rewarded = trace.rewarded or bool(worlds.reward.any())
+        trace.checksums.append(_inspect(worlds, trace, len(trace.checksums) + 1))
     return trace
 
 
-def _inspect(worlds: Worlds, trace: _Trace) -> None:
+def _inspect(worlds: Worlds, trace: _Trace, tick: int) -> int:
+    """Note what is wrong at this moment, and return a checksum of it all."""
     checksum = crc32(worlds.reward.tobytes() + worlds.ending.tobytes() + worlds.acting.tobytes())
     for number, (name, seat) in enumerate(zip(worlds.seat_names, worlds.seats, strict=True)):
         acting, ended = worlds.acting[:, number] != 0, worlds.ending[:, number] != 0
@@ -154,10 +160,10 @@ def _inspect(worlds: Worlds, trace: _Trace) -> None:
         }
         for column in rows.values():
             checksum = crc32(column.tobytes(), checksum)
-        where = f"at step {len(trace.checksums):,}" + (f" for {name}" if len(worlds.seats) > 1 else "")
+        where = f"at step {tick:,}" + (f" for {name}" if len(worlds.seats) > 1 else "")
         for kind, finding in _faults(seat, rows, int(acting.sum()), worlds.reward[:, number], where):
             trace.problems.setdefault(kind, finding)
-    trace.checksums.append(checksum)
+    return checksum
 
 
 def _faults(seat: Seat, rows: Columns, acting: int, rewards: np.ndarray, where: str) -> Iterator[tuple[str, Finding]]:

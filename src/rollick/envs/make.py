@@ -7,6 +7,7 @@ from rollick.envs.recipe import Recipe, kind_of
 from rollick.envs.settings import EnvSettings
 from rollick.envs.world import vector_seed
 from rollick.envs.worlds import Worlds
+from rollick.spaces.layout import MASK_KEY
 
 
 def make_worlds(
@@ -29,16 +30,26 @@ def make_worlds(
     recipe = Recipe.of(settings, evaluation=evaluation, render=render, state=state)
     indices = range(first_index, first_index + (settings.n_envs if count is None else count))
     announce = announce or (lambda message: None)
+    worlds = _open(recipe, indices, seed, announce)
+    for key in sorted({key for seat in worlds.seats for key in seat.observation.skip} - {MASK_KEY}):
+        announce(
+            f'observation["{key}"] of {worlds.name} is text, and is left out. If it matters, encode it in a wrapper.'
+        )
+    return worlds
+
+
+def _open(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
+    settings = recipe.settings
     if settings.workers or settings.restarts:
         from rollick.envs.workers import WorkerWorlds
 
         return WorkerWorlds(recipe, indices, seed, announce)
-    first = make_copy(recipe, first_index, len(indices), vector_seed(seed, first_index))
+    first = make_copy(recipe, indices.start, len(indices), vector_seed(seed, indices.start))
     match kind_of(first.env, recipe.name):
         case "compiled":
             from rollick.envs.compiled import CompiledWorlds
 
-            return CompiledWorlds(first.env, recipe.name, len(indices), seed, state, settings.max_episode_steps)
+            return CompiledWorlds(first.env, recipe.name, len(indices), seed, recipe.state, settings.max_episode_steps)
         case "vector":
             from rollick.envs.vector import VectorWorlds
 

@@ -23,6 +23,8 @@ _LAUNCH = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from rollick.envs.worker import main; main(*map(int, sys.argv[2:]))"
 )
+# Its input closes when this process ends, however that happens. A worker stuck in native code could not notice itself.
+_GUARD = "trap '' INT TERM; read line; kill -s KILL -- -{}"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _TIME_TO_CLOSE = 5.0
 _TIME_TO_SHOW_STACK = 2.0
@@ -41,9 +43,8 @@ class Worker:
         self.alive = True
         self.busy = False
         self._connection, theirs = multiprocessing.Pipe()
-        lifeline, self._lifeline = os.pipe()
         self._stack_file = nameless_file()
-        descriptors = (theirs.fileno(), lifeline, memory, self._stack_file)
+        descriptors = (theirs.fileno(), memory, self._stack_file)
         # A session of its own keeps the terminal's signals away, and lets one signal end all that it has started.
         self.process = subprocess.Popen(
             [sys.executable, "-c", _LAUNCH, json.dumps(list(map(str, sys.path))), *map(str, descriptors)],
@@ -53,7 +54,13 @@ class Worker:
             env=_ONE_THREAD | dict(os.environ),
         )
         theirs.close()
-        os.close(lifeline)
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD.format(self.process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
 
@@ -123,9 +130,10 @@ class Worker:
         self.alive = False
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
+        self._guard.kill()
+        self._guard.communicate()
         self.process.wait()
         self._connection.close()
-        os.close(self._lifeline)
         os.close(self._stack_file)
 
 

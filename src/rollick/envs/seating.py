@@ -40,7 +40,7 @@ def describe_seat(
     action = ActionLayout(action_space, settings.allowed_actions)
     masked = mask is not None and any(leaf.kind != "box" for leaf in action.commands.leaves)
     skips_mask = masked and mask == "observation" and len(observation_space.spaces) > 1  # type: ignore[attr-defined]
-    layout = Layout(observation_space, skip=(MASK_KEY,) if skips_mask else ())
+    layout = Layout(observation_space, skip=((MASK_KEY,) if skips_mask else ()) + _missions(observation_space))
     stacks = {leaf.key: stacked for leaf in layout.leaves if leaf.shape} if stacked else {}
     pictures = find_pictures(layout.leaves, stacks, _layout_overrides(settings, layout))
     preprocessing, depth = None, settings.frame_stack or 1
@@ -65,6 +65,14 @@ def describe_state(env: Any, name: str) -> Layout:
         raise UsageError(f"{name} has no state for a central critic. Give it a `state()` method that returns an array.")
     space = find_attribute(env, "state_space")
     return Layout(space if isinstance(space, Space) else spaces.Box(-np.inf, np.inf, np.shape(value)), STATE)
+
+
+def _missions(space: Space[Any]) -> tuple[str, ...]:
+    """The keys that hold MiniGrid's sentence about the task, which every one of its observations carries."""
+    children = space.spaces if isinstance(space, spaces.Dict) else {}
+    return tuple(
+        key for key, child in children.items() if any(kind.__name__ == "MissionSpace" for kind in type(child).__mro__)
+    )
 
 
 def _layout_overrides(settings: EnvSettings, layout: Layout) -> dict[str, str]:

@@ -27,7 +27,7 @@ def _only_element(value: Any) -> Any:
 def success_in(info: Mapping[str, Any]) -> float:
     """1 or 0, or NaN if the environment does not say."""
     for key in SUCCESS_KEYS:
-        if (number := _as_number(info.get(key))) is not None:
+        if (number := as_number(info.get(key))) is not None:
             return float(number != 0)
     return math.nan
 
@@ -35,7 +35,7 @@ def success_in(info: Mapping[str, Any]) -> float:
 def count_numbers(totals: Numbers, info: Mapping[str, Any], keys: Iterable[Any]) -> None:
     """Add those of `keys` that are finite numbers in `info`."""
     for key in keys:
-        if (number := _as_number(info.get(key))) is not None:
+        if (number := as_number(info.get(key))) is not None:
             total, count = totals.get(str(key), (0.0, 0))
             totals[str(key)] = (total + number, count + 1)
 
@@ -49,7 +49,7 @@ def merge_numbers(parts: Iterable[Numbers]) -> Numbers:
     return totals
 
 
-def _as_number(value: Any) -> float | None:
+def as_number(value: Any) -> float | None:
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if isinstance(value, int | float | np.integer | np.floating | np.bool_) and math.isfinite(value):

@@ -14,7 +14,7 @@ from rollick.envs.recipe import PICTURE_SETTINGS, Copy, Recipe
 from rollick.envs.rendering import draw
 from rollick.envs.seating import MASK_METHOD, SOLO_SEAT, describe_seat, find_mask
 from rollick.envs.settings import refuse
-from rollick.envs.values import SUCCESS_KEYS, Numbers
+from rollick.envs.values import SUCCESS_KEYS, Numbers, as_number
 from rollick.envs.world import LARGEST_JOURNAL, LONGEST_REPLAY, describe_failure, vector_seed
 from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError, StorageError, UsageError
@@ -287,7 +287,10 @@ def _take(values: Any, world: int) -> Any:
 def _numbers_in(info: Mapping[str, Any], key: str, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of these copies gave a finite number under a key, and those numbers."""
     values = info.get(key)
-    if not isinstance(values, np.ndarray) or values.shape != among.shape or values.dtype.kind not in "biuf":
-        return np.zeros_like(among), np.zeros(0)
-    rows = among & info.get(f"_{key}", True) & np.isfinite(values)
-    return rows, values[rows].astype(np.float64)
+    numbers = np.full(len(among), np.nan)
+    if isinstance(values, np.ndarray) and values.shape == among.shape:
+        rows = among & info.get(f"_{key}", True)
+        # Gymnasium gathers NumPy's booleans as objects.
+        numbers[rows] = [as_number(value) for value in values[rows]]
+    rows = np.isfinite(numbers)
+    return rows, numbers[rows]

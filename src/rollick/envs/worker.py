@@ -1,11 +1,10 @@
 """The life of a worker process: it plays some of the worlds, in shared memory, whenever it is asked."""
 
+import contextlib
 import faulthandler
-import fcntl
 import os
 import pickle
 import signal
-import threading
 import traceback
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
@@ -35,19 +34,15 @@ class SharedWorlds(LocalWorlds):
         return self._arena.like(array)[self._first_row : self._first_row + len(array)]
 
 
-def main(channel: int, lifeline: int, memory: int, stack_file: int) -> None:
+def main(channel: int, memory: int, stack_file: int) -> None:
     # The parent decides what an interrupt means, and may want a checkpoint first.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for descriptor in (channel, lifeline, memory, stack_file):
+    for descriptor in (channel, memory, stack_file):
         os.set_inheritable(descriptor, False)
-    _die_with_parent(lifeline)
     faulthandler.enable(stack_file, all_threads=False)
     faulthandler.register(SHOW_STACK, stack_file, all_threads=False)
-    connection = Connection(channel)
-    try:
-        _serve(connection, memory)
-    except (EOFError, ConnectionError):
-        _die()
+    with contextlib.suppress(EOFError, ConnectionError):
+        _serve(Connection(channel), memory)
 
 
 def _serve(connection: Connection, memory: int) -> None:
@@ -95,22 +90,3 @@ def _failure(error: Exception) -> tuple[str, Any]:
     ours = isinstance(error, RollickError)
     kind, message = (type(error), str(error)) if ours else (EnvError, f"{type(error).__name__}: {error}")
     return "failed", (kind, message, "".join(traceback.format_exception(error.__cause__ or error)))
-
-
-def _die_with_parent(lifeline: int) -> None:
-    """The parent holds the other end of this pipe and never writes to it, so it closes when the parent is gone."""
-    if hasattr(fcntl, "F_SETSIG"):
-        # The kernel does the killing, which also ends a worker that is stuck in native code and what it has started.
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        _die()
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _die() -> None:
-    os.killpg(os.getpid(), signal.SIGKILL)

@@ -88,7 +88,8 @@ def is_observation_and_info(result: Any, space: spaces.Space[Any]) -> bool:
     """Whether this is what `reset` returns today, and not a bare observation."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict | None)):
         return False
-    return not (isinstance(space, spaces.Tuple) and isinstance(space[-1], spaces.Dict) and result in space)
+    ends_in_dict = isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(space[1], spaces.Dict)
+    return not (ends_in_dict and set(result[1] or ()) == set(space[1]))  # type: ignore[index]
 
 
 def _takes_seed(env: Any) -> bool:

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from rollick.errors import UsageError
+from rollick.spaces import ActionLayout, Layout, Preprocessing, Seat
+from rollick.spaces.pictures import find_pictures
+
+
+def picture(*shape):
+    return Layout(spaces.Box(0, 255, shape, np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((96, 96, 3), "HWC"),
+        ((3, 96, 96), "CHW"),
+        ((210, 160), "HW"),
+        ((4, 84, 84), "CHW"),
+        ((4, 84, 84, 3), "SHWC"),
+        ((4, 3, 84, 84), "SCHW"),
+        ((6, 7, 2), "HWC"),
+        ((8, 8, 111), "HWC"),
+        ((128,), None),
+        ((2, 9), None),
+    ],
+)
+def test_the_axes_of_a_picture_are_guessed(shape, axes):
+    assert find_pictures(picture(*shape).leaves).get("observation") == axes
+
+
+def test_resizing_and_grey_agree_with_opencv():
+    cv2 = pytest.importorskip("cv2")
+    frame = np.random.default_rng(0).integers(256, size=(210, 160, 3), dtype=np.uint8)
+    steps = Preprocessing(picture(210, 160, 3), {"observation": "HWC"}, (10, 200, 0, 150), True, (84, 64))
+    expected = cv2.resize(cv2.cvtColor(frame[10:200, :150], cv2.COLOR_RGB2GRAY), (64, 84), interpolation=cv2.INTER_AREA)
+    assert np.abs(steps.frame("observation", frame).astype(int) - expected).max() <= 1
+
+
+def test_a_reader_stacks_frames_within_an_episode():
+    steps = Preprocessing(Layout(spaces.Discrete(9)), {}, frame_stack=3)
+    seat = Seat.from_data(Seat(steps.layout, ActionLayout(spaces.Discrete(2)), preprocessing=steps).to_data())
+    reader = seat.reader()
+    assert [reader.read(value)["observation"].tolist() for value in (1, 2, 3)] == [[1, 1, 1], [1, 1, 2], [1, 2, 3]]
+    reader.reset()
+    assert reader.read(5)["observation"].tolist() == [5, 5, 5]
+
+
+def test_a_crop_must_lie_inside_the_picture():
+    with pytest.raises(UsageError, match="does not lie inside"):
+        Preprocessing(picture(8, 8), {"observation": "HW"}, crop=(0, 9, 0, 8))
