@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
@@ -39,6 +39,9 @@ class Setup:
 
 class Algorithm(ModelSettings):
     """The settings of an algorithm. To bring your own, subclass this and name it as `algo: module:Name`."""
+
+    #: Whether it learns from a data set rather than from environments.
+    offline: ClassVar[bool] = False
 
     learning_rate: NonNegativeScheduled = Field(3e-4, description="The optimiser's step size.")
     gamma: UnitScheduled = Field(0.99, description="The discount of later rewards.")

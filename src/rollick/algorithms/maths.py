@@ -11,7 +11,8 @@ def mean(values: Tensor, weight: Tensor) -> Tensor:
 
 def standardized(values: Tensor, weight: Tensor) -> Tensor:
     """[N] values with mean 0 and deviation 1. Equal values, or a single one, become 0."""
-    centred = values - mean(values, weight)
+    shifted = values - values[0]  # or rounding in the mean of equal values would be blown up
+    centred = shifted - mean(shifted, weight)
     return centred / (mean(centred.square(), weight).sqrt() + 1e-8)
 
 

@@ -1,6 +1,7 @@
 """When training stops, and how far along its schedules are."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,3 +64,13 @@ def _refuse_shares(config: Config) -> None:
                     f"The schedule of {name} is in shares of the budget, and learning must not depend on the clock. "
                     "Give schedule_steps, or write the schedule in steps, as in linear(1e-3, 0, over=1M)."
                 )
+
+
+def crossed(every: int | None, before: int, steps: int) -> bool:
+    """Whether a multiple of `every` lies after `before` and up to `steps`. An interval of 0 or None has none."""
+    return steps // every > before // every if every else False
+
+
+def next_multiple(intervals: Iterable[int | None], steps: int) -> int:
+    """The first step after `steps` at which one of the intervals falls due."""
+    return min((steps // every + 1) * every for every in intervals if every)

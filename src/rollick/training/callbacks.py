@@ -1,6 +1,7 @@
 """Code that takes part in a run."""
 
 import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +70,12 @@ class Callback:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The inverse of `state_dict`."""
+
+
+def by_name(callbacks: Sequence[Callback]) -> dict[str, Callback]:
+    """Under names that stay the same when callbacks of other classes are added or removed."""
+    names = [type(callback).__name__ for callback in callbacks]
+    return {f"{name}.{names[:index].count(name)}": callbacks[index] for index, name in enumerate(names)}
 
 
 def make_callback(part: Part) -> Callback:

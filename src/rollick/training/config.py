@@ -105,6 +105,14 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
     return config
 
 
+def refuse_options(settings: Mapping[str, Any]) -> None:
+    """Refuse keys that would act as arguments of the Trainer rather than as settings."""
+    for name in settings.keys() & {"out", "resume", "trust", "checkpoint"}:
+        raise UsageError(f"{name!r} is not a setting. On the command line, write it as an option: --{name}")
+    for name in settings.keys() & {"self", "cls", "announce"}:
+        raise unknown_setting(name, ())
+
+
 class _Switch(Settings):
     preset: bool
 

@@ -1,11 +1,13 @@
 """What a run says about itself: before it starts, and in summary.json."""
 
+import functools
 import platform
 from importlib import metadata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rollick.engine import Engine
 from rollick.settings import supplied_in_python
+from rollick.training.keeper import shown
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 _PACKAGES = ("rollick", "torch", "numpy", "numba", "gymnasium")
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
 
@@ -46,8 +49,26 @@ def header(trainer: "Trainer") -> dict[str, list[str]]:
             own += [] if part is None else part.describe()
         lines["Policy" if len(roster.players) == 1 else f"Policy {name}"] = own
     lines["Engine"] = engine_lines(trainer.engine, config.run.threads)
-    lines["Run"] = [f"seed {config.run.seed}" + ("" if trainer.path is None else f", in {trainer.path}")]
+    lines["Run"] = [f"seed {config.run.seed}" + ("" if trainer.path is None else f", in {shown(trainer.path)}")]
     notes = [*roster.notes, *(line for callback in trainer.callbacks for line in callback.describe()), *trainer.notes]
     if trainer.path is not None and (objects := supplied_in_python(config.to_data())):
         notes.append(f"supplied in Python, so to be passed again to load or resume: {', '.join(objects)}")
     return lines | ({"Notes": notes} if notes else {})
+
+
+def summary(trainer: "Trainer") -> dict[str, Any]:
+    reporter, seconds = trainer.reporter, trainer.learning.seconds
+    board = reporter.lead_board()
+    return {
+        "steps": trainer.steps,
+        "episodes": trainer.stage.episodes,
+        "seconds": seconds,
+        "steps_per_second": trainer.steps / max(seconds, 1e-9),
+        "engine": backend(trainer.engine),
+        "threads": trainer.config.run.threads,
+        "processor": platform.machine(),
+        "exact": trainer.exact,
+        "versions": versions(),
+        "results": board.metrics() | {"best_return": board.best_return, "best_mean_return": reporter.best_score},
+        **trainer.evaluation.summary(),
+    }

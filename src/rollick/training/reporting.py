@@ -28,12 +28,23 @@ class Reporter:
         if len(self._waiting) >= _FOLD_AFTER:
             self._fold()
 
+    def lead_board(self) -> Scoreboard:
+        self._fold()
+        return self.boards[self.lead]
+
     def rate(self, score: float, steps: int, keep: bool) -> None:
         """Note a score. With `keep`, the policies that earn the best are held for the next checkpoint."""
         self.score = score
         if self.best_score is None or score >= self.best_score:
             self.best_score = score
             self.unsaved_best = (steps, self._roster.policy_parts()) if keep else None
+
+    def rate_training(self, report: Report, keep: bool) -> None:
+        """Take the training episodes' mean as the score. A few lucky episodes do not reach a target."""
+        if report.mean_return is not None:
+            self.rate(report.mean_return, report.steps, keep)
+        if not self.boards[self.lead].is_full:
+            self.score = None
 
     def report(self, steps: int, episodes: int, seconds: float, more: dict[str, float]) -> Report:
         self._fold()
