@@ -1,0 +1,193 @@
+"""What DQN, TD3 and SAC share: a replay buffer, a warm-up, and many gradient steps in one call."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+from torch import Tensor
+
+from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited
+from rollick.engine import Every, Loop, Program
+from rollick.errors import UsageError
+from rollick.experience.replay import Replay, in_units
+from rollick.experience.sampling import BatchShape, Sampler
+from rollick.policies import Batch
+from rollick.policies.exploring import ExploringPolicy
+from rollick.seeds import derive
+from rollick.settings import Count, Field, Part, Schedule, UnitScheduled, linear
+from rollick.spaces import MASK
+
+#: A gradient step on a batch. The first of a learner's steps returns each row's TD error, which becomes its priority.
+Step = Callable[[Batch], Tensor | None]
+
+_TD_ERROR = "td_error"
+_LONGEST_UNCOUNTED = 1024  # rows that the normaliser may lag by
+
+
+class OffPolicy(Algorithm):
+    """Settings of learning from a replay buffer."""
+
+    buffer_size: Count = Field(
+        1_000_000, description="Steps that the replay buffer holds. With 0, each is learned from once, as it comes."
+    )
+    learning_starts: Count = Field(100, description="Steps of uniformly random, legal actions before the first update.")
+    batch_size: Count = Field(256, gt=0, description="Transitions in a batch or, with a memory, sequences.")
+    train_freq: Count = Field(
+        1,
+        gt=0,
+        description="Steps between updates, counted over all environments and seats together, "
+        "so that more environments do not mean less learning per step.",
+    )
+    gradient_steps: int = Field(1, ge=-1, description="Gradient steps per train_freq steps; -1 is one per step.")
+    n_steps: Count = Field(1, gt=0, description="Rewards that a target adds up before it bootstraps.")
+    prioritized_replay: bool = Field(False, description="Draw transitions with a large TD error more often.")
+    prioritized_replay_alpha: float = Field(
+        0.6, ge=0, le=1, description="The power of the TD error that a transition's chance is proportional to."
+    )
+    prioritized_replay_beta: UnitScheduled | None = Field(
+        None, description="How fully importance weights undo the bias of priorities. The default is linear(0.4, 1)."
+    )
+    tau: float = Field(0.005, gt=0, le=1, description="How far a target network moves at a time; 1 is a copy.")
+    max_grad_norm: Positive | None = Field(None, description="The gradient is scaled down to this norm.")
+    activation: Part = inherited(Algorithm, "activation", "relu")
+    init: Literal["orthogonal", "xavier", "torch"] = inherited(Algorithm, "init", "torch")
+
+    @model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        if self.gradient_steps == 0:
+            raise UsageError("With gradient_steps=0 nothing would be learned. Give 1 or more, or -1 for one per step.")
+        wanted = {
+            "prioritized_replay": self.prioritized_replay,
+            "n_steps above 1": self.n_steps > 1,
+            "gradient_steps above 1": self.gradient_steps > 1,
+            "memory": self.memory != "none",
+        }
+        for name, is_wanted in wanted.items():
+            if is_wanted and not self.buffer_size:
+                raise UsageError(f"{name} needs a replay buffer, and buffer_size is 0. Change one of the two.")
+        return self
+
+    def schedules(self) -> dict[str, Schedule]:
+        schedules = super().schedules()
+        beta = schedules.pop("prioritized_replay_beta", linear(0.4, 1))
+        return schedules | ({"prioritized_replay_beta": beta} if self.prioritized_replay else {})
+
+
+class OffPolicyLearner(Learner):
+    """A subclass makes its optimisers and target networks, lists them in `parts`, and then calls `record`."""
+
+    settings: OffPolicy
+    policy: ExploringPolicy
+    lanes: Replay
+
+    def __init__(self, settings: OffPolicy, policy: ExploringPolicy, setup: Setup) -> None:
+        alpha = settings.prioritized_replay_alpha if settings.prioritized_replay else None
+        spec, seed = settings.lane_spec(policy, setup), derive(setup.seed, "replay")
+        super().__init__(settings, policy, setup, Replay(spec, settings.buffer_size, settings.train_freq, seed, alpha))
+        self.width = setup.width
+        #: The transitions that this learner has been given, and the rows that its normaliser has counted.
+        self.collected = self._counted = 0
+        self._periodic: dict[str, Stateful] = {}
+        self._epsilon = 0.0
+        self._randomness: Any = memoryview(policy.randomness.numpy()) if policy.randomness.is_cpu else policy.randomness
+        self.set_epsilon(0.0)
+        if self.lanes.priorities is not None:
+            self.follow("prioritized_replay_beta", self.lanes.priorities.set_beta)
+
+    def record(self, step: Step, *later: tuple[int, Step]) -> None:
+        """Record the gradient step. Each of `later` is (n, step), and follows it on every n-th batch.
+
+        `BatchShape` says what a batch holds. Its WEIGHT includes the importance weights.
+        """
+        policy, replay, shape = self.policy, self.lanes, self.batch_shape()
+        example = shape.example(replay, [*policy.inputs.readings, *([MASK] if policy.seat.masked else [])])
+
+        def program(function: Step, name: str, rates: bool = False) -> Program:
+            def learn(batch: Batch) -> dict[str, Tensor]:
+                with policy.learning():
+                    errors = function(batch)
+                return {_TD_ERROR: errors.detach()} if rates and errors is not None else {}
+
+            return self.engine.record(learn, example, name)
+
+        first = program(step, "update", rates=replay.priorities is not None)
+        others = [program(function, f"update {index}") for index, (_, function) in enumerate(later, 2)]
+        sampler = Sampler(replay, shape, [each.inputs for each in (first, *others)], not self.settings.buffer_size)
+        feedback = [] if replay.priorities is None else [sampler.feedback(first.outputs[_TD_ERROR])]
+        periodic = [Every(period, other) for (period, _), other in zip(later, others, strict=True)]
+        self._periodic = {f"every{index}": each for index, each in enumerate(periodic)}
+        self._loop = Loop([sampler, first, *feedback, *periodic])
+
+    def batch_shape(self) -> BatchShape:
+        settings = self.settings
+        if not settings.buffer_size:
+            return BatchShape(min(settings.batch_size, max(settings.train_freq, self.width)))
+        return BatchShape(settings.batch_size, settings.n_steps)
+
+    @property
+    def warming_up(self) -> bool:
+        return self.collected < self.settings.learning_starts
+
+    def set_epsilon(self, epsilon: float) -> None:
+        """The chance of a random action once the warm-up is over."""
+        self._epsilon = epsilon
+        self._randomness[0] = 1.0 if self.warming_up else epsilon
+
+    def update(self) -> None:
+        replay, before = self.lanes, self.collected
+        self.collected += replay.ready
+        if replay.priorities is not None:
+            replay.priorities.admit()
+        if self.policy.inputs.adapts:
+            self._move_normalizer()
+        if before < self.settings.learning_starts:
+            self.set_epsilon(self._epsilon)
+        if not self.warming_up:
+            self.improve(before)
+
+    def improve(self, before: int) -> None:
+        """Take the gradient steps that are due, now that `collected` has risen from `before`."""
+        settings = self.settings
+        if not settings.buffer_size:
+            # The sampler stops the loop once it has dealt out the fresh rows.
+            self._loop.run(self.collected - before + 1)
+        elif settings.gradient_steps < 0:
+            self._loop.run(self.collected - before)
+        else:
+            updates = self.collected // settings.train_freq - before // settings.train_freq
+            self._loop.run(updates * settings.gradient_steps)
+
+    def parts(self) -> dict[str, Stateful]:
+        return super().parts() | self._periodic
+
+    def describe(self) -> list[str]:
+        settings, replay, width = self.settings, self.lanes, self.batch_shape().width
+        if not settings.buffer_size:
+            return [f"no replay: each step is learned from once, in batches of {width:,}"]
+        kind = "prioritised replay" if settings.prioritized_replay else "replay"
+        size = in_units(replay.capacity * replay.row_bytes)
+        count = settings.train_freq if settings.gradient_steps < 0 else settings.gradient_steps
+        pace = f"{count:,} x {width:,} {'sequences' if self.policy.memory_size else 'transitions'} every "
+        pace += "step" if settings.train_freq == 1 else f"{settings.train_freq:,} steps"
+        return [
+            f"{kind} of {replay.capacity:,} steps ({size}), after {settings.learning_starts:,} at random",
+            pace + (f", with {settings.n_steps}-step returns" if settings.n_steps > 1 else ""),
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"collected": self.collected, "counted": self._counted}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.collected, self._counted = state["collected"], state["counted"]
+        super().load_state_dict(state)
+        self.set_epsilon(self._epsilon)
+
+    def _move_normalizer(self) -> None:
+        """Count new observations, often at first and then in bulk.
+
+        The buffer holds raw ones and target networks read through the same statistics, so nothing stored goes stale.
+        """
+        replay = self.lanes
+        if replay.written - self._counted > min(self._counted // 16, _LONGEST_UNCOUNTED):
+            self.policy.inputs.update(replay.take(replay.seen_since(self._counted)))
+            self._counted = replay.written

@@ -1,0 +1,104 @@
+"""A replay buffer: lanes in which the newest row takes the place of the oldest."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from rollick.errors import UsageError
+from rollick.experience.lanes import Lanes, LaneSpec
+from rollick.experience.priorities import Priorities
+from rollick.experience.rows import HISTORY
+from rollick.runs import Segments
+
+_MOST_ROWS = 2**31 - 1  # links between rows are int32
+_TREE_BYTES = 32  # per row, at most
+_LARGEST_UNSEGMENTED = 1 << 23  # bytes
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+class Replay(Lanes):
+    """Keeps the latest `size` rows, or as many as one update needs. With `alpha` they have priorities.
+
+    Observations are raw and in their own type, and each is held once: a transition is a row and the one it links to.
+    """
+
+    ring = True
+
+    def __init__(self, spec: LaneSpec, size: int, quota: int, seed: int, alpha: float | None = None) -> None:
+        super().__init__(spec, 1, quota)
+        # A step that is a whole episode takes its own row, a closing row, and one for each older frame.
+        capacity = max(size, (quota + 2 * spec.count) * (2 + self.shared["history"][0]))
+        _require_room(capacity, self.row_bytes + self._fresh.itemsize + _TREE_BYTES * (alpha is not None))
+        self._allocate(capacity)
+        #: The state of the random stream that batches are drawn with.
+        self.stream = np.array([seed], np.uint64)
+        self.priorities = None if alpha is None else Priorities(self.records, capacity, alpha)
+
+    @property
+    def written(self) -> int:
+        """How many rows have ever been added."""
+        return self.shared["written"][0]
+
+    def seen_since(self, written: int) -> np.ndarray:
+        """The rows with an observation that were added after the first `written`, as far as they are still there."""
+        rows = np.arange(max(written, self.written - self.capacity), self.written) % self.capacity
+        return rows[self.columns["kind"][rows] != HISTORY]
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict() | {"stream": self.stream.copy(), "versions": self.versions.copy()}
+        return state if self.priorities is None else state | {"priorities": self.priorities.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.stream[:], self.versions[:] = state["stream"], state["versions"]
+        if self.priorities is not None:
+            self.priorities.load_state_dict(state["priorities"])
+
+    def _save_columns(self) -> dict[str, Any]:
+        filled = min(self.written, self.capacity)
+        if filled * self.row_bytes <= _LARGEST_UNSEGMENTED:
+            return {name: column[:filled].copy() for name, column in self.columns.items()}
+        rows = 1 << self.shared["shift"][0]
+        return {name: Segments(column, self.versions, rows) for name, column in self.columns.items()}
+
+    def _load_columns(self, saved: dict[str, Any]) -> None:
+        for name, column in self.columns.items():
+            if isinstance(saved[name], np.ndarray):
+                column[: len(saved[name])] = saved[name]
+                column[len(saved[name]) : self.written] = 0
+            else:
+                saved[name].read_into(column)
+
+
+def free_memory() -> int:
+    """The bytes that this process can still take, within its container's limit if it has one."""
+    free = psutil.virtual_memory().available
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            free = min(free, int(path.read_text()) - psutil.Process().memory_info().rss)
+    return max(free, 0)
+
+
+def in_units(size: float) -> str:
+    """A number of bytes, such as "7.1 GB"."""
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def _require_room(rows: int, row_bytes: int) -> None:
+    """The system hands out pages only as they fill, so a buffer that is too big would fail hours into the run."""
+    free = free_memory()
+    most = min(free // row_bytes, _MOST_ROWS)
+    if rows > most:
+        # Rounded down, so that the advice still holds if a little less is free next time.
+        unit = 10 ** max(len(str(most)) - 2, 0)
+        raise UsageError(
+            f"A replay buffer of {rows:,} steps needs {in_units(rows * row_bytes)}, and {in_units(free)} of memory "
+            f"is free. The largest that fits is buffer_size={most * 49 // 50 // unit * unit}."
+        )

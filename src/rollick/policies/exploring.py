@@ -1,0 +1,31 @@
+"""Policies that explore by acting at random some of the time."""
+
+import torch
+from torch import Tensor
+
+from rollick.policies.decision import Batch
+from rollick.policies.distributions import Distributions, masked
+from rollick.policies.policy import Policy
+from rollick.policies.settings import ModelSettings
+from rollick.spaces import MASK, Seat
+
+
+class ExploringPolicy(Policy):
+    """Its learner sets `randomness`, the chance of a random action: 1 in the warm-up, and afterwards epsilon or 0."""
+
+    randomness: Tensor
+
+    def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int = 1) -> None:
+        super().__init__(seat, settings, seed, seats)
+        self.register_buffer("randomness", torch.zeros(1))
+        self.layout = Distributions(seat.action)
+
+    def or_random(self, action: Tensor, batch: Batch) -> Tensor:
+        """Actions [N, width], each replaced by chance with a uniform one: legal, and if continuous within (-1, 1)."""
+        rows, sizes, parts = action.shape[0], self.seat.action, []
+        if sizes.mask_size:
+            lots = masked(self.noise.uniform((rows, sizes.mask_size)), batch.get(MASK))
+            parts.append(self.layout.grouped(lots).argmax(2).float())
+        if sizes.continuous_size:
+            parts.append(2 * self.noise.uniform((rows, sizes.continuous_size)) - 1)
+        return torch.where(self.noise.uniform((rows, 1)) < self.randomness, self.layout.join(parts), action)
