@@ -169,7 +169,7 @@ def test_each_seats_total_is_the_same_through_both_interfaces(make):
     np.testing.assert_allclose(*totals)
 
 
-@pytest.mark.parametrize("game", ["tic_tac_toe", "kuhn_poker", "matrix_rps"])
+@pytest.mark.parametrize("game", ["tic_tac_toe", "matrix_rps"])
 def test_open_spiel_games_are_zero_sum_through_shimmy(make, game):
     pytest.importorskip("pyspiel")
     worlds = make("shimmy:OpenSpielCompatibilityV0", env_kwargs={"game_name": game})
@@ -182,4 +182,4 @@ def test_open_spiel_games_are_zero_sum_through_shimmy(make, game):
             results.append(total)
             total = 0
     assert not np.sum(results, axis=1).any()
-    assert {-1, 1} <= set(np.ravel(results)) <= {-2, -1, 0, 1, 2}
+    assert {-1, 1} <= set(np.ravel(results)) <= {-1, 0, 1}

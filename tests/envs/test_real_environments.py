@@ -16,18 +16,39 @@ TAXI = next(id for id in gymnasium.registry if id.startswith("Taxi"))
         ("Blackjack-v1", "gymnasium", {}, 50, "observation.2", ()),
         ("LunarLander-v3", "Box2D", {}, 300, "observation", (8,)),
         ("BipedalWalker-v3", "Box2D", {"max_episode_steps": 40}, 100, "observation", (24,)),
-        ("CarRacing-v3", "Box2D", {"resize": 32, "grayscale": True, "max_episode_steps": 7}, 9, "observation", (32, 32)),
+        (
+            "CarRacing-v3",
+            "Box2D",
+            {"resize": 32, "grayscale": True, "max_episode_steps": 7},
+            9,
+            "observation",
+            (32, 32),
+        ),
         ("Hopper-v5", "mujoco", {}, 100, "observation", (11,)),
         ("ALE/Breakout-v5", "ale_py", {}, 330, "observation", (4, 84, 84)),
         ("ALE/MsPacman-v5", "ale_py", {"max_episode_steps": 90}, 170, "observation", (4, 84, 84)),
         ("PongNoFrameskip-v4", "ale_py", {"grayscale": False, "frame_stack": 1}, 9, "observation", (84, 84, 3)),
-        ("ALE/Pong-v5", "ale_py", {"atari_preprocessing": False, "max_episode_steps": 25}, 60, "observation", (210, 160, 3)),
-        ("VizdoomBasic-v1", "vizdoom", {"resize": [30, 40], "max_episode_steps": 20}, 30, "observation.screen", (30, 40, 3)),
+        (
+            "ALE/Pong-v5",
+            "ale_py",
+            {"atari_preprocessing": False, "max_episode_steps": 25},
+            60,
+            "observation",
+            (210, 160, 3),
+        ),
+        (
+            "VizdoomBasic-v1",
+            "vizdoom",
+            {"resize": [30, 40], "max_episode_steps": 20},
+            30,
+            "observation.screen",
+            (30, 40, 3),
+        ),
         ("MiniGrid-DoorKey-5x5-v0", "minigrid", {"max_episode_steps": 30}, 50, "observation.image", (7, 7, 3)),
         ("MinAtar/Breakout-v1", "minatar", {}, 100, "observation", (10, 10, 4)),
         ("popgym-RepeatPreviousEasy-v0", "popgym", {}, 70, "observation", ()),
     ],
-)  # fmt: skip
+)
 def test_it_is_played_by_its_id_and_restored(make, monkeypatch, tmp_path, env, package, settings, ticks, key, shape):
     pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)  # ViZDoom writes its settings there

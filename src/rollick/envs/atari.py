@@ -1,5 +1,6 @@
 """Atari's usual preprocessing (Mnih et al. 2015; sticky actions as in Machado et al. 2018)."""
 
+import sys
 from typing import Any
 
 import gymnasium
@@ -22,6 +23,11 @@ def is_atari(target: Any, arguments: dict[str, Any]) -> bool:
         return False
     arguments = target.kwargs | arguments
     return arguments.get("obs_type") != "ram" and not arguments.get("sound_obs")
+
+
+def silence_emulator() -> None:
+    if ale_py := sys.modules.get("ale_py"):
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
 def with_usual_settings(settings: EnvSettings) -> EnvSettings:

@@ -59,7 +59,7 @@ class Game(World):
 
     def _pay(self, agent: Any, reward: Any) -> None:
         seat = self._seat(agent)
-        self._reward[seat] = reward = reward if type(reward) is float else as_reward(reward)
+        self._reward[seat] = reward = as_reward(reward)
         self._earned += reward * (seat + 1)
 
     def _ask(self, agent: Any, observation: Any, info: Mapping[str, Any]) -> None:
@@ -99,7 +99,7 @@ class ParallelGame(Game):
         actions = {agent: self._take_action(agent) for agent in self._playing}
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         listed, out_of_time = set(self.env.agents), self._elapsed >= self._limit
-        # Many games list an agent that has left, or go on reporting it as ended. Only a newcomer is added here.
+        # Some games go on listing an agent that has ended, which must not pass for a newcomer.
         joined = [agent for agent in listed if not (terminations.get(agent) or truncations.get(agent))]
         present, self._playing = sorted({*self._playing, *joined}, key=self._seat), []
         for agent in present:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 Result = TypeVar("Result")
 
-_TRIAL = 256  # calls
+_TRIAL = 128  # calls
 
 
 class GlobalRandom:
@@ -23,6 +24,7 @@ class GlobalRandom:
         self._python = random.Random(0).getstate()
         self._uses_numpy = self._uses_python = False
         self._trial = _TRIAL
+        self._numpy_at_seed = self._numpy_place()
 
     @property
     def needed(self) -> bool:
@@ -31,22 +33,23 @@ class GlobalRandom:
     def seed(self, seed: int) -> None:
         """Inside `call`, start the streams anew."""
         if self._trial or self._uses_numpy:
+            self._notice_numpy()
             np.random.seed(seed)
-            self._numpy_before = self._numpy_place()
+            if not self._uses_numpy:
+                self._numpy_at_seed = self._numpy_place()
         if self._trial or self._uses_python:
+            self._uses_python = self._uses_python or self._python != random.getstate()
             random.seed(seed)
             self._python = random.getstate()
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         numpy, python = self._trial or self._uses_numpy, self._trial or self._uses_python
         if numpy:
-            outer_numpy = np.random.get_bit_generator()
-            np.random.set_bit_generator(self._numpy)
+            outer_numpy = get_bit_generator()
+            set_bit_generator(self._numpy)
         if python:
             outer_python = random.getstate()
             random.setstate(self._python)
-        if self._trial:
-            self._numpy_before = self._numpy_place()
         try:
             return function(*arguments)
         finally:
@@ -55,17 +58,23 @@ class GlobalRandom:
                 self._uses_python = self._uses_python or before != self._python
                 random.setstate(outer_python)
             if numpy:
-                np.random.set_bit_generator(outer_numpy)
-            if self._trial:
-                self._uses_numpy = self._uses_numpy or self._numpy_before != self._numpy_place()
-                self._trial -= 1
+                set_bit_generator(outer_numpy)
+            if self._trial == 1:
+                self._notice_numpy()
+            self._trial = max(self._trial - 1, 0)
+
+    def _notice_numpy(self) -> None:
+        """Reading NumPy's state is slow, so it is done only before the evidence is lost."""
+        if self._trial and not self._uses_numpy:
+            self._uses_numpy = self._numpy_place() != self._numpy_at_seed
 
     def _numpy_place(self) -> tuple[int, int]:
         state = self._numpy.state["state"]
-        return state["pos"], state["key"][0]
+        return state["pos"], int(state["key"][0])
 
     def state_dict(self) -> dict[str, Any]:
-        return {"trial": self._trial, "numpy": bool(self._uses_numpy), "python": self._uses_python}
+        self._notice_numpy()
+        return {"trial": self._trial, "numpy": self._uses_numpy, "python": self._uses_python}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._trial, self._uses_numpy, self._uses_python = state["trial"], state["numpy"], state["python"]

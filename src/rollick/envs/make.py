@@ -1,10 +1,11 @@
 """From settings to worlds."""
 
+import os
 from collections.abc import Callable
 
 from rollick.envs.local import LocalWorlds, make_copy, open_worlds
 from rollick.envs.recipe import Recipe, kind_of
-from rollick.envs.settings import EnvSettings
+from rollick.envs.settings import EnvSettings, refuse
 from rollick.envs.world import vector_seed
 from rollick.envs.worlds import Worlds
 from rollick.spaces.layout import MASK_KEY
@@ -41,6 +42,8 @@ def make_worlds(
 def _open(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
     settings = recipe.settings
     if settings.workers or settings.restarts:
+        if os.name != "posix":
+            refuse(settings, ("workers", "restarts"), "Windows, except under WSL")
         from rollick.envs.workers import WorkerWorlds
 
         return WorkerWorlds(recipe, indices, seed, announce)

@@ -20,8 +20,8 @@ from rollick.errors import EnvError, UsageError
 
 # A new interpreter, and not `multiprocessing`, which would run the user's script again or fork PyTorch's threads.
 _LAUNCH = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from rollick.envs.worker import main; main(*map(int, sys.argv[2:]))"
+    "import json, sys; sys.path[:], sys.argv[:], descriptors = json.loads(sys.argv[1]); "
+    "from rollick.envs.worker import main; main(*descriptors)"
 )
 # Its input closes when this process ends, however that happens. A worker stuck in native code could not notice itself.
 _GUARD = "trap '' INT TERM; read line; kill -s KILL -- -{}"
@@ -47,7 +47,7 @@ class Worker:
         descriptors = (theirs.fileno(), memory, self._stack_file)
         # A session of its own keeps the terminal's signals away, and lets one signal end all that it has started.
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH, json.dumps(list(map(str, sys.path))), *map(str, descriptors)],
+            [sys.executable, "-c", _LAUNCH, json.dumps([sys.path, sys.argv, descriptors], default=str)],
             stdin=subprocess.DEVNULL,
             pass_fds=descriptors,
             start_new_session=True,

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import os
 import re
 import sys
 import weakref
@@ -27,7 +28,7 @@ PICTURE_SETTINGS = ("crop", "resize", "grayscale", "frame_stack")
 # A compiled world that is given one of these is played through Python like any other.
 _NEED_PYTHON = ("wrappers", "frame_skip", "allowed_actions", "picture_layout", *PICTURE_SETTINGS)
 _EXTRAS = {"box2d": "Box2D", "mujoco": "MuJoCo"}
-_PATH_LIKE = re.compile(r"path|file|dir|folder|config|[/\\]", re.IGNORECASE)
+_PATH_LIKE = re.compile(r"path|file|dir|folder|config|[/\\:]", re.IGNORECASE)
 
 
 class Copy:
@@ -67,6 +68,7 @@ class Recipe:
     def of(cls, settings: EnvSettings, *, evaluation: bool, render: bool, state: bool) -> "Recipe":
         arguments = env_arguments(settings)
         assert settings.env is not None
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil JSON on the standard output
         if render:
             rendering.prepare_without_screen()
         with settings.env.trust():
@@ -116,6 +118,7 @@ class Recipe:
         limit = arguments.pop("max_episode_steps", spec.max_episode_steps)
         limit = None if self.settings.max_episode_steps or limit == -1 else limit
         lean = dataclasses.replace(spec, max_episode_steps=limit, order_enforce=False, disable_env_checker=True)
+        atari.silence_emulator()
         if not self.atari:
             return gymnasium.make(lean, **arguments)
         sticky = (spec.kwargs | arguments).get("repeat_action_probability", 0.25)
@@ -216,6 +219,6 @@ def _refuse_untrusted_paths(arguments: dict[str, Any]) -> None:
     for path, value in leaves(arguments):
         if isinstance(value, str) and _PATH_LIKE.search(f"{path} {value}"):
             raise UsageError(
-                f"env_kwargs.{path} may name a file, and comes from a run that is not marked as yours. "
+                f"env_kwargs.{path} may name a file or code, and comes from a run that is not marked as yours. "
                 "If you trust it, pass --trust (in Python, trust=True)."
             )

@@ -37,14 +37,15 @@ class SeatRows:
         self.mask_method: Callable[[], Any] | None = None
         self.state_method: Callable[[], Any] | None = None
         plain = len(self._seen) == 1 == len(self._small) and not self.seat.preprocessing
-        self.show = self._plain_show() if plain and not self.seat.observation.leaves[0].path else self._show
+        #: The one small row that an observation is copied to, where nothing else has to be done with it.
+        self.plain_row = self._seen.get(self.seat.observation.root) if plain else None
 
     def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
         """Write the last observation of the seat's episode. None keeps the one before."""
         if self._maskable and info and info.get(MASK_KEY) is not None:
             raise UsageError(f"`step` gives info[{MASK_KEY!r}], but `reset` does not. Give the first mask there too.")
         if observation is not None:
-            checksum = self._show(observation, info, checksum, last=True)
+            checksum = self.show(observation, info, checksum, last=True)
         for key, row in self._final.items():
             row[...] = self._seen[key]
         self.fresh = True
@@ -56,23 +57,12 @@ class SeatRows:
             checksum = crc32(row.reshape(-1).data, checksum)
         return checksum
 
-    def _plain_show(self) -> Callable[[Any, Mapping[str, Any], int], int]:
-        (leaf,), (row,), (memory,) = self.seat.observation.leaves, self._seen.values(), self._small
-        shape, array = leaf.shape, np.ndarray
-
-        def show(observation: Any, info: Mapping[str, Any], checksum: int) -> int:
-            if type(observation) is array and observation.shape == shape:
-                row[...] = observation
-            else:
-                row[...] = leaf.fit(leaf.read(observation))
-            return crc32(memory, checksum)
-
-        return show
-
-    def _show(self, observation: Any, info: Mapping[str, Any], checksum: int, last: bool = False) -> int:
+    def show(self, observation: Any, info: Mapping[str, Any], checksum: int, last: bool = False) -> int:
         steps = self.seat.preprocessing
         for leaf in (steps.raw if steps else self.seat.observation).leaves:
-            value, row = leaf.fit(leaf.read(observation)), self._seen[leaf.key]
+            row = self._seen[leaf.key]
+            is_ready = row is self.plain_row and type(observation) is np.ndarray and observation.shape == row.shape
+            value = observation if is_ready else leaf.fit(leaf.read(observation))
             if steps:
                 value = steps.frame(leaf.key, value)
                 if steps.frame_stack > 1 and not self.fresh:
@@ -103,12 +93,23 @@ class SeatRows:
             raise
 
 
+class _Converted(dict[float, Any]):
+    """Numbers as NumPy scalars, which take five times as long to make as to look up."""
+
+    def __init__(self, kind: Callable[[int], Any]) -> None:
+        self._kind = kind
+
+    def __missing__(self, number: float) -> Any:
+        self[number] = self._kind(int(number))
+        return self[number]
+
+
 def _action_reader(layout: ActionLayout, command: np.ndarray) -> Callable[[], Any]:
     """A function that gives the current command as a new action of the environment's own type."""
     space = layout.space
     if isinstance(space, spaces.Discrete):
-        number, cast = command.data, np.dtype(space.dtype).type
-        return lambda: cast(int(number[0]))
+        number, actions = command.data, _Converted(np.dtype(space.dtype).type)
+        return lambda: actions[number[0]]
     if isinstance(space, spaces.Box) and space.dtype == np.float32:
         return command.reshape(space.shape).copy
     return lambda: layout.unpack(command)

@@ -1,7 +1,10 @@
 """A Gymnasium environment as a world with one seat."""
 
+from collections.abc import Callable
 from typing import Any
+from zlib import crc32
 
+import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
 from rollick.envs.atari import LIFE_LOST
@@ -14,6 +17,8 @@ from rollick.envs.wrappers import is_observation_and_info, peel
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Layout, Seat
 from rollick.spaces.seat import Padding
+
+_PLAIN_NUMBERS = frozenset((float, int, np.float64, np.float32, np.int64))
 
 
 class SoloWorld(World):
@@ -43,37 +48,68 @@ class SoloWorld(World):
 
     def _connect(self) -> None:
         super()._connect()
-        (rows,) = self._rows
-        rows.mask_method = find_method(self.env, MASK_METHOD)
-        self._step, self._action, self._show, self._command = self.env.step, rows.action, rows.show, rows.command.data
-        self._reads_info = bool(self._info_keys) or self.recipe.atari
+        self._rows[0].mask_method = find_method(self.env, MASK_METHOD)
+        if self._rows[0].plain_row is not None and not (self._info_keys or self.recipe.atari):
+            self._tick = self._swift_play()
 
     def _open(self, start: Any) -> None:
         self._acting[0] = 1
-        self._checksum = self._show(start[0], start[1], self._checksum)
+        self._checksum = self._rows[0].show(start[0], start[1], self._checksum)
 
     def _play(self) -> None:
-        self._journal += self._command
+        self._journal += self._rows[0].command.data
         self._elapsed += 1
-        result = self._step(self._action())
+        self._record(self.env.step(self._rows[0].action()))
+
+    def _swift_play(self) -> Callable[[], None]:
+        """`_play` with a short cut for the commonest step: one small array, a plain reward, and no ending."""
+        (rows,) = self._rows
+        row = rows.plain_row
+        assert row is not None
+        step, action, note, command = self.env.step, rows.action, self._journal.extend, rows.command.data
+        rewards, ending, over, limit = self._reward, self._ending, self._over, self._limit
+        shape, memory, array = row.shape, row.reshape(-1).data, np.ndarray
+        scalars = () if shape else _PLAIN_NUMBERS
+
+        def play() -> None:
+            note(command)
+            self._elapsed = elapsed = self._elapsed + 1
+            result = step(action())
+            try:
+                observation, reward, terminated, truncated, _ = result
+            except (TypeError, ValueError):
+                return self._record(result)
+            fits = observation.shape == shape if type(observation) is array else type(observation) in scalars
+            if not fits or terminated or truncated or elapsed == limit or type(reward) not in _PLAIN_NUMBERS:
+                return self._record(result)
+            row[...] = observation
+            rewards[0] = reward
+            if elapsed == 1:
+                ending[0] = over[0] = 0
+            self._earned += rewards[0]
+            self._checksum = crc32(memory, self._checksum)
+            return None
+
+        return play
+
+    def _record(self, result: Any) -> None:
         try:
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
             raise UsageError("`step` must return (observation, reward, terminated, truncated, info).") from None
-        if type(reward) is not float:
-            reward = as_reward(reward)
-        self._reward[0] = reward
+        rows = self._rows[0]
+        self._reward[0] = reward = as_reward(reward)
         self._earned += reward
         self._ending[0] = self._over[0] = 0
-        if self._reads_info and info:
+        if self._info_keys and info:
             count_numbers(self.numbers, info, self._info_keys)
         if terminated or truncated or self._elapsed >= self._limit:
             self._ending[0] = TERMINATED if terminated else TRUNCATED
-            self._checksum = self._rows[0].finish(observation, info, self._checksum)
+            self._checksum = rows.finish(observation, info, self._checksum)
             self._note_last_info(info)
             self._end_episode([info])
             return
-        if self._reads_info and self.recipe.atari and LIFE_LOST in info:
+        if self.recipe.atari and LIFE_LOST in info:
             self._ending[0] = TERMINATED
-            self._checksum = self._rows[0].finish(observation, info, self._checksum)
-        self._checksum = self._show(observation, info, self._checksum)
+            self._checksum = rows.finish(observation, info, self._checksum)
+        self._checksum = rows.show(observation, info, self._checksum)

@@ -14,6 +14,8 @@ Numbers = dict[str, tuple[float, int]]  # a sum and a count for each name
 
 
 def as_reward(value: Any) -> float:
+    if type(value) is float:
+        return value
     try:
         return float(value) if isinstance(value, int | float | np.generic) else float(_only_element(value))
     except (TypeError, ValueError, RuntimeError) as error:

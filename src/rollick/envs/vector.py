@@ -48,7 +48,7 @@ class VectorWorlds(Worlds):
     def _adopt(self, made: Copy) -> None:
         self._made, self.env = made, made.env
         self._bare = bare = getattr(made.env, "unwrapped", made.env)
-        self._is_pool = type(bare).__module__.startswith("envpool")
+        self._is_pool = any(kind.__module__.startswith("envpool") for kind in type(bare).__mro__)
         # Gymnasium 1.2 and ALE write the mode into metadata that all instances share, so the attribute comes first.
         mode = getattr(bare, "autoreset_mode", None) or bare.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(mode)
@@ -161,7 +161,7 @@ class VectorWorlds(Worlds):
         if self._same_step:
             last, info = info["final_obs"], info.get("final_info", info)
             self._count(info, keys, ended)
-            for world in np.flatnonzero(ended):
+            for world in np.flatnonzero(ended).tolist():
                 for leaf in self.seats[0].observation.leaves:
                     final[leaf.key][world] = leaf.fit(leaf.read(last[world]))
                 if self.seats[0].masked:
@@ -186,7 +186,7 @@ class VectorWorlds(Worlds):
         if not seat.masked:
             return
         methods = self._bare.call(MASK_METHOD) if self._place == "method" else None
-        for world in np.arange(self.count)[rows]:
+        for world in np.arange(self.count)[rows].tolist():
             holder = observations if self._place == "observation" else info
             mask = methods[world] if methods else _mask_in(holder, world)
             columns[MASK][world] = 1 if mask is None else seat.action.read_mask(mask)

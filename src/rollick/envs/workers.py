@@ -151,7 +151,7 @@ class WorkerWorlds(Worlds):
 
     def state_dict(self) -> dict[str, Any]:
         self._settle()
-        saved = []
+        saved: list[dict[str, Any]] = []
         for worker, rows in zip(self.workers, self._rows, strict=True):
             saved += self._ask(worker, "state_dict")["worlds"] if worker.alive else self._blanks(rows)
         if self._torn:

@@ -44,6 +44,9 @@ class World(ABC):
     since only it shows where masks are; the first call of `reset` takes its result.
     """
 
+    # What every step touches is quicker to reach in a slot.
+    __slots__ = ("__dict__", "_checksum", "_earned", "_elapsed", "step")
+
     #: Plays one tick, and begins the next episode if this one ends.
     step: Callable[[], None]
 
@@ -72,10 +75,9 @@ class World(ABC):
         """Take a row of the worlds' arrays."""
         self._rows = [SeatRows(worlds, row, seat, place) for seat, place in enumerate(self._places)]
         # Writing one number to a memoryview takes a third of the time that NumPy needs.
-        self._acting, self._reward, self._ending = (
-            array[row].data for array in (worlds.acting, worlds.reward, worlds.ending)
-        )
-        self._over, self._success = worlds.over[row:].data, worlds.success[row:].data
+        self._acting, self._ending = worlds.acting[row].data, worlds.ending[row].data
+        self._reward: Any = worlds.reward[row].data
+        self._over, self._success = worlds.over[row:].data, worlds.success[row:]
         self._connect()
         self._choose_step()
 
@@ -97,6 +99,7 @@ class World(ABC):
 
     def _connect(self) -> None:
         """Look up the methods of a new environment."""
+        self._tick = self._play
         for rows in self._rows:
             rows.state_method = find_method(self.env, "state") if self.recipe.state else None
 
@@ -158,6 +161,7 @@ class World(ABC):
             self._made.close()
             self._adopt(self.recipe.make(self.index))
             self._connect()
+            self._choose_step()
             changes = self._controls
         for name, value in changes.items():
             apply_control(self.env, name, value)
@@ -166,10 +170,10 @@ class World(ABC):
         return self._random.call(function, *arguments) if self._random else function(*arguments)
 
     def _choose_step(self) -> None:
-        self.step = self._shielded_play if self._random and self._random.needed else self._play
+        self.step = self._shielded_play if self._random and self._random.needed else self._tick
 
     def _shielded_play(self) -> None:
-        self._shielded(self._play)
+        self._shielded(self._tick)
         self._choose_step()
 
     def trim(self) -> None:

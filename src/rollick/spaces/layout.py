@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -49,7 +50,7 @@ class Leaf:
         """The environment's own type."""
         return np.dtype(self.space.dtype)
 
-    @property
+    @cached_property
     def stored(self) -> np.dtype[Any]:
         """The type of its column: one-byte types are kept, and all others become what a network takes."""
         if self.dtype.itemsize > 1:

@@ -81,7 +81,8 @@ class Preprocessing:
         if self.crop:
             top, bottom, left, right = self.crop
             sides = {"H": slice(top, bottom), "W": slice(left, right)}
-            array = array[(..., *(sides.get(axis, slice(None)) for axis in axes))]
+            window: Any = (..., *(sides.get(axis, slice(None)) for axis in axes))
+            array = array[window]
         if self.grayscale and "C" in axes:
             array, axes = grey(array, axes.index("C") - len(axes)), self._axes_after(axes)
         if self.resize:
