@@ -9,6 +9,7 @@ from torch import Tensor
 from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited
 from rollick.engine import Every, Loop, Program
 from rollick.errors import UsageError
+from rollick.experience import NEXT
 from rollick.experience.replay import Replay, in_units
 from rollick.experience.sampling import BatchShape, Sampler
 from rollick.policies import Batch
@@ -71,6 +72,11 @@ class OffPolicy(Algorithm):
         schedules = super().schedules()
         beta = schedules.pop("prioritized_replay_beta", linear(0.4, 1))
         return schedules | ({"prioritized_replay_beta": beta} if self.prioritized_replay else {})
+
+
+def following(batch: Batch) -> Batch:
+    """What was seen at the end of each of a batch's transitions, under the plain names."""
+    return {name.removeprefix(NEXT): column for name, column in batch.items() if name.startswith(NEXT)}
 
 
 class OffPolicyLearner(Learner):

@@ -1,5 +1,8 @@
 """Policies that explore by acting at random some of the time."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,6 +10,7 @@ from rollick.policies.decision import Batch
 from rollick.policies.distributions import Distributions, masked
 from rollick.policies.policy import Policy
 from rollick.policies.settings import ModelSettings
+from rollick.policies.weights import Transfer
 from rollick.spaces import MASK, Seat
 
 
@@ -21,11 +25,16 @@ class ExploringPolicy(Policy):
         self.layout = Distributions(seat.action)
 
     def or_random(self, action: Tensor, batch: Batch) -> Tensor:
-        """Actions [N, width], each replaced by chance with a uniform one: legal, and if continuous within (-1, 1)."""
+        """Actions [N, width], each number replaced by chance with a uniform one: legal, or else within (-1, 1)."""
         rows, sizes, parts = action.shape[0], self.seat.action, []
         if sizes.mask_size:
             lots = masked(self.noise.uniform((rows, sizes.mask_size)), batch.get(MASK))
             parts.append(self.layout.grouped(lots).argmax(2).float())
         if sizes.continuous_size:
             parts.append(2 * self.noise.uniform((rows, sizes.continuous_size)) - 1)
-        return torch.where(self.noise.uniform((rows, 1)) < self.randomness, self.layout.join(parts), action)
+        return torch.where(self.noise.uniform(action.shape) < self.randomness, self.layout.join(parts), action)
+
+    def take_weights(self, state: Mapping[str, Any], only: str | None = None) -> Transfer:
+        transfer = super().take_weights({name: state[name] for name in state if name != "randomness"}, only)
+        transfer.fresh.remove("randomness")
+        return transfer

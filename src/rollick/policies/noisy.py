@@ -29,11 +29,11 @@ class NoisyLinear(nn.Linear):
 
 
 @contextmanager
-def perturbed(network: nn.Module, noise: Noise) -> Iterator[None]:
-    """Give each noisy layer of a network one new draw of noise, for the length of the block."""
+def perturbed(network: nn.Module, noise: Noise | None) -> Iterator[None]:
+    """Give each noisy layer of a network one new draw from `noise`, if any, for the length of the block."""
     layers = [layer for layer in network.modules() if isinstance(layer, NoisyLinear)]
     try:
-        if layers:
+        if layers and noise is not None:
             sizes = [layer.in_features + layer.out_features for layer in layers]
             normal = noise.normal((sum(sizes),))
             root = normal.abs().sqrt()
