@@ -11,6 +11,7 @@ from support.toy_envs import Counter, Dice, act, play
 from rollick.envs import EnvSettings, env_name, make_worlds
 from rollick.errors import EnvError, UsageError
 from rollick.settings import untrusted
+from rollick.spaces import Seat
 
 MODULE = """
 import pathlib, gymnasium
@@ -167,3 +168,13 @@ def test_gymnasium_is_played_without_loading_torch_or_numba():
         "assert not {'torch', 'numba', 'pettingzoo'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_what_minigrid_says_in_words_is_left_out_with_a_notice(make):
+    pytest.importorskip("minigrid")
+    said = []
+    worlds = make("MiniGrid-Empty-5x5-v0", announce=said.append, frame_stack=2)
+    assert list(worlds.seen[0]) == ["observation.direction", "observation.image"]
+    assert len(said) == 1
+    assert 'observation["mission"]' in said[0]
+    assert Seat.from_data(worlds.seats[0].to_data()).to_data() == worlds.seats[0].to_data()

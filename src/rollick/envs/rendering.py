@@ -19,12 +19,13 @@ def choose_mode(maker: Any) -> str:
 
 
 def prepare_without_screen() -> None:
-    """Point MuJoCo at a renderer that needs no display, if there is none. It reads this when it is imported."""
-    if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"} & set(os.environ):
+    """Point pygame and MuJoCo at renderers that need no display, if there is none. Call it before importing them."""
+    if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         return
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     for library, backend in (("OSMesa", "osmesa"), ("EGL", "egl")):
         if ctypes.util.find_library(library):
-            os.environ["MUJOCO_GL"] = backend
+            os.environ.setdefault("MUJOCO_GL", backend)
             return
 
 
