@@ -21,7 +21,7 @@ from rollick.settings import Count, Field, NonNegativeScheduled, Schedule, expon
 from rollick.spaces import MASK, Seat
 
 
-class DQN(QSettings, OffPolicy):
+class DQN(OffPolicy, QSettings):
     """Learns the value of each discrete action from a replay buffer, and explores at random now and then."""
 
     learning_rate: NonNegativeScheduled = inherited(OffPolicy, "learning_rate", 1e-4)
