@@ -1,0 +1,16 @@
+import runpy
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def score(name):
+    return runpy.run_path(str(EXAMPLES / name))["main"]()
+
+
+def test_the_bee_learns_to_fly_to_the_nearest_flower():
+    assert score("own_encoder.py") > 20  # flying straight at it gives 36, and any fixed course about 0
+
+
+def test_the_gardener_learns_which_tool_to_use_where():
+    assert score("spatial_actions.py") > 8  # of 10; choosing among the legal actions at random gives 0.8
