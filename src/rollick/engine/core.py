@@ -4,20 +4,33 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rollick.engine.program import Function, Program
+from rollick.engine.program import Program
+from rollick.engine.recording.trial import Function
+
+BACKENDS = ("auto", "tape", "eager")
 
 
 class Engine:
+    """With "auto", a function that the tape refuses runs eagerly. With "tape", it raises `RecordingRefused`."""
+
     def __init__(self, backend: str = "auto") -> None:
+        if backend not in BACKENDS:
+            raise ValueError(f"There is no back end {backend!r}. Choose from {', '.join(BACKENDS)}.")
         self.backend = backend
         self.programs: list[Program] = []
 
     def record(self, function: Function, example: Mapping[str, np.ndarray], name: str = "program") -> Program:
-        self.programs.append(Program(function, example, name))
-        return self.programs[-1]
+        """A program for inputs of the example's shapes and types. Recording leaves all state as it found it."""
+        program = Program(function, example, name, self.backend)
+        self.programs.append(program)
+        return program
 
     def check(self) -> None:
-        pass
+        """Record again, in place, each program whose function reads Python state that has changed. It is cheap."""
+        for program in self.programs:
+            program.prepare()
 
     def verify(self) -> None:
-        pass
+        """Run each function once more and hold its tape to the result. It costs about half a recording."""
+        for program in self.programs:
+            program.verify()

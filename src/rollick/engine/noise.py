@@ -1,22 +1,24 @@
 """Random numbers that a program draws for itself, the same on every back end."""
 
-import math
+import ctypes
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollick.engine.kernels.library import C_FUNCTION, address_of
 from rollick.engine.primitives import primitive
 
 
 @primitive("stream")
 def _draw(stream: Tensor, shape: tuple[int, ...], normal: bool) -> Tensor:
-    generator = np.random.default_rng(stream.tolist())
-    stream[1] += 1
-    size = math.prod(shape)
-    values = generator.standard_normal(size) if normal else (generator.integers(1 << 23, size=size) + 0.5) / (1 << 23)
-    return torch.from_numpy(values.astype(np.float32).reshape(shape)).to(stream.device)
+    state, values = stream.cpu(), torch.empty(shape, dtype=torch.float32, device="cpu")
+    row = (ctypes.c_int64 * 3)(values.data_ptr(), state.data_ptr(), values.numel())
+    C_FUNCTION(address_of("normal" if normal else "uniform"))(ctypes.addressof(row))
+    if not stream.is_cpu:
+        stream.copy_(state)
+    return values.to(stream.device)
 
 
 class Noise(nn.Module):

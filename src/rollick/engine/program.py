@@ -1,97 +1,146 @@
 """A recorded function, with inputs and outputs at fixed addresses."""
 
-import ctypes
-import random
-from collections.abc import Callable, Mapping
+import functools
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from rollick.engine.errors import Stopped
-from rollick.engine.primitives import watching
-from rollick.engine.routines import C_FUNCTION
+from rollick.engine.comparison import disagreement
+from rollick.engine.errors import RecordingRefused, Stopped
+from rollick.engine.recording.surroundings import Fingerprint
+from rollick.engine.recording.trace import Trace
+from rollick.engine.recording.trial import Function, Trial, as_tensors, conditions, record, try_out
+from rollick.engine.routines import Chain, InPython
+from rollick.engine.tape.profile import Timing, profile
+from rollick.engine.tape.table import Tape, aligned
 
-Function = Callable[[dict[str, Tensor]], Mapping[str, Tensor]]
+_programs: "weakref.WeakSet[Program]" = weakref.WeakSet()
 
 
 def notice_moved_tensors() -> None:
-    pass
-
-
-class _Undo(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.saved: dict[int, Any] = {}
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        for argument, value in zip(func._schema.arguments, args, strict=False):
-            written = argument.alias_info and argument.alias_info.is_write
-            if (written or argument.name.startswith("running_")) and isinstance(value, Tensor):
-                storage = value.untyped_storage()
-                if storage.data_ptr() not in self.saved:
-                    self.saved[storage.data_ptr()] = storage, storage.clone()
-        return func(*args, **(kwargs or {}))
+    """Bring every program up to date, whichever engine recorded it."""
+    for program in list(_programs):
+        program.prepare()
 
 
 class Program:
-    def __init__(self, function: Function, example: Mapping[str, np.ndarray], name: str) -> None:
-        self.name, self.backend, self.reason, self.callbacks, self.context = name, "eager", None, (), 0
-        self.inputs = {key: np.array(value, order="C") for key, value in example.items()}
+    """Made by `Engine.record`. Compiled code runs it by calling `address` with `context`, holding the GIL."""
+
+    def __init__(self, function: Function, example: Mapping[str, np.ndarray], name: str, backend: str) -> None:
+        self.name = name
+        self.inputs = {key: _like(np.asarray(value)) for key, value in example.items()}
+        #: Why it runs eagerly though the tape was wanted.
+        self.reason: str | None = None
         self._function = function
-        self._failure: BaseException | None = None
-        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-        watching.observer = lambda primitive, arguments: primitive.function(**arguments)
-        undo = _Undo()
-        try:
-            with undo:
-                results = self._call()
-            self.outputs = {key: np.zeros(value.shape, np.float32) for key, value in results.items()}
-        finally:
-            watching.observer = None
-            for storage, before in reversed(undo.saved.values()):
-                storage.copy_(before)
-            random.setstate(states[0]), np.random.set_state(states[1]), torch.set_rng_state(states[2])
-        self._entry = C_FUNCTION(self._from_c)
-        self.address = ctypes.cast(self._entry, ctypes.c_void_p).value
+        self._wanted = backend
+        self._chain = Chain()
+        self._eager = InPython(self._run_eagerly)
+        self._tape: Tape | None = None
+        self._trace, self._fingerprint = Trace(), Fingerprint([])
+        self.address, self.context = self._chain.address, self._chain.context
+        trial, fingerprint = record(function, self.inputs)
+        self.outputs = {key: _like(np.zeros_like(value)) for key, value in trial.outputs.items()}
+        self._adopt(trial, fingerprint)
+        _programs.add(self)
 
-    def _call(self) -> Mapping[str, Tensor]:
-        with torch.enable_grad():
-            return self._function({key: torch.from_numpy(value) for key, value in self.inputs.items()})
+    @property
+    def backend(self) -> str:
+        return "eager" if self._tape is None else "tape"
 
-    def run(self) -> int:
-        try:
-            results = self._call()
-        except Stopped:
-            return 1
-        for key, value in results.items():
-            self.outputs[key][...] = value.detach().float().numpy()
-        return 0
+    @property
+    def callbacks(self) -> tuple[str, ...]:
+        """The operations for which the tape calls back into torch."""
+        return () if self._tape is None else self._tape.callbacks
 
     def __call__(self, inputs: Mapping[str, Any] | None = None) -> dict[str, np.ndarray]:
         if inputs is not None:
             for key, target in self.inputs.items():
                 target[...] = inputs[key]
-        self.run()
+        if self._chain.call() < 0:
+            self.raise_failure()
         return self.outputs
 
-    def _from_c(self, _: int) -> int:
-        try:
-            return self.run()
-        except BaseException as failure:
-            self._failure = failure
-            return -1
+    def run(self) -> int:
+        """Run on what is in `inputs`. Returns 1 if `stop_if` ended the run, and otherwise 0."""
+        status = self._chain.call()
+        if status < 0:
+            self.raise_failure()
+        return status
 
     def raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure is not None:
-            raise failure
+        """Raise the exception behind the last negative status."""
+        status, _, position = self._chain.interruption
+        if self._tape is None:
+            self._eager.raise_failure()
+        elif status < 0:
+            self._tape.raise_failure(status, position, self.name)
 
     def prepare(self) -> None:
-        pass
+        """Record again if Python state that the function reads has changed. New values in tensors need no such call."""
+        if self._tape is not None and self._fingerprint.has_changed():
+            self._adopt(*record(self._function, self.inputs))
+
+    def verify(self) -> None:
+        """Hold the tape to a new run of the function, on the present inputs."""
+        self.prepare()
+        if self._tape is not None:
+            trial = try_out(self._function, self.inputs)
+            if trial.trace.refusal is None and (place := self._trace.difference(trial.trace)) is not None:
+                trial.trace.refuse(f"it no longer does what was recorded, from {place} on")
+            self._settle(self._tape, trial)
+
+    def profile(self, runs: int = 50) -> list[Timing]:
+        """The time of each step of the tape, on the present inputs. Nothing is changed."""
+        if self._tape is None:
+            raise ValueError(f"{self.name} runs eagerly. Use torch.profiler.")
+        return profile(self._tape, runs)
+
+    def _adopt(self, trial: Trial, fingerprint: Fingerprint) -> None:
+        if _shapes(trial.outputs) != _shapes(self.outputs):
+            raise ValueError(f"The outputs of {self.name} have changed their names or shapes. Record a new program.")
+        tape = None
+        if self._wanted != "eager" and trial.trace.refusal is None:
+            try:
+                tape = Tape(trial.trace, self.outputs)
+            except RecordingRefused as refusal:
+                trial.trace.refuse(str(refusal))
+        self._settle(tape, trial)
+        self._trace, self._fingerprint = trial.trace, fingerprint
+
+    def _settle(self, tape: Tape | None, trial: Trial) -> None:
+        """Run the tape from now on, if there is nothing against it."""
+        if tape is not None and trial.trace.refusal is None:
+            problem = disagreement(tape, self.outputs, trial, functools.partial(try_out, self._function, self.inputs))
+            if problem is not None:
+                trial.trace.refuse(f"the tape and torch disagree: {problem}")
+        self.reason = None if self._wanted == "eager" else trial.trace.refusal
+        self._tape = None if self.reason else tape
+        self._chain.link([(self._eager.address, 0)] if self._tape is None else self._tape.calls)
+        if self.reason and self._wanted == "tape":
+            raise RecordingRefused(f"{self.name} cannot go on the tape: {self.reason}.")
+
+    def _run_eagerly(self) -> bool:
+        try:
+            with conditions():
+                results = self._function(as_tensors(self.inputs))
+        except Stopped:
+            return True
+        for key, target in self.outputs.items():
+            torch.from_numpy(target).copy_(results[key].detach())
+        return False
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A program holds addresses, so it cannot be copied or pickled. Record another.")
+
+
+def _like(array: np.ndarray) -> np.ndarray:
+    copy = aligned(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def _shapes(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+    return {key: array.shape for key, array in arrays.items()}

@@ -1,0 +1,87 @@
+"""Holds a tape to the numbers that torch gave for the same inputs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollick.engine.recording.journal import Journal
+from rollick.engine.recording.private import schema_of
+from rollick.engine.recording.recorder import Runner
+from rollick.engine.recording.trial import Trial, contents
+from rollick.engine.tape.table import Tape
+
+_SHAKES = 8
+_SHAKE = 2e-6  # a generous rounding error
+#: The operations whose last bits depend on who computes them.
+_INEXACT = frozenset(
+    "mm addmm bmm baddbmm mv dot sum mean var std var_mean std_mean linalg_vector_norm cumsum logsumexp _softmax "
+    "_log_softmax native_layer_norm exp expm1 log log1p tanh sigmoid erf lgamma digamma polygamma pow softplus elu "
+    "gelu silu lerp addcmul tanh_backward _softmax_backward_data _log_softmax_backward_data".split()  # noqa: SIM905
+)
+
+
+def disagreement(
+    tape: Tape, outputs: Mapping[str, np.ndarray], trial: Trial, again: Callable[[Runner], Trial]
+) -> str | None:
+    """What the tape gets wrong. A difference is excused if torch's own result moves as far when its rounding is shaken.
+
+    That is so at a tie, or where an example of equal values divides one rounding error by another.
+    """
+    expected = _values(trial)
+    names = [*(f"the output {key!r}" for key in trial.outputs), *["a tensor that it changes"] * len(trial.changes)]
+    errors = list(map(_error, _replayed(tape, outputs, trial), expected))
+    for seed in range(_SHAKES):
+        if not any(errors):
+            return None
+        shaken = _values(again(_shaker(seed)))
+        errors = [
+            0 if error <= 10 * _gaps(a, b).max(initial=0) else error
+            for error, a, b in zip(errors, shaken, expected, strict=True)
+        ]
+    return next((f"{name} is off by {error:.3g}" for name, error in zip(names, errors, strict=True) if error), None)
+
+
+def _values(trial: Trial) -> list[np.ndarray]:
+    return [*trial.outputs.values(), *trial.changes.values()]
+
+
+def _replayed(tape: Tape, outputs: Mapping[str, np.ndarray], trial: Trial) -> list[np.ndarray]:
+    with Journal() as journal:
+        tape.protect(journal)
+        tape.rehearse()
+        return [*(outputs[key].copy() for key in trial.outputs), *map(contents, trial.changes)]
+
+
+def _gaps(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """0 where torch's own value is not finite, for how an infinity or a NaN spreads depends on the order of a sum."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(found - expected)
+    return np.where(np.isfinite(expected), np.where(np.isnan(gaps), np.inf, gaps), 0)
+
+
+def _error(found: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference that is beyond ordinary rounding, or 0."""
+    sizes = np.where(np.isfinite(expected), np.abs(expected), 0)
+    gaps = _gaps(found, expected)
+    typical = float(sizes.sum(dtype=np.float64)) / max(sizes.size, 1)
+    return float(gaps.max(initial=0, where=gaps > 1e-3 * sizes + (1e-4 * typical + 1e-6)))
+
+
+def _shaker(seed: int) -> Runner:
+    generator = torch.Generator().manual_seed(seed)
+
+    def shaken(values: Any) -> Iterator[Any]:
+        for value in values:
+            is_float = isinstance(value, Tensor) and value.dtype is torch.float32
+            yield value * (1 + _SHAKE * torch.randn(value.shape, generator=generator)) if is_float else value
+
+    def run(operation: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if schema_of(operation).family not in _INEXACT:
+            return operation(*args, **options)
+        result = operation(*shaken(args), **options)
+        return tuple(shaken(result)) if isinstance(result, tuple) else next(shaken([result]))
+
+    return run

@@ -1,0 +1,177 @@
+"""Writes one kernel as LLVM IR. Loops and branches are Python generators whose body runs once, to be written down."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rollick.engine.kernels.values import BOOL, FLOAT, INT, INT32, Operand, Value, literal, mangled, type_of
+
+#: For each of torch's names for a type that kernels know: its type in memory, in registers, and its size.
+TYPES = {
+    "float32": (FLOAT, FLOAT, 4),
+    "int64": (INT, INT, 8),
+    "int32": (INT32, INT, 4),
+    "int8": ("i8", INT, 1),
+    "uint8": ("i8", INT, 1),
+    "bool": ("i8", BOOL, 1),
+}
+
+Writer = Callable[["Code"], None]
+
+
+class Span(NamedTuple):
+    """`lanes` neighbouring elements from `start` on, of which only those in `mask` exist."""
+
+    start: Value
+    lanes: int
+    mask: Value | None = None
+
+
+class Variable:
+    def __init__(self, code: "Code", initial: Value) -> None:
+        self._code, self._kind, self._lanes = code, initial.kind, initial.lanes
+        self._slot = code.allocate(type_of(initial.kind, initial.lanes))
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return self._code.emit(f"load {type_of(self._kind, self._lanes)}, {self._slot}", self._kind, self._lanes)
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        self._code.line(f"store {value}, {self._slot}")
+
+    @property
+    def address(self) -> Value:
+        return self._code.emit(f"ptrtoint {self._slot} to i64", INT)
+
+
+class Code:
+    def __init__(self, name: str, declarations: set[str]) -> None:
+        self._name, self._declarations = name, declarations
+        self._slots: list[str] = []
+        self._lines: list[str] = []
+        self._names = (f"v{number}" for number in itertools.count())
+        self._words_read = 0
+        self.row = Value(self, "%row", INT, 1)
+
+    def text(self) -> str:
+        body = "\n".join([*self._slots, *self._lines, "ret i64 0"])
+        return f"define i64 @{self._name}(i64 %row) nounwind {{\n{body}\n}}"
+
+    def line(self, text: str) -> None:
+        self._lines.append(text)
+
+    def emit(self, instruction: str, kind: str, lanes: int = 1) -> Value:
+        name = f"%{next(self._names)}"
+        self.line(f"{name} = {instruction}")
+        return Value(self, name, kind, lanes)
+
+    def allocate(self, type_name: str) -> Value:
+        name = f"%{next(self._names)}"
+        self._slots.append(f"{name} = alloca {type_name}")
+        return Value(self, name, "ptr", 1)
+
+    def constant(self, number: float, kind: str = FLOAT, lanes: int = 1) -> Value:
+        text = literal(number, kind)
+        return Value(self, text if lanes == 1 else f"splat ({kind} {text})", kind, lanes)
+
+    def numbers(self, values: Sequence[int]) -> Value:
+        return Value(self, "<" + ", ".join(f"i32 {value}" for value in values) + ">", INT32, len(values))
+
+    def call(self, name: str, arguments: Sequence[Value], kind: str = "void", lanes: int = 1) -> Value:
+        """Call an intrinsic, or a function of the C library."""
+        result, types = type_of(kind, lanes), ", ".join(type_of(each.kind, each.lanes) for each in arguments)
+        self._declarations.add(f"declare {result} @{name}({types})")
+        return self._call(f"@{name}", arguments, kind, lanes)
+
+    def call_at(self, address: Value, arguments: Sequence[Value], kind: str = INT) -> Value:
+        return self._call(self._pointer(address).name, arguments, kind, 1)
+
+    def _call(self, callee: str, arguments: Sequence[Value], kind: str, lanes: int) -> Value:
+        instruction = f"call {type_of(kind, lanes)} {callee}({', '.join(map(str, arguments))})"
+        if kind != "void":
+            return self.emit(instruction, kind, lanes)
+        self.line(instruction)
+        return self.constant(0, INT)
+
+    def words(self, count: int) -> list[Value]:
+        """The row's next words."""
+        first, self._words_read = self._words_read, self._words_read + count
+        return [self.load(self.row + 8 * index, "int64") for index in range(first, self._words_read)]
+
+    def _pointer(self, address: Value) -> Value:
+        return self.emit(f"inttoptr {address} to ptr", "ptr")
+
+    def load(self, address: Value, dtype: str = "float32", span: Span | None = None) -> Value:
+        """One element, or a span's worth that begin at `address`. Those outside its mask read as 0."""
+        stored, held, _ = TYPES[dtype]
+        lanes, pointer = 1 if span is None else span.lanes, self._pointer(address)
+        if span is None or span.mask is None:
+            value = self.emit(f"load {type_of(stored, lanes)}, {pointer}, align 1", stored, lanes)
+        else:
+            arguments = [pointer, self.constant(1, INT32), span.mask, self.constant(0, stored, lanes)]
+            value = self.call(f"llvm.masked.load.{mangled(stored, lanes)}.p0", arguments, stored, lanes)
+        return value.to(held, signed=dtype != "uint8")
+
+    def store(self, address: Value, value: Value, dtype: str = "float32", span: Span | None = None) -> None:
+        value, pointer = value.to(TYPES[dtype][0]), self._pointer(address)
+        if span is None or span.mask is None:
+            self.line(f"store {value}, {pointer}, align 1")
+        else:
+            arguments = [value, pointer, self.constant(1, INT32), span.mask]
+            self.call(f"llvm.masked.store.{mangled(value.kind, value.lanes)}.p0", arguments)
+
+    def variable(self, initial: Value) -> Variable:
+        return Variable(self, initial)
+
+    def whole(self, number: Operand) -> Value:
+        return number if isinstance(number, Value) else self.constant(number, INT)
+
+    def leave(self, status: Operand) -> None:
+        self.line(f"ret {self.whole(status)}\n{next(self._names)}:")
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        inside, after = next(self._names), next(self._names)
+        self.line(f"br {condition}, label %{inside}, label %{after}\n{inside}:")
+        yield
+        self.line(f"br label %{after}\n{after}:")
+
+    def cases(self, choice: Value, count: int) -> Iterator[int]:
+        """A branch for each value of `choice` below `count`."""
+        *labels, after = (next(self._names) for _ in range(count + 1))
+        table = " ".join(f"i64 {case}, label %{label}" for case, label in enumerate(labels[1:], 1))
+        self.line(f"switch {choice.to(INT)}, label %{labels[0]} [{table}]")
+        for case, label in enumerate(labels):
+            self.line(f"{label}:")
+            yield case
+            self.line(f"br label %{after}")
+        self.line(f"{after}:")
+
+    def range(self, stop: Operand, start: Operand = 0, step: int = 1) -> Iterator[Value]:
+        counter, test = self.variable(self.whole(start)), next(self._names)
+        self.line(f"br label %{test}\n{test}:")
+        index = counter.value
+        inside, after = next(self._names), next(self._names)
+        self.line(f"br {index < stop}, label %{inside}, label %{after}\n{inside}:")
+        yield index
+        counter.value = self.emit(f"add nsw {index}, {step}", INT)
+        self.line(f"br label %{test}\n{after}:")
+
+    def first(self, count: Value, lanes: int) -> Value:
+        """A mask of the first `count` lanes."""
+        return self.numbers(range(lanes)) < count.to(INT32)
+
+    def sweep(self, count: Value, *widths: int) -> Iterator[Span]:
+        """Cover `count` elements with as many spans of each width as fit, and then a masked one."""
+        start = self.whole(0)
+        for lanes in widths:
+            stop = count & -lanes
+            for index in self.range(stop, start, lanes):
+                yield Span(index, lanes)
+            start = stop
+        if widths[-1] > 1:
+            with self.when(start < count):
+                yield Span(start, widths[-1], self.first(count - start, widths[-1]))

@@ -1,0 +1,87 @@
+"""Kernels that reduce or scan one axis of floats.
+
+A row is the result's address and the input's, the numbers of results and of elements in each, the two operands'
+strides from result to result, and their strides from element to element.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+
+from rollick.engine.kernels.code import Code, Writer
+from rollick.engine.kernels.cpu import cpu
+from rollick.engine.kernels.elementary import maximum, minimum
+from rollick.engine.kernels.values import DOUBLE, FLOAT, Value, where
+
+Combine = Callable[[Value, Value], Value]
+_REDUCTIONS: dict[str, tuple[Combine, float]] = {
+    "sum": (operator.add, 0),
+    "max": (maximum, -math.inf),
+    "min": (minimum, math.inf),
+}
+
+
+def folded(vector: Value, combine: Combine = operator.add, lanes: int = 1) -> Value:
+    """Combine the halves of a vector until `lanes` are left."""
+    while vector.lanes > lanes:
+        half = vector.lanes // 2
+        vector = combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+    return vector
+
+
+def _along(combine: Combine, identity: float, code: Code) -> None:
+    """For adjacent elements."""
+    out, source, results, length, out_stride, source_stride = code.words(6)
+    lanes = cpu().lanes
+    for index in code.range(results):
+        totals = {width: code.variable(code.constant(identity, FLOAT, width)) for width in (4 * lanes, lanes)}
+        for span in code.sweep(length, *totals):
+            values = code.load(source + index * source_stride + span.start * 4, span=span)
+            if span.mask is not None:
+                values = where(span.mask, values, identity)
+            totals[span.lanes].value = combine(totals[span.lanes].value, values)
+        total = combine(folded(totals[4 * lanes].value, combine, lanes), totals[lanes].value)
+        code.store(out + index * out_stride, folded(total, combine))
+
+
+def _across(combine: Combine, identity: float, widths: tuple[int, ...], code: Code) -> None:
+    """For adjacent results, or with a width of 1 for any."""
+    out, source, results, length, out_stride, source_stride, _, step = code.words(8)
+    for span in code.sweep(results, *widths):
+        total = code.variable(code.constant(identity, FLOAT, span.lanes))
+        for index in code.range(length):
+            total.value = combine(total.value, code.load(source + span.start * source_stride + index * step, span=span))
+        code.store(out + span.start * out_stride, total.value, span=span)
+
+
+def _position(beats: Combine, code: Code) -> None:
+    """The first NaN, or else the first of the best."""
+    out, source, results, length, out_stride, source_stride, _, step = code.words(8)
+    for index in code.range(results):
+        start = source + index * source_stride
+        best, place = code.variable(code.load(start)), code.variable(code.whole(0))
+        for position in code.range(length, 1):
+            value = code.load(start + position * step)
+            better = (beats(value, best.value) | value.differs(value)) & best.value.equals(best.value)
+            best.value, place.value = where(better, value, best.value), where(better, position, place.value)
+        code.store(out + index * out_stride, place.value, "int64")
+
+
+def _cumsum(code: Code) -> None:
+    out, source, results, length, out_stride, source_stride, out_step, step = code.words(8)
+    for index in code.range(results):
+        total = code.variable(code.constant(0, DOUBLE))
+        for position in code.range(length):
+            total.value += code.load(source + index * source_stride + position * step).to(DOUBLE)
+            code.store(out + index * out_stride + position * out_step, total.value)
+
+
+def kernels() -> Iterator[tuple[str, Writer]]:
+    for name, reduction in _REDUCTIONS.items():
+        yield f"{name}.along", functools.partial(_along, *reduction)
+        yield f"{name}.across", functools.partial(_across, *reduction, (4 * cpu().lanes, cpu().lanes))
+        yield f"{name}.scalar", functools.partial(_across, *reduction, (1,))
+    yield "argmax.scalar", functools.partial(_position, operator.gt)
+    yield "argmin.scalar", functools.partial(_position, operator.lt)
+    yield "cumsum.scalar", _cumsum

@@ -1,0 +1,1 @@
+"""Runs a function without lasting effect, and lists what it did."""

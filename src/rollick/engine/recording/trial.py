@@ -1,0 +1,106 @@
+"""Trial runs of a function, which leave tensors, Python state and random generators as they were."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollick.engine.memory import Buffer, View
+from rollick.engine.primitives import watching
+from rollick.engine.recording.detours import detours
+from rollick.engine.recording.journal import Journal
+from rollick.engine.recording.private import unvalidated_distributions
+from rollick.engine.recording.recorder import Recorder, Runner, run_plainly
+from rollick.engine.recording.surroundings import Fingerprint, Surroundings, same, tensor_places
+from rollick.engine.recording.trace import Trace
+
+Function = Callable[[dict[str, Tensor]], Mapping[str, Tensor]]
+
+
+class Trial(NamedTuple):
+    trace: Trace
+    outputs: dict[str, np.ndarray]
+    #: Each tensor from outside that the function changed in place, and what it then held.
+    changes: dict[View, np.ndarray]
+    surroundings: Surroundings
+
+
+@contextmanager
+def conditions() -> Iterator[None]:
+    """What a function runs under on every back end, whatever its caller has set."""
+    with torch.inference_mode(False), torch.enable_grad(), unvalidated_distributions():
+        yield
+
+
+def as_tensors(inputs: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {key: torch.from_numpy(array) for key, array in inputs.items()}
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().to("cpu", torch.float32, copy=True).numpy()
+
+
+def contents(view: View) -> np.ndarray:
+    return as_array(view.tensor(view.buffer.storage))
+
+
+def try_out(function: Function, inputs: Mapping[str, np.ndarray], runner: Runner = run_plainly) -> Trial:
+    surroundings = Surroundings()
+    with Journal() as journal, conditions():
+        recorder, tensors, outer = Recorder(journal, runner), as_tensors(inputs), watching.observer
+        trace, watching.observer = recorder.trace, recorder.observe
+        try:
+            with detours(recorder), recorder:
+                with surroundings.watching(function):
+                    results = function(tensors)
+                if not isinstance(results, Mapping) or not all(isinstance(each, Tensor) for each in results.values()):
+                    raise TypeError("A recorded function must return a dict of tensors.")
+                results = {key: each.detach().float() for key, each in results.items()}
+        finally:
+            watching.observer = outer
+        trace.outputs = {key: view for key, each in results.items() if (view := recorder.view(each)) is not None}
+        if (generator := journal.drawn_from()) is not None:
+            trace.refuse(f"it draws from {generator}, and a tape would repeat that draw for good; use Noise")
+        if _overlap(recorder.outside):
+            trace.refuse("it writes to memory that another of its tensors shares through NumPy")
+        outside = set() if trace.refusal else set(recorder.outside)
+        written = dict.fromkeys(view for node in trace.nodes for view in node.written if view.buffer in outside)
+        outputs = {key: as_array(each) for key, each in results.items()}
+        return Trial(trace, outputs, {view: contents(view) for view in written}, surroundings)
+
+
+def _overlap(buffers: list[Buffer]) -> bool:
+    spans = {buffer: (buffer.storage.data_ptr(), buffer.storage.data_ptr() + buffer.size) for buffer in buffers}
+    return any(
+        other is not written and start < spans[written][1] and spans[written][0] < end
+        for written in buffers
+        if written.rewritten
+        for other, (start, end) in spans.items()
+    )
+
+
+def record(function: Function, inputs: Mapping[str, np.ndarray]) -> tuple[Trial, Fingerprint]:
+    """Two runs, which must do the same. What both have touched outlives a call, and the function must not change it."""
+    first = try_out(function, inputs)
+    tensors = Fingerprint(tensor_places(first.trace.tensors.values()))
+    between = {key: reading.place.read() for key, reading in first.surroundings.found.items()}
+    second = try_out(function, inputs)
+    trace = second.trace
+    trace.refusal = first.trace.refusal or trace.refusal
+    lasting = {key: reading for key, reading in first.surroundings.found.items() if key in second.surroundings.found}
+    changed = sorted(place.name for key, (place, _) in lasting.items() if not same(place.read(), between[key]))
+    if changed or tensors.has_changed():
+        what = changed[0] if changed else "a tensor's data or requires_grad"
+        trace.refuse(f"it changes {what}, and a tape runs no Python; change a tensor in place instead")
+    if not trace.refusal and (place := first.trace.difference(trace)) is not None:
+        trace.refuse(f"two calls with the same inputs did different things, from {place} on")
+    if trace.refusal:
+        for reading in lasting.values():
+            if not same(reading.place.read(), reading.value):
+                reading.place.write(reading.value)
+    places = (reading.place for reading in lasting.values())
+    return second, Fingerprint(itertools.chain(places, tensor_places(trace.tensors.values())))

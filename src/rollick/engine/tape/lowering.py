@@ -1,0 +1,75 @@
+"""Turns each operation of a trace into steps: by its rule if one fits, and otherwise into a call back."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+
+import torch
+
+from rollick.engine.errors import RecordingRefused
+from rollick.engine.kernels.code import TYPES
+from rollick.engine.memory import View, leaves, views_in
+from rollick.engine.recording.trace import Node, Trace
+from rollick.engine.tape.builder import Builder, NoKernel, require
+from rollick.engine.tape.callbacks import Callback
+from rollick.engine.tape.rules import RULES
+from rollick.engine.tape.rules.registry import Rule
+from rollick.engine.tape.steps import Map, Step
+
+_KNOWN_TYPES = {getattr(torch, name) for name in TYPES}
+
+
+def lower(trace: Trace, outputs: Mapping[str, View]) -> list[Step]:
+    builder = Builder()
+    for node in trace.nodes:
+        start = len(builder.steps)
+        try:
+            _apply(builder, node)
+        except NoKernel:
+            if node.operation is None:
+                raise RecordingRefused(f"{node.name} has a kernel only for dense float32 tensors") from None
+            builder.steps[start:] = [Callback(node)]
+    for key, target in outputs.items():
+        builder.copy(target, trace.outputs[key])
+    return builder.steps
+
+
+@functools.cache
+def _rule(name: str, count: int, options: tuple[str, ...]) -> Rule | None:
+    """None also if the rule has no parameter for one of the arguments, so that none is ever ignored."""
+    family, dot, overload = name.partition(".")
+    rule = RULES.get(name) or RULES.get(family.removesuffix("_") + dot + overload)
+    try:
+        if rule is not None:
+            inspect.signature(rule).bind(None, *range(count), **dict.fromkeys(options))
+    except TypeError:
+        return None
+    return rule
+
+
+def _apply(builder: Builder, node: Node) -> None:
+    rule = _rule(node.name, len(node.args), tuple(node.options))
+    if rule is None:
+        raise NoKernel
+    builder.results = views_in(node.results)
+    given = views_in([node.args, *node.options.values()])
+    require(all(view.dtype in _KNOWN_TYPES for view in given + builder.results))
+    require(node.operation is None or node.name == "cat" or all(view.size for view in given))
+    start = len(builder.steps)
+    results = rule(builder, *node.args, **node.options)
+    if results is not None:
+        for out, result in zip(node.results, leaves(results), strict=True):
+            if out is not None and out.size and result != out:
+                _deliver(builder, out, result, len(builder.steps) > start, bool(node.written))
+
+
+def _deliver(builder: Builder, out: View, result: View, has_steps: bool, in_place: bool) -> None:
+    """Put a rule's result where torch put it, if possible by having its last step write there."""
+    require(out.dtype.is_floating_point or not result.dtype.is_floating_point)  # a float cannot hold every int64
+    last = builder.steps[-1] if has_steps else None
+    is_last = last is not None and last.operands[0] == result and not result.buffer.rewritten
+    if last and is_last and (result.shape, result.dtype) == (out.shape, out.dtype) and result.is_whole:
+        if isinstance(last, Map) or (last.is_flexible and not in_place):
+            last.operands[0] = out
+            return
+    builder.copy(out, result.fitted(out.shape))

@@ -1,0 +1,216 @@
+"""Chooses the kernels for each product, by an estimate of their cycles. Nothing is timed, so runs repeat exactly."""
+
+import ctypes
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import threadpoolctl
+import torch
+
+from rollick.engine.kernels.cpu import cpu
+from rollick.engine.kernels.products import Finish, dot_heights, tile_shapes
+from rollick.engine.memory import Axis, Buffer, View, shared_axes
+from rollick.engine.tape.builder import ZERO, Builder
+from rollick.engine.tape.steps import Fixed, Map, Product, Step
+
+_FINISHES = {Finish.RELU: "relu", Finish.RELU_BACKWARD: "threshold_backward", Finish.TANH_BACKWARD: "tanh_backward"}
+#: With several threads, BLAS gets a product of at least this many multiplications.
+_SHARED_WORK = 1 << 22
+#: A strip of `right` of this many bytes stays in the nearest cache while every row of `left` passes it.
+_STRIP = 16 * 1024
+
+
+class Operands(NamedTuple):
+    out: View
+    left: View
+    right: View
+    addend: View
+    result: View
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """Rows, columns and depth."""
+        return self.out.shape[-2], self.out.shape[-1], self.left.shape[-1]
+
+    @property
+    def flipped(self) -> "Operands":
+        return Operands(*(view.transposed for view in (self.out, self.right, self.left, self.addend, self.result)))
+
+    def part(self, row: int, rows: int, column: int, columns: int) -> "Operands":
+        out, addend, result = (
+            view.narrowed(-2, row, rows).narrowed(-1, column, columns) for view in (self.out, self.addend, self.result)
+        )
+        return Operands(
+            out, self.left.narrowed(-2, row, rows), self.right.narrowed(-1, column, columns), addend, result
+        )
+
+
+def planned(steps: list[Step]) -> list[Step]:
+    planner = _Planner([Operands(*step.operands) for step in steps if isinstance(step, Product)])
+    for step in steps:
+        if isinstance(step, Product):
+            planner.plan(Operands(*step.operands), step.finish)
+        else:
+            planner.add(step)
+        for view in step.operands[: step.writes]:
+            planner.copies.pop(view.buffer, None)
+    return planner.steps
+
+
+def _pieces(total: int, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Cover `total` with as many of each size as fit: the size, where they start, and how much they cover."""
+    start = 0
+    for size in sizes:
+        covered = (total - start) // size * size
+        if size == 6 and covered and (total - start) % size == 2:  # two tiles of 4 rows beat a 6 and a 2
+            covered -= size
+        if covered:
+            yield size, start, covered
+            start += covered
+
+
+def _outer(views: Sequence[View]) -> list[Axis]:
+    return shared_axes([view.spliced(len(view.shape) - 2, 2, ()) for view in views])
+
+
+def _copy_cycles(view: View, axis: int) -> float:
+    """To make its elements adjacent along an axis."""
+    if view.is_adjacent(axis) or view.buffer is ZERO.buffer:
+        return 0
+    narrowest = min(view.shape[-2:])
+    return 30 + math.prod(view.shape[-2:]) * (0.3 if narrowest >= cpu().lanes else 0.6 if narrowest >= 4 else 1.2)
+
+
+@functools.cache
+def _gemm() -> int:
+    from scipy.linalg import cython_blas  # a tenth of a second that most programs need not spend
+
+    threadpoolctl.threadpool_limits(torch.get_num_threads(), "blas")
+    capsule, api = cython_blas.__pyx_capi__["sgemm"], ctypes.pythonapi
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))(
+        capsule, name
+    )
+
+
+class _Planner(Builder):
+    def __init__(self, products: list[Operands]) -> None:
+        super().__init__()
+        #: Rearranged copies that are still up to date, by their source. A recurrent weight is transposed only once.
+        self.copies: dict[Buffer, dict[View, View]] = {}
+        self._uses = Counter(view for each in products for view in (each.right, each.left.transposed))
+        self._zeros = View.constant([0.0] * max((max(each.sizes[:2]) for each in products), default=0))
+
+    def plan(self, given: Operands, finish: Finish) -> None:
+        if torch.get_num_threads() > 1 and math.prod(given.sizes) >= _SHARED_WORK and min(given.sizes) >= 32:
+            self._blas(given if given.out.is_adjacent(-1) else given.flipped, finish)
+            return
+        ways = ((self._tile_cycles, self._tiles), (self._dot_cycles, self._dots))
+        choices = [(cycles(each), build, each) for cycles, build in ways for each in (given, given.flipped)]
+        _, build, operands = min(choices, key=lambda choice: choice[0])
+        build(operands, finish)
+
+    def _tile_cycles(self, given: Operands) -> float:
+        rows, columns, depth = given.sizes
+        vectors = rows * -(-columns // cpu().lanes)
+        copies = sum(_copy_cycles(view, -1) for view in (given.out, given.addend, given.result))
+        waits = 1.2 if columns <= cpu().lanes else 1  # a narrow tile loads as often as it multiplies
+        return (
+            max(vectors * waits, 4) * depth
+            + 3 * vectors
+            + copies
+            + _copy_cycles(given.right, -1) / self._uses[given.right]
+        )
+
+    def _dot_cycles(self, given: Operands) -> float:
+        rows, columns, depth = given.sizes
+        each = 1.2 * -(-depth // cpu().lanes) + (4 if given.out.is_adjacent(-2) else 6)
+        leftover = rows % dot_heights()[0]
+        return (rows + leftover) * columns * each + _copy_cycles(given.left, -1) + _copy_cycles(given.right, -2)
+
+    def _copied(self, view: View) -> View:
+        known = self.copies.setdefault(view.buffer, {})
+        if view not in known:
+            known[view] = self.copy(View.new(view.shape), view)
+        return known[view]
+
+    def _adjacent(self, view: View) -> View:
+        if view.buffer is ZERO.buffer and view.shape[-1] <= self._zeros.size:
+            return self._zeros.narrowed(0, 0, view.shape[-1]).expanded(view.shape)
+        return view if view.is_adjacent(-1) else self._copied(view)
+
+    def _tiles(self, given: Operands, finish: Finish) -> None:
+        rows, columns, depth = given.sizes
+        lanes = cpu().lanes
+        out = given.out if given.out.is_adjacent(-1) else View.new(given.out.shape)
+        whole = Operands(out, given.left, given.right, self._adjacent(given.addend), self._adjacent(given.result))
+        strips = [(size // lanes, *rest) for size, *rest in _pieces(columns, [each * lanes for each in tile_shapes()])]
+        if columns % lanes:
+            strips.append((0, columns - columns % lanes, columns % lanes))
+        is_large = depth * columns * 4 > _STRIP and rows >= 32
+        if not is_large:
+            whole = whole._replace(right=self._adjacent(given.right))
+        for width, start, covered in strips:
+            step = width * lanes if is_large and width else covered
+            for column in range(start, start + covered, step):
+                self._strip(whole.part(0, rows, column, step), width, finish, is_large)
+        self.copy(given.out, out)
+
+    def _strip(self, given: Operands, width: int, finish: Finish, is_large: bool) -> None:
+        rows, columns, depth = given.sizes
+        reach = max(_STRIP // (4 * max(width, 1) * cpu().lanes), 1) if is_large else depth
+        for start in range(0, depth, reach):
+            length = min(reach, depth - start)
+            right = given.right.narrowed(-2, start, length)
+            if is_large and not (right.is_adjacent(-1) and right.strides[-2] <= 4 * columns):
+                right = self._copied(right)
+            addend = given.out if start else given.addend
+            block = Operands(given.out, given.left.narrowed(-1, start, length), right, addend, given.result)
+            ending = finish if start + length == depth else Finish.NOTHING
+            for height, row, covered in _pieces(rows, tile_shapes()[width or 1]):
+                out, left, right, addend, result = views = block.part(row, covered, 0, columns)
+                strides = out.strides[-2], *left.strides[-2:], right.strides[-2], addend.strides[-2], result.strides[-2]
+                self.add(Fixed(f"tile.{height}x{width}", views, *views.sizes, ending, *strides, outer=_outer(views)))
+
+    def _dots(self, given: Operands, finish: Finish) -> None:
+        rows, columns, _ = given.sizes
+        left, right = (
+            view if view.is_adjacent(-1) else self._copied(view) for view in (given.left, given.right.transposed)
+        )
+        whole = given._replace(left=left, right=right.transposed)
+        if given.addend.buffer is ZERO.buffer:
+            whole = whole._replace(addend=self._adjacent(given.addend.transposed).transposed)
+        for height, row, covered in _pieces(rows, dot_heights()):
+            part = whole.part(row, covered, 0, columns)
+            strides = *part.out.strides[-2:], part.left.strides[-2], part.right.strides[-1], *part.addend.strides[-2:]
+            self.add(Fixed(f"dot.{height}", part[:4], *part.sizes, finish, *strides, outer=_outer(part[:4])))
+        if finish != Finish.RELU:
+            self._finish(given, finish)
+
+    def _blas(self, given: Operands, finish: Finish) -> None:
+        """BLAS counts by columns, so it is asked for the transpose: right' @ left'."""
+        rows, columns, depth = given.sizes
+        out = self.copy(given.out if given.out.is_adjacent(-1) else View.new(given.out.shape), given.addend)
+        right, left = (view if _leading(view) else self._copied(view) for view in (given.right, given.left))
+        flips = [ord("N" if view.is_adjacent(-1) else "T") for view in (right, left)]
+        views = [out, left, right, self.cast(1.0).expanded(out.shape)]
+        numbers = *flips, columns, rows, depth, *map(_leading, (right, left, out))
+        self.add(Fixed("blas", views, _gemm(), *numbers, outer=_outer(views)))
+        self.copy(given.out, out)
+        self._finish(given, finish)
+
+    def _finish(self, given: Operands, finish: Finish) -> None:
+        if finish:
+            others = {Finish.RELU_BACKWARD: [given.result, ZERO], Finish.TANH_BACKWARD: [given.result]}.get(finish, [])
+            self.add(
+                Map(_FINISHES[finish], [view.expanded(given.out.shape) for view in (given.out, given.out, *others)])
+            )
+
+
+def _leading(view: View) -> int:
+    """What BLAS calls the leading dimension, or 0 if it cannot read this matrix."""
+    inner, outer = (-1, -2) if view.is_adjacent(-1) else (-2, -1)
+    return view.strides[outer] // 4 if view.is_adjacent(inner) and view.strides[outer] >= 4 * view.shape[inner] else 0
