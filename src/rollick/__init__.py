@@ -32,11 +32,14 @@ _NAMES = {
     "algorithms.td3": "DDPG TD3",
     "algorithms.trpo": "TRPO",
     "errors": "RollickError UsageError",
+    "motivation": "Bonus",
     "policies": "Policy",
     "settings": "Part exponential linear piecewise",
     "training.callbacks": "Callback Report",
     "training.evaluation": "Evaluation evaluate",
     "training.saved": "load",
+    "training.saved_motivation": "load_motivation",
+    "training.shaping": "Transitions",
     "training.trainer": "Trainer",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -17,7 +17,7 @@ _SHOWN = {"mean_return": "return", "eval/mean_return": "evaluation", "held_out_l
 def show_progress(trainer: Trainer, reports: Iterable[Report]) -> None:
     """Drive training to its end."""
     status = _Status(trainer)
-    if sys.stderr.isatty():
+    if _is_terminal():
         _bar(status, reports)
         return
     printed, unprinted = -math.inf, False
@@ -29,6 +29,10 @@ def show_progress(trainer: Trainer, reports: Iterable[Report]) -> None:
             note(f"{status.share():4.0%}  {status}")
     if unprinted:
         note(f"{status.share():4.0%}  {status}")
+
+
+def _is_terminal() -> bool:
+    return sys.stderr.isatty()
 
 
 class _Status:

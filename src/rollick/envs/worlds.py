@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rollick.errors import EnvError
 from rollick.spaces import Columns, Seat
 
 if TYPE_CHECKING:
@@ -29,8 +30,10 @@ class Worlds(ABC):
     An `ending` without `over` may be followed by more `acting`: a new life for learning, in the same reported episode.
     """
 
-    #: `step` as compiled code, where there is one; it returns 0. A rollout then never returns to Python.
+    #: `step` as compiled code, so that a rollout never returns to Python. It returns 0, or a status for `raise_failure`.
     routine: "Routine | None" = None
+    #: uint8 [count], for worlds that have ticks in which no time passes: 0 after such a tick, and 1 after any other.
+    elapsed: np.ndarray | None = None
 
     def __init__(self, name: str, seats: Mapping[str, Seat], count: int) -> None:
         self.name = name
@@ -65,6 +68,10 @@ class Worlds(ABC):
     @abstractmethod
     def step(self) -> None:
         """Play one tick in every world."""
+
+    def raise_failure(self, status: int) -> None:
+        """Raise what went wrong in a `routine` that returned this status."""
+        raise EnvError(f"{self.name} failed with status {status}.")
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Experience: lanes, rollouts, replay and data sets. Nothing here imports torch."""
 
 from rollick.experience.batches import Minibatches, Sweep
-from rollick.experience.lanes import ACTION, FIRST, LOG_PROB, MEMORY, NEXT, REWARD, SEAT, WEIGHT, Lanes, LaneSpec
+from rollick.experience.lanes import ACTION, FIRST, LOG_PROB, MEMORY, NEXT, REWARD, SEAT, WEIGHT, WON, Lanes, LaneSpec
 from rollick.experience.rollout import ADVANTAGE, RETURN, VALUE, Rollout
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "SEAT",
     "VALUE",
     "WEIGHT",
+    "WON",
     "LaneSpec",
     "Lanes",
     "Minibatches",

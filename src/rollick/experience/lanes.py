@@ -16,13 +16,14 @@ LOG_PROB = "log_prob"  # of the action, under the policy that drew it
 REWARD = "reward"
 MEMORY = "memory"  # the policy's memory before the row
 FIRST = "first"  # 1 in the first row of an episode
+WON = "won"  # in a closing row: 1 if its world reported a success
 SEAT = "seat"  # the seat's index in its world
 NEXT = "next."  # before a column's name: that column of the following row
 WEIGHT = "weight"  # in a batch: each row's share of the mean, and 0 for padding
 
 _BOOKKEEPING = {
     "kind": np.uint8, "next": np.int32, "previous": np.int32, "lane": np.int32, "span": np.float32,
-    FIRST: np.uint8, SEAT: np.float32, REWARD: np.float32, LOG_PROB: np.float32,
+    FIRST: np.uint8, WON: np.uint8, SEAT: np.float32, REWARD: np.float32, LOG_PROB: np.float32,
 }  # fmt: skip
 _COUNTERS = ("head", "written", "fresh_count", "ready")
 

@@ -23,7 +23,7 @@ COLUMN = record("address size depth")
 TARGET = record("column address")
 LANES = record(
     "capacity ring head written history columns seen_columns versions shift "
-    "kind next previous lane first reward span seat action action_size log_prob memory memory_size "
+    "kind next previous lane first won reward span seat action action_size log_prob memory memory_size "
     "latest length fresh fresh_count ready quota whole_episodes by_tick sign",
     "clip gamma",
 )

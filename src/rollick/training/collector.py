@@ -1,6 +1,6 @@
 """The one collector: it seats actors in worlds, plays, and fills the lanes of those that learn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Collector:
         linger: bool = False,
     ) -> None:
         self.worlds = worlds
+        self._step = worlds.step
         self.actors: list[Actor] = []
         shape = (worlds.count, len(worlds.seats))
         #: The actor in each seat of each world.
@@ -57,7 +58,7 @@ class Collector:
             0,
             seats=_seat_records(worlds, teams or range(shape[1])),
             **{name: getattr(worlds, name) for name in ("acting", "reward", "ending", "over", "success")},
-            elapsed=getattr(worlds, "elapsed", 0),
+            elapsed=0 if worlds.elapsed is None else worlds.elapsed,
             seated=self.seated,
             returns=self.returns,
             lengths=self.lengths,
@@ -118,6 +119,11 @@ class Collector:
     def set_team_spirit(self, team_spirit: float) -> None:
         self._shared["team_spirit"][0] = team_spirit
 
+    def step_through(self, step: Callable[[], None]) -> None:
+        """Play each tick by calling `step`, which must call `worlds.step` and may look on before and after it."""
+        self._step = step
+        self._records.set(0, step_address=0)
+
     def pause_after(self, episodes: int | None) -> None:
         """Also pause whenever this many finished episodes wait to be taken."""
         self._shared["log_limit"][0] = _NEVER if episodes is None else episodes
@@ -139,7 +145,7 @@ class Collector:
     def collect(self, max_ticks: int | None = None) -> bool:
         """Play on. Returns False if it was interrupted."""
         self._shared["tick_limit"][0] = _NEVER if max_ticks is None else self.ticks + max_ticks
-        advance, step = self._advance.run, self.worlds.step
+        advance, step = self._advance.run, self._step
         while True:
             while not (status := advance()):
                 step()
@@ -213,7 +219,7 @@ class Collector:
             self.collect(max_ticks=0)
         finally:
             worlds.acting[:] = acting
-            self._records.set(0, elapsed=getattr(worlds, "elapsed", 0))
+            self._records.set(0, elapsed=0 if worlds.elapsed is None else worlds.elapsed)
 
     def _attend(self, status: int) -> None:
         """Give the compiled loop what it asked for, or raise what went wrong in it."""

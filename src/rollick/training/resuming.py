@@ -14,8 +14,8 @@ from rollick.training.settings import LoopSettings
 _FREE = {
     *LoopSettings.model_fields.keys() - {"algo", "seed"},
     *EvaluationSettings.model_fields,
-    *("workers", "worker_timeout", "restarts", "info_keys"),
-    *("batch_size", "n_epochs", "gradient_steps", "max_grad_norm", "target_kl", "kl_target"),
+    *("workers", "worker_timeout", "restarts", "info_keys", "dataset"),
+    *("batch_size", "n_epochs", "gradient_steps", "max_grad_norm", "target_kl", "kl_target", "extrinsic_scale"),
 }
 
 

@@ -29,6 +29,11 @@ class Stage(ABC):
     def episodes(self) -> int:
         return 0
 
+    @property
+    def ticks(self) -> int:
+        """The clock that `Episodes.began` is on."""
+        return 0
+
     @abstractmethod
     def seat(self, roster: Roster, prompt: bool) -> None:
         """Take on the players. If `prompt`, `collect` also returns as soon as an episode has ended."""
@@ -87,6 +92,10 @@ class LocalStage(Stage):
     @property
     def episodes(self) -> int:
         return self.collector.episodes
+
+    @property
+    def ticks(self) -> int:
+        return self.collector.ticks
 
     def seat(self, roster: Roster, prompt: bool) -> None:
         self.collector = roster.make_collector(self.worlds)

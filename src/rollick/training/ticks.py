@@ -107,6 +107,8 @@ def _close(self: Any, world: int, index: int, kind: int) -> None:
         lanes = record_at(_lanes_of(self, lane), rows.LANES, 0)
         if at(lanes.length, np.int64)[lane]:
             rows.append(lanes, lane, index, kind, record_at(self.seats, SEAT, index).final, world, carried)
+            won = at(self.over, np.uint8)[world] and at(self.success, np.float32)[world] == 1
+            at(lanes.won, np.uint8)[(lanes.head or lanes.capacity) - 1] = won
     for offset in range(self.carried_size // 4):
         at(carried, np.float32)[offset] = 0
     at(self.lingering, np.uint8)[lane] = 0

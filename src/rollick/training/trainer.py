@@ -54,6 +54,8 @@ class Trainer:
         config = make_config({"env": env, "algo": algo, **settings}, trust=trust)
         if resume and isinstance(out, bool | None):
             raise UsageError("To start or continue a run with one command, say where it is kept with --out.")
+        if config.run.time is not None:
+            plan(config)  # which may refuse it, before there is a folder
         folder = None
         if out:
             name = f"{config.run.algo.name.rpartition(':')[2]}-{env_name(config.run)}"

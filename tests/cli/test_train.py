@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from support.runs import assert_same, command
+
+import rollick
+
+QUICK = ("n_steps=16", "n_epochs=1")
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_first_command_of_the_readme_solves_cartpole_on_the_tape():
+    code, out, err = command("train", "CartPole-v1")
+    assert code == 0
+    for line in (
+        "actor 4-64-64-2 tanh",
+        "9,155 parameters",
+        "rollouts of 8 x 32",
+        "minibatches of 256",
+        "tape, 1 thread",
+    ):
+        assert line in err
+    assert "\x1b" not in err
+    assert "The run is in runs/ppo-CartPole-v1-1" in out
+    _, out, _ = command("evaluate", "runs/ppo-CartPole-v1-1", "--episodes", 100, "--json")
+    result = json.loads(out)
+    assert result["episodes"] == 100
+    assert result["mean_return"] >= 495
+
+
+def test_the_command_line_a_file_and_python_give_the_same_run(tmp_path):
+    command("train", "Acrobot-v1", "--steps", "5e2", "--seed", 3, "--out", "shell", "learning_rate=1e-3", *QUICK)
+    (tmp_path / "é x.toml").write_text('env = "Acrobot-v1"\nsteps = 500\nseed = 3\nlearning_rate = 1e-3\n')
+    command("train", "é x.toml", "--out", "file", *QUICK)
+    with rollick.Trainer("Acrobot-v1", rollick.PPO(learning_rate=1e-3, n_steps=16, n_epochs=1), seed=3) as trainer:
+        trainer.train(500)
+    for run in ("shell", "file"):
+        assert_same(rollick.load(run).state_dict(), trainer.policy.state_dict())
+
+
+def test_resume_goes_on_and_says_when_there_is_nothing_to_do():
+    command("train", "CartPole-v1", "--steps", 256, "--out", "run", *QUICK)
+    assert "give a larger --steps" in command("resume", "run")[2]
+    code, out, err = command("resume", "run", "--steps", 512, "ent_coef=0.1")
+    assert code == 0
+    assert "resumed at step 256: exact" in err
+    assert "Trained 512 steps" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "CartPol-v1"], "CartPole-v1"),
+        (["train", "CartPole-v1", "--algo", "pp0"], "Did you mean 'ppo'"),
+        (["train", "CartPole-v1", "num_envs=4"], "Did you mean 'n_envs'"),
+        (["train", "CartPole-v1", "--steps", "many"], "'steps'"),
+        (["train", "CartPole-v1", "--seed", "1", "seed=2"], "given twice"),
+        (["train", "CartPole-v1", "out=here"], "--out"),
+        (["train", "CartPole-v1", "--resume"], "--out"),
+        (["train", "CartPole-v1", "--time", "1s", "--no-preset", "gamma=linear(0.9, 1)"], "schedule_steps"),
+        (["train", "missing.yaml"], "Cannot read missing.yaml"),
+        (["train", "CartPole-v1", "[bold]x\x1b[2J=1"], r"[bold]x\x1b[2J"),
+        (["train"], "Name an environment"),
+        (["resume", "nowhere"], "nowhere is not a run"),
+        (["evaluate", "nowhere"], "nowhere is not a run"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_folder(tmp_path, arguments, message):
+    code, out, err = command(*arguments)
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_check_reports_findings_and_the_engine():
+    code, out, _ = command("check", "CartPole-v1")
+    assert code == 0
+    assert "restored exactly" in out
+    assert "tape, 1 thread" in out
+
+
+def test_a_terminal_gets_a_bar(monkeypatch):
+    monkeypatch.setattr("rollick.cli.progress._is_terminal", lambda: True)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    _, _, err = command("train", "CartPole-v1", "--steps", 2000, *QUICK)
+    assert "━" in err
+    assert "2,048 steps  return" in err
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from rollick.cli import make_app; make_app(); print({'torch', 'numpy', 'pydantic'} & {*sys.modules})"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
