@@ -1,0 +1,84 @@
+"""What TD3 and SAC share: critics of actions that learn from replay, and an optimiser for the actor."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from rollick.algorithms.base import Setup, Stateful
+from rollick.algorithms.maths import mean
+from rollick.algorithms.off_policy import OffPolicy, OffPolicyLearner
+from rollick.engine import Adam, Noise, Target
+from rollick.errors import UsageError
+from rollick.experience.lanes import ACTION, NEXT, REWARD, WEIGHT
+from rollick.experience.sampling import DISCOUNT
+from rollick.policies import Batch
+from rollick.policies.critics import CriticisedPolicy
+from rollick.policies.settings import Width
+from rollick.seeds import derive
+from rollick.settings import Field, NonNegativeScheduled
+
+
+class ActionCritics(OffPolicy):
+    """Settings of an actor that climbs critics of its actions."""
+
+    net_arch: list[Width] | None = Field([256, 256], description="Widths of the hidden layers; [] is a linear model.")
+    n_critics: int = Field(2, gt=0, description="Critics, of which the lowest is believed.")
+    critic_learning_rate: NonNegativeScheduled | None = Field(
+        None, description="The critics' step size, if not learning_rate."
+    )
+
+    @model_validator(mode="after")
+    def _refuse_memory(self) -> Self:
+        if self.memory != "none":
+            raise UsageError(
+                f"{type(self).__name__} cannot train a memory. Use ppo or trpo with memory={self.memory}, "
+                "or show it the last few observations with frame_stack."
+            )
+        return self
+
+
+class ActionCriticsLearner(OffPolicyLearner):
+    settings: ActionCritics
+    policy: CriticisedPolicy
+
+    def __init__(
+        self, settings: ActionCritics, policy: CriticisedPolicy, setup: Setup, beside_actor: Iterable[Tensor] = ()
+    ) -> None:
+        super().__init__(settings, policy, setup)
+        self.noise = Noise(derive(setup.seed, "updates")).to(policy.device)
+        self.target_critics = Target(policy.critics)
+        critic_rate = "learning_rate" if settings.critic_learning_rate is None else "critic_learning_rate"
+        self.actor_optimizer = self._adam([*policy.actor_parameters(), *beside_actor], "learning_rate")
+        self.critic_optimizer = self._adam(policy.critics.parameters(), critic_rate)
+        self.critic_losses = self.meter("critic_loss", "td_error", "mean_q")
+
+    def next_inputs(self, batch: Batch) -> Batch:
+        """The prepared inputs of the rows that the batch's returns end on."""
+        return self.policy.inputs({key: batch[NEXT + key] for key in self.policy.inputs.readings})
+
+    def fit_critics(self, batch: Batch, prepared: Batch, next_value: Tensor) -> Tensor:
+        """A step of each critic towards the reward plus `next_value`. Returns their mean absolute error. [N]"""
+        weight, target = batch[WEIGHT], batch[REWARD] + batch[DISCOUNT] * next_value
+        values = torch.stack(self.policy.critics(prepared, self.policy.move(batch[ACTION])))
+        errors = values - target
+        loss = mean(errors.square().mean(0), weight)
+        self.critic_optimizer.minimize(loss)
+        td_error = errors.detach().abs().mean(0)
+        self.critic_losses.add(critic_loss=loss, td_error=mean(td_error, weight), mean_q=values.mean())
+        return td_error
+
+    def parts(self) -> dict[str, Stateful]:
+        return super().parts() | {
+            "optimizer_actor": self.actor_optimizer,
+            "optimizer_critics": self.critic_optimizer,
+            "target_critics": self.target_critics,
+            "noise": self.noise,
+        }
+
+    def _adam(self, parameters: Iterable[Tensor], rate: str) -> Adam:
+        optimizer = Adam(parameters, 0.0, max_grad_norm=self.settings.max_grad_norm)
+        self.follow(rate, optimizer.set_learning_rate)
+        return optimizer
