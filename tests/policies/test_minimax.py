@@ -163,7 +163,7 @@ def test_a_bound_routine_follows_the_count_the_masks_and_the_depth():
     routine.run()
     assert (commands[0, 0], set(commands[1:99, 0])) == (5, {2})
     masks[41] = 0
-    assert routine.run() == 42
+    assert routine.run() == -1
 
 
 @pytest.mark.parametrize("game", [None, Lines(3, 3, 3, drops=False)])

@@ -106,7 +106,7 @@ def _best_move(search: Any, row: int, horizon: int) -> int:
 
 @native.Kernel
 def _decide(context: int) -> int:
-    """Returns 0, or 1 plus the first row that has no legal move."""
+    """Returns 0, or -1 if a row has no legal move."""
     search = record_at(context, _SEARCH, 0)
     squares, shuffled = at(search.squares, np.int8), at(search.shuffled, np.int64)
     size = search.rows * search.columns
@@ -122,7 +122,7 @@ def _decide(context: int) -> int:
             shuffled[place] = move
         best = _best_move(search, row, min(at(search.depth, np.int64)[0], empty))
         if best < 0:
-            return row + 1
+            return -1
         at(search.commands, np.float32)[row] = best
     return 0
 
@@ -138,7 +138,8 @@ class Minimax:
         self.seat = seat
         self.game = game
         self._depth = np.zeros(1, np.int64)
-        self._stream = np.array([seeds.derive(seed, "minimax")], np.uint64)
+        self._stream = np.zeros(1, np.uint64)
+        self.reseed(seed)
         self.depth = depth
         if not isinstance(seat.action.space, spaces.Discrete) or seat.action.table is not None:
             raise UsageError("minimax needs a Discrete action space with all of its actions allowed.")
@@ -165,6 +166,9 @@ class Minimax:
         """Whether `bind` can be used."""
         return self.game is None
 
+    def reseed(self, seed: int) -> None:
+        self._stream[0] = seeds.derive(seed, "minimax")
+
     def act(self, observation: Any, mask: Any = None) -> int:
         """The move for one of the environment's observations. A mask, given or inside it, narrows the choice."""
         if mask is None and isinstance(observation, Mapping):
@@ -180,7 +184,7 @@ class Minimax:
     ) -> native.Routine:
         """A routine that writes a move to `commands` for each of the first `count[0]` rows of `boards` and `masks`.
 
-        It returns 0, or 1 plus the first row that has no legal move.
+        It returns 0, or -1 if a row has no legal move.
         """
         if not self.compiled:
             raise UsageError("minimax searches a game of your own in Python. Call `act`, not `bind`.")

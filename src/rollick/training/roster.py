@@ -1,7 +1,6 @@
 """Who plays in a run: its policies, their seats and their learners."""
 
-import fnmatch
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,21 +10,30 @@ from rollick.envs import make_worlds
 from rollick.envs.worlds import Worlds
 from rollick.errors import UsageError
 from rollick.policies import Policy, restoring
-from rollick.runs import locate
 from rollick.seeds import derive
+from rollick.settings import Part
 from rollick.spaces import Seat
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
 from rollick.training.config import Config, PlayerConfig
+from rollick.training.hierarchy import Hierarchy
+from rollick.training.matchmaking import Matchmaker
+from rollick.training.opponents import Contest
+from rollick.training.players import PLAYS, Venue, actor_state, check_fit, label, make_actor, restore_actor
 from rollick.training.rewards import Rewarder, make_rewarder
-from rollick.training.saved import LEARNER, POLICY, build_policy, choose_policy, policy_to_state
+from rollick.training.saved import LEARNER, POLICY, build_policy, load, policy_from_state, policy_to_state
+from rollick.training.scripted_actors import PythonActor
+from rollick.training.seating import Assignment, assign_seats, by_seat, find_sides
+from rollick.training.teams import TeamSpirit
+from rollick.training.transfer import source_of, take_weights
 
-DEFAULT_NAME = "agent"
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
 ADAPTING = (
     "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions", "atari_preprocessing",
 )  # fmt: skip
+_SCRIPTED = "scripted."
+_REWARDER = "rewarder."
 
 
 @dataclass
@@ -41,42 +49,75 @@ class Player:
 
 def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
     """The run's environments. The options are those of `make_worlds`."""
-    central = any(player.algorithm.central_critic for player in config.players.values() or [config.default_player])
+    players = config.players.values() or [config.default_player]
+    central = any(player.settings.learns and player.algorithm.central_critic for player in players)
+    if central and config.run.hierarchy:
+        raise UsageError("central_critic does not combine with hierarchy. Leave one of them out.")
     with config.guard():
-        return make_worlds(config.run, seed, state=central and not options.get("evaluation"), **options)
-
-
-def assign_seats(config: Config, seats: Mapping[str, Seat]) -> dict[str, tuple[PlayerConfig, list[int]]]:
-    """Each policy's settings and seats."""
-    names = list(seats)
-    if not config.players:
-        return {DEFAULT_NAME: (config.default_player, list(range(len(names))))}
-    assigned = {}
-    for name, player in config.players.items():
-        patterns = [player.settings.seats] if isinstance(player.settings.seats, str) else player.settings.seats
-        taken = [index for index, seat in enumerate(names) if any(fnmatch.fnmatchcase(seat, p) for p in patterns)]
-        assigned[name] = player, taken
-    return assigned
+        worlds = make_worlds(config.run, seed, state=central and not options.get("evaluation"), **options)
+        try:
+            return worlds if config.run.hierarchy is None else Hierarchy(worlds, config.run.hierarchy)
+        except BaseException:
+            worlds.close()
+            raise
 
 
 def cast(
     config: Config, worlds: Worlds, policies: Mapping[str, Policy], engine: Engine, explore: bool, seed: int
 ) -> tuple[list[Actor], list[list[int]]]:
-    """Actors and line-ups in which a run's policies play without learning."""
-    assigned = assign_seats(config, dict(zip(worlds.seat_names, worlds.seats, strict=True)))
-    actors: list[Actor] = [
-        NetworkActor(name, policies[name], worlds.seats[seats[0]], engine, explore)
-        for name, (_, seats) in assigned.items()
-    ]
-    return actors, [_lineup([seats for _, seats in assigned.values()], len(worlds.seats))]
+    """Actors and line-ups in which a run's policies play without learning.
+
+    After self-play or a ladder, the learners take each side in turn against each of some fixed opponents.
+    """
+    run, venue = config.run, Venue.of(worlds, config.run.env_kwargs)
+    assigned = assign_seats(config, venue.seats)
+    actors: list[Actor] = []
+    for name, (player, seats) in assigned.items():
+        if name in policies:
+            check_fit(name, policies[name], worlds.seats[seats[0]], f"{worlds.seat_names[seats[0]]} of {worlds.name}")
+            sample = explore and not player.settings.deterministic
+            actors.append(NetworkActor(name, policies[name], worlds.seats[seats[0]], engine, sample))
+        elif player.settings.scripted is not None:
+            actors.append(make_actor(player.settings.scripted, venue, seats[0], name=name, seed=derive(seed, name)))
+        else:
+            raise UsageError(f"The run has no policy for {worlds.seat_names[seats[0]]}, only {', '.join(policies)}.")
+    contest = _contest(config, venue, assigned)
+    if contest is None:
+        return actors, [by_seat(seats for _, seats in assigned.values())]
+
+    def add(actor: Actor) -> int:
+        actors.append(actor)
+        return len(actors) - 1
+
+    players = run.self_play.eval_opponents or run.self_play.opponents if run.self_play else []
+    lineups = []
+    for index, opponent_part in enumerate(players or (run.ladder.rungs if run.ladder else [Part("random")])):
+        # A network that never samples would play one game again and again.
+        opponent = contest.recruit(opponent_part, derive(seed, "opponent", index), True, engine)
+        opponent.join(add)
+        lineups += contest.lineups(opponent)
+    return actors, lineups
 
 
-def _lineup(seats_of_players: Sequence[Sequence[int]], count: int) -> list[int]:
-    return [next(index for index, seats in enumerate(seats_of_players) if seat in seats) for seat in range(count)]
+def _sides(config: Config, venue: Venue, assigned: Assignment) -> list[list[int]]:
+    return find_sides(config.run.teams, list(venue.seats), (seats for _, seats in assigned.values()))
+
+
+def _contest(config: Config, venue: Venue, assigned: Assignment) -> Contest | None:
+    setting = "self_play" if config.run.self_play else "ladder" if config.run.ladder else None
+    if setting is None:
+        return None
+    if config.run.hierarchy:
+        raise UsageError(f"{setting} does not combine with hierarchy. Leave one of them out.")
+    learners = {index: name for index, (name, (player, _)) in enumerate(assigned.items()) if player.settings.learns}
+    return Contest(venue, [seats for _, seats in assigned.values()], learners, _sides(config, venue, assigned), setting)
 
 
 class Roster:
-    """The players of a run in `count` worlds. `saved` holds the parts of the checkpoint that it resumes from."""
+    """The players of a run in `count` worlds. `saved` holds the parts of the checkpoint that it resumes from.
+
+    `worlds`, if they are at hand, tell scripted players the rules that the spaces do not.
+    """
 
     def __init__(
         self,
@@ -86,15 +127,29 @@ class Roster:
         engine: Engine,
         saved: Mapping[str, Any] | None = None,
         trust: bool = False,
+        worlds: Worlds | None = None,
     ) -> None:
         self.config, self.seats, self.count, self.engine = config, seats, count, engine
+        run, self._trust = config.run, trust
+        name = "the environment" if run.env is None else run.env.name
+        self._venue = Venue.of(worlds, run.env_kwargs) if worlds else Venue(name, seats, run.env_kwargs.get("connect"))
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
-        #: What the line-ups need done during the run.
-        self.callbacks: list[Callback] = []
+        assigned = assign_seats(config, seats)
+        if not any(player.settings.learns for player, _ in assigned.values()):
+            raise UsageError("No policy learns: all are frozen or scripted. To compare players, use `rollick arena`.")
+        contest = _contest(config, self._venue, assigned)
+        self.teams = self._find_teams(assigned, contest)
         self.players: dict[str, Player] = {}
-        for name, (settings, taken) in assign_seats(config, seats).items():
-            self.players[name] = self._make_player(name, settings, taken, saved)
+        for name, (player, taken) in assigned.items():
+            make = self._make_learner if player.settings.learns else self._make_fixed
+            self.players[name] = make(name, player, taken, saved)
+        learners = {player.index: player.policy for player in self.learning if player.policy is not None}
+        #: What chooses the opponents, in self-play or on a ladder.
+        self.matchmaker = contest and Matchmaker(run, contest, learners, engine, derive(run.seed, "matches"), trust)
+        self._spirit = None if run.team_spirit.is_constant else TeamSpirit(run.team_spirit)
+        #: What the line-ups need done during the run.
+        self.callbacks: list[Callback] = [each for each in (self.matchmaker, self._spirit) if each is not None]
 
     @property
     def policies(self) -> dict[str, Policy]:
@@ -105,60 +160,132 @@ class Roster:
         return [player for player in self.players.values() if player.learner is not None]
 
     def make_collector(self, worlds: Worlds) -> Collector:
-        players = self.players.values()
-        lineup = _lineup([player.seats for player in players], len(self.seats))
-        return Collector(worlds, [player.actor for player in players], [lineup])
+        run, players = self.config.run, self.players.values()
+        collector = Collector(
+            worlds,
+            [player.actor for player in players],
+            [by_seat(player.seats for player in players)],
+            teams=by_seat(self.teams),
+            team_spirit=run.team_spirit.at(0, 0.0),
+            linger=run.linger,
+        )
+        for part in (self.matchmaker, self._spirit):
+            if part is not None:
+                part.seat(collector)
+        return collector
 
     def policy_parts(self) -> dict[str, Any]:
-        return {POLICY + name: policy_to_state(policy) for name, policy in self.policies.items()}
+        names = list(self.seats)
+        return {
+            POLICY + name: policy_to_state(player.policy) | {PLAYS: [names[seat] for seat in player.seats]}
+            for name, player in self.players.items()
+            if player.policy is not None
+        }
 
     def parts(self) -> dict[str, Any]:
         """The players' share of a checkpoint."""
         parts = self.policy_parts()
-        for player in self.learning:
-            assert player.learner is not None
-            parts[LEARNER + player.name] = player.learner.state_dict()
+        for name, player in self.players.items():
+            if player.policy is None:
+                parts[_SCRIPTED + name] = actor_state(player.actor)
+            if player.learner is not None:
+                parts[LEARNER + name] = player.learner.state_dict()
             if player.rewarder is not None:
-                parts[f"rewarder.{player.name}"] = player.rewarder.state_dict()
+                parts[_REWARDER + name] = player.rewarder.state_dict()
         return parts
 
-    def _make_player(
+    def _find_teams(self, assigned: Assignment, contest: Contest | None) -> list[list[int]]:
+        run = self.config.run
+        teams = [seats for _, seats in assigned.values()]
+        if run.teams or contest is not None:
+            teams = _sides(self.config, self._venue, assigned)
+        if len(teams) == len(self.seats) and (run.team_spirit.at(0, 0.0) or not run.team_spirit.is_constant):
+            raise UsageError("team_spirit has no effect, as every seat is a team of its own. Name the `teams`.")
+        return teams
+
+    def _make_learner(
         self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None
     ) -> Player:
-        run, seat = self.config.run, list(self.seats.values())[taken[0]]
-        seed = derive(run.seed, "policy", name)
-        if saved is None:
-            policy = build_policy(config.algorithm, seat, seed, len(self.seats))
-        else:
-            with restoring(saved[POLICY + name]["weights"]):
-                policy = build_policy(config.algorithm, seat, seed, len(self.seats))
-            policy.load_state_dict(saved[POLICY + name]["weights"])
-        policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
-        optimizers = self._take_weights(name, config, policy) if saved is None and config.settings.init_from else None
+        run, algorithm = self.config.run, config.algorithm
+        if run.hierarchy:
+            algorithm = algorithm.model_copy(update={"discount_by": "tick"})
+        policy, optimizers = self._make_policy(name, config, taken, saved)
         setup = Setup(
             self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), self.count * len(taken)
         )
-        learner = config.algorithm.make_learner(policy, setup)
+        learner = algorithm.make_learner(policy, setup)
         rewarder = make_rewarder(config.settings, learner, setup)
         if optimizers is not None:
-            learner.load_optimizers(optimizers)
+            try:
+                learner.load_optimizers(optimizers)
+            except (KeyError, ValueError) as error:
+                raise UsageError(
+                    f"The optimiser in {config.settings.init_from} does not fit {name}. Leave init_optimizer out."
+                ) from error
         if saved is not None:
             learner.load_state_dict(saved[LEARNER + name])
             if rewarder is not None:
-                rewarder.load_state_dict(saved[f"rewarder.{name}"])
-        actor = NetworkActor(name, policy, seat, self.engine, True, learner.lanes)
+                rewarder.load_state_dict(saved[_REWARDER + name])
+        actor = NetworkActor(name, policy, policy.seat, self.engine, True, learner.lanes)
         return Player(name, len(self.players), taken, actor, policy, learner, rewarder)
 
-    def _take_weights(self, name: str, config: PlayerConfig, policy: Policy) -> dict[str, Any] | None:
-        """Start from another run. Returns that learner's state if its optimiser is wanted too."""
-        start = config.settings
-        assert start.init_from is not None
-        folder, which = locate(start.init_from)
-        source = choose_policy(folder, which, start.init_policy)
-        parts = folder.checkpoints.load(which, [POLICY + source, *([LEARNER + source] * start.init_optimizer)]).parts
-        try:
-            transfer = policy.take_weights(parts[POLICY + source]["weights"], start.init_only)
-        except UsageError as error:
-            raise UsageError(f"{name} cannot start from {start.init_from}. {error}") from error
-        self.notes.append(f"{name} starts from {start.init_from}: {transfer}")
-        return parts.get(LEARNER + source)
+    def _make_policy(
+        self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None
+    ) -> tuple[Policy, dict[str, Any] | None]:
+        """A policy of the run's own making, and the state of any optimiser that it takes over."""
+        run, seat, start = self.config.run, list(self.seats.values())[taken[0]], config.settings
+        seed, optimizers = derive(run.seed, "policy", name), None
+        if saved is not None:
+            with restoring(saved[POLICY + name]["weights"]):
+                policy = build_policy(config.algorithm, seat, seed, len(self.seats))
+            policy.load_state_dict(saved[POLICY + name]["weights"])
+        else:
+            policy = build_policy(config.algorithm, seat, seed, len(self.seats))
+            if start.init_from:
+                transfer, optimizers = take_weights(name, policy, start)
+                self.notes.append(f"{name} starts from {start.init_from}: {transfer}")
+        policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
+        return policy, optimizers
+
+    def _make_fixed(self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None) -> Player:
+        """A frozen or scripted player. One from another run comes whole, whatever algorithm made it."""
+        settings, seat = config.settings, list(self.seats.values())[taken[0]]
+        own = settings.scripted is None and not (settings.init_from and not settings.init_only)
+        actor: Actor
+        if own or (saved is not None and POLICY + name in saved):
+            policy = (
+                self._make_policy(name, config, taken, saved)[0]
+                if own or saved is None
+                else policy_from_state(saved[POLICY + name])
+            )
+            actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
+        else:
+            actor = self._hire(name, config, taken[0])
+        if isinstance(actor, NetworkActor):
+            return Player(name, len(self.players), taken, actor, actor.policy)
+        if saved is not None:
+            restore_actor(actor, saved[_SCRIPTED + name])
+        if isinstance(actor, PythonActor) and actor.rule.forgets:
+            self.notes.append(f"{name} has no state_dict, so whatever it remembers is lost on resume")
+        return Player(name, len(self.players), taken, actor)
+
+    def _hire(self, name: str, config: PlayerConfig, seat: int) -> Actor:
+        settings = config.settings
+        if settings.scripted is not None:
+            source: Any = settings.scripted
+            self.notes.append(f"{name} is played by {label(source)}")
+        else:
+            assert settings.init_from is not None
+            source = load(settings.init_from, source_of(settings, name), trust=self._trust)
+            self.notes.append(f"{name} is frozen, with all the weights of {settings.init_from}")
+        seed = derive(self.config.run.seed, "policy", name)
+        return make_actor(
+            source,
+            self._venue,
+            seat,
+            name=name,
+            seed=seed,
+            explore=not settings.deterministic,
+            engine=self.engine,
+            trust=self._trust,
+        )

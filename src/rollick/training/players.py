@@ -1,0 +1,181 @@
+"""From a player's description, as people write it, to an actor that the collector can seat."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rollick.engine import Engine
+from rollick.envs.worlds import Worlds
+from rollick.errors import UsageError, unknown
+from rollick.policies import Policy
+from rollick.policies.minimax import Minimax
+from rollick.policies.scripted import Random, Script
+from rollick.runs import locate
+from rollick.seeds import derive
+from rollick.settings import Part, import_object, is_trusted_context
+from rollick.settings.imports import untrusted_source
+from rollick.spaces import Seat
+from rollick.training.actors import Actor, NetworkActor
+from rollick.training.saved import POLICY, load, policy_names
+from rollick.training.scripted_actors import MinimaxActor, PythonActor, RandomActor, ScriptedActor
+
+#: The key of a saved policy that lists the seats it played.
+PLAYS = "plays"
+_KINDS = "A player is random, minimax:DEPTH, module:function, file.py:Class or a run folder."
+
+
+class MisfitError(UsageError):
+    """A policy was offered a seat whose spaces are not its own."""
+
+
+@dataclass(frozen=True)
+class Venue:
+    """What players must know of the game that they are made for."""
+
+    name: str
+    seats: Mapping[str, Seat]
+    #: The length of a winning line, which the spaces do not tell minimax.
+    connect: int | None = None
+
+    @classmethod
+    def of(cls, worlds: Worlds, env_kwargs: Mapping[str, Any] | None = None) -> "Venue":
+        definition = getattr(worlds, "definition", None)
+        connect = (env_kwargs or {}).get("connect")
+        if definition is not None and "connect" in definition.parameters:
+            connect = int(definition.parameter("connect").default)
+        return cls(worlds.name, dict(zip(worlds.seat_names, worlds.seats, strict=True)), connect)
+
+
+def make_actor(
+    player: Any,
+    where: Worlds | Venue,
+    seat: int = 0,
+    *,
+    name: str | None = None,
+    seed: int = 0,
+    explore: bool = False,
+    engine: Engine | None = None,
+    trust: bool = False,
+) -> Actor:
+    """An actor for a seat, and for any other with the same spaces.
+
+    `player` is "random", "minimax:4", a function or class or its `module:Name`, a run or checkpoint folder with an
+    optional `:policy` after it, a `Policy`, or any of these as `{name: ..., option: value}`. A `Policy` is copied.
+    `explore` makes a network sample its actions. `trust` is for the code that a run folder names.
+    """
+    venue = where if isinstance(where, Venue) else Venue.of(where)
+    seat_name, spaces = list(venue.seats.items())[seat]
+    part = as_part(player)
+    name = name or label(part)
+    kind, _, depth = part.name.lower().partition(":")
+    if part.name.lower() == "random":
+        _refuse_options(part)
+        return RandomActor(name, spaces, Random(spaces.action, seed))
+    if kind == "minimax" and not depth.isidentifier():
+        return _minimax(name, part, venue, spaces, seed)
+    found = _from_folder(part, seat_name, trust) or _resolve(part)
+    if not isinstance(found, Policy):
+        return PythonActor(name, spaces, Script(name, found, part.options, spaces, seed), list(venue.seats))
+    check_fit(name, found, spaces, f"{seat_name} of {venue.name}")
+    return NetworkActor(name, frozen_copy(found, seed), spaces, engine or Engine(), explore)
+
+
+def as_part(player: Any) -> Part:
+    return Part.of(os.fspath(player) if isinstance(player, os.PathLike) else player, "player")
+
+
+def label(player: Any) -> str:
+    """What to call a player in tables and metrics."""
+    part = as_part(player)
+    file, _, function = part.name.rpartition(":")
+    name = f"{Path(file).name}:{function}" if file.endswith(".py") else part.name
+    if name.startswith("<"):
+        name = name.strip("<>").rpartition(":")[2].strip().rpartition(".")[2].strip("<>")
+    options = ", ".join(f"{key}={value}" for key, value in part.options.items())
+    return f"{name}({options})" if options else name
+
+
+def frozen_copy(policy: Policy, seed: int) -> Policy:
+    """A policy that shares nothing with this one, and draws from a stream of its own."""
+    frozen = copy.deepcopy(policy).requires_grad_(False)
+    frozen.noise.reseed(derive(seed, "frozen"))
+    return frozen
+
+
+def actor_state(actor: Actor) -> dict[str, Any]:
+    if isinstance(actor, NetworkActor):
+        return actor.policy.state_dict()
+    assert isinstance(actor, ScriptedActor)
+    return actor.state_dict()
+
+
+def restore_actor(actor: Actor, state: Mapping[str, Any]) -> None:
+    assert isinstance(actor, NetworkActor | ScriptedActor)
+    (actor.policy if isinstance(actor, NetworkActor) else actor).load_state_dict(state)
+    actor.prepare()
+
+
+def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
+    """Refuse a seat whose observations or actions are not those that the policy was trained on."""
+    theirs = {leaf.key: leaf for leaf in seat.observation.leaves}
+    for leaf in policy.seat.observation.leaves:
+        other = theirs.get(leaf.key)
+        if leaf.key in policy.inputs.actor_keys and (
+            other is None or (other.shape, other.stored, other.kind) != (leaf.shape, leaf.stored, leaf.kind)
+        ):
+            raise MisfitError(
+                f"{name} observes {policy.seat.observation.space}, but {where} gives {seat.observation.space}."
+            )
+    own, other_action = policy.seat.action, seat.action
+    if (own.command_width, own.categories) != (other_action.command_width, other_action.categories):
+        raise MisfitError(f"{name} acts in {own.space}, but {where} takes {other_action.space}.")
+
+
+def _refuse_options(part: Part, *known: str) -> None:
+    for option in part.options:
+        if option not in known:
+            raise unknown(f"option of the player {part.name}", option, known)
+
+
+def _minimax(name: str, part: Part, venue: Venue, seat: Seat, seed: int) -> Actor:
+    _refuse_options(part, "connect", "game")
+    text = part.name.partition(":")[2]
+    depth: Any = int(text) if text.isdecimal() else text
+    game = import_object(part.options.get("game"))
+    search = Minimax(
+        seat, depth, seed, part.options.get("connect", venue.connect), game() if isinstance(game, type) else game
+    )
+    if search.compiled:
+        return MinimaxActor(name, seat, search)
+    return PythonActor(name, seat, Script(name, search, {}, seat, seed), list(venue.seats))
+
+
+def _resolve(part: Part) -> Any:
+    if ":" not in part.name and not part.name.startswith("<"):
+        raise UsageError(f"There is no player or folder {part.name!r}. {_KINDS}")
+    return part.resolve(kind="player")
+
+
+def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
+    """The policy in the folder that a part names, if it names one. Of several, the one that played this seat."""
+    path, _, wanted = part.name.rpartition(":")
+    if Path(part.name).expanduser().is_dir():
+        path, wanted = part.name, ""
+    # The folder of a package is not a run, though `package:function` looks the same.
+    elif not (path and Path(path).expanduser().joinpath("checkpoints").is_dir()) and "checkpoints" not in path:
+        return None
+    if not is_trusted_context():
+        raise UsageError(f"{untrusted_source()} names another folder as a player. If you trust it, pass --trust.")
+    _refuse_options(part, "policy", "checkpoint")
+    folder, which = locate(path)
+    which, wanted = part.options.get("checkpoint", which), part.options.get("policy", wanted)
+    names = policy_names(folder, which)
+    if not wanted and len(names) > 1:
+        saved = folder.checkpoints.load(which, [POLICY + name for name in names]).parts
+        wanted = next((name for name in names if seat_name in saved[POLICY + name].get(PLAYS, ())), "")
+        if not wanted:
+            raise MisfitError(f"No policy of {path} played {seat_name}. Name one, as in {path}:{names[0]}.")
+    return load(folder.path, wanted or None, which, trust)
