@@ -205,8 +205,8 @@ class DQNLearner(OffPolicyLearner):
         return BatchShape(settings.batch_size, settings.n_steps, settings.sequence_length, settings.burn_in)
 
     def parts(self) -> dict[str, Stateful]:
-        parts = super().parts() | {"optimizer": self.optimizer, "noise": self.noise}
-        return parts if self.target is None else parts | {"target": self.target}
+        own: dict[str, Stateful] = {"optimizer": self.optimizer, "noise": self.noise}
+        return super().parts() | own | ({} if self.target is None else {"target": self.target})
 
     def describe(self) -> list[str]:
         settings = self.settings
