@@ -12,7 +12,7 @@ from rollick.algorithms.maths import mean
 from rollick.algorithms.off_policy import OffPolicy, OffPolicyLearner
 from rollick.engine import Adam, Noise, Target
 from rollick.errors import UsageError
-from rollick.experience.lanes import ACTION, NEXT, REWARD, WEIGHT
+from rollick.experience import ACTION, REWARD, WEIGHT
 from rollick.experience.sampling import DISCOUNT
 from rollick.policies import Batch
 from rollick.policies.critics import CriticisedPolicy
@@ -54,10 +54,6 @@ class ActionCriticsLearner(OffPolicyLearner):
         self.actor_optimizer = self._adam([*policy.actor_parameters(), *beside_actor], "learning_rate")
         self.critic_optimizer = self._adam(policy.critics.parameters(), critic_rate)
         self.critic_losses = self.meter("critic_loss", "td_error", "mean_q")
-
-    def next_inputs(self, batch: Batch) -> Batch:
-        """The prepared inputs of the rows that the batch's returns end on."""
-        return self.policy.inputs({key: batch[NEXT + key] for key in self.policy.inputs.readings})
 
     def fit_critics(self, batch: Batch, prepared: Batch, next_value: Tensor) -> Tensor:
         """A step of each critic towards the reward plus `next_value`. Returns their mean absolute error. [N]"""

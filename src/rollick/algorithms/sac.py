@@ -10,8 +10,9 @@ from torch import Tensor
 from rollick.algorithms.action_critics import ActionCritics, ActionCriticsLearner
 from rollick.algorithms.base import Positive, Setup
 from rollick.algorithms.maths import mean
+from rollick.algorithms.off_policy import following
 from rollick.errors import UsageError
-from rollick.experience.lanes import NEXT, WEIGHT
+from rollick.experience import WEIGHT
 from rollick.policies import Batch
 from rollick.policies.soft_actor import SoftActor, SoftActorSettings
 from rollick.settings import Count, Field, NonNegativeScheduled
@@ -82,9 +83,10 @@ class SACLearner(ActionCriticsLearner):
         policy, prepared, mask, weight = self.policy, self.policy.inputs(batch), batch.get(MASK), batch[WEIGHT]
         with torch.no_grad():
             temperature = self.log_temperature.exp() if self.given_temperature is None else self.given_temperature
-            following = self.next_inputs(batch)
-            move, entropy = policy.propose(following, batch.get(NEXT + MASK), self.noise)
-            next_value = soft_value(self.target_critics.module.lowest(following, move), entropy, temperature)
+            after = following(batch)
+            next_prepared = policy.inputs(after)
+            move, entropy = policy.propose(next_prepared, after.get(MASK), self.noise)
+            next_value = soft_value(self.target_critics.module.lowest(next_prepared, move), entropy, temperature)
         td_error = self.fit_critics(batch, prepared, next_value)
 
         move, entropy = policy.propose(prepared, mask, self.noise)

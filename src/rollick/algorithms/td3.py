@@ -6,8 +6,9 @@ from torch import Tensor
 from rollick.algorithms.action_critics import ActionCritics, ActionCriticsLearner
 from rollick.algorithms.base import Setup, Stateful, inherited
 from rollick.algorithms.maths import mean
+from rollick.algorithms.off_policy import following
 from rollick.engine import Target
-from rollick.experience.lanes import WEIGHT
+from rollick.experience import WEIGHT
 from rollick.policies import Batch
 from rollick.policies.critics import Move
 from rollick.policies.deterministic_actor import DeterministicActor, DeterministicActorSettings, steer
@@ -62,12 +63,12 @@ class TD3Learner(ActionCriticsLearner):
     def critic_step(self, batch: Batch) -> Tensor:
         settings = self.settings
         with torch.no_grad():
-            following = self.next_inputs(batch)
-            action = steer(self.target_actor.module, self.target_head.module, following)
+            next_prepared = self.policy.inputs(following(batch))
+            action = steer(self.target_actor.module, self.target_head.module, next_prepared)
             if settings.target_policy_noise:
                 normal = self.noise.normal(action.shape)
                 action = smoothed(action, normal, settings.target_policy_noise, settings.target_noise_clip)
-            next_value = self.target_critics.module.lowest(following, Move(action))
+            next_value = self.target_critics.module.lowest(next_prepared, Move(action))
         return self.fit_critics(batch, self.policy.inputs(batch), next_value)
 
     def actor_step(self, batch: Batch) -> None:
