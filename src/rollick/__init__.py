@@ -35,12 +35,17 @@ _NAMES = {
     "motivation": "Bonus",
     "policies": "Policy",
     "settings": "Part exponential linear piecewise",
+    "tools.arena": "arena",
+    "tools.opponents": "AdaptivePlayer Identifier",
+    "tools.record": "record",
     "training.callbacks": "Callback Report",
     "training.evaluation": "Evaluation evaluate",
+    "training.hierarchy": "Goals",
     "training.saved": "load",
     "training.saved_motivation": "load_motivation",
     "training.shaping": "Transitions",
     "training.trainer": "Trainer",
+    "training.transfer": "compare_weights",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -95,5 +95,5 @@ def test_a_terminal_gets_a_bar(monkeypatch):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from rollick.cli import make_app; make_app(); print({'torch', 'numpy', 'pydantic'} & {*sys.modules})"
+    script = "import sys, rollick.cli as c; c.make_app(); print({'torch', 'numpy', 'pydantic'} & {*sys.modules})"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

@@ -144,7 +144,7 @@ def test_the_episode_log_grows_rather_than_losing_episodes():
 
 
 def test_a_restart_bootstraps_from_the_last_observation_and_links_no_episodes():
-    worlds, rollout, collector = make(2, 2, 13, quota=1000)
+    _, rollout, collector = make(2, 2, 13, quota=1000)
     collector.collect(max_ticks=30)
     waiting = rollout.latest[rollout.latest >= 0]
     collector.reset()
@@ -155,7 +155,8 @@ def test_a_restart_bootstraps_from_the_last_observation_and_links_no_episodes():
 
 def test_an_outcome_compares_an_actors_seats_with_the_best_rival():
     table = [[0, 0, 9, np.nan, *actors, *returns, 1, 2, 3] for actors, returns in [
-        ((0, 0, 1), (4, 0, 1)), ((0, 1, 1), (2, 2, -9)), ((1, 0, 2), (0, 3, 4)), ((0, 0, 0), (1, 2, 3)), ((1, 1, 1), (0, 0, 0)),
+        ((0, 0, 1), (4, 0, 1)), ((0, 1, 1), (2, 2, -9)), ((1, 0, 2), (0, 3, 4)), ((0, 0, 0), (1, 2, 3)),
+        ((1, 1, 1), (0, 0, 0)),
     ]]  # fmt: skip
     results = Episodes(np.array(table)).of(0)
     np.testing.assert_array_equal(results["return"], [2, 2, 3, 2])

@@ -30,7 +30,7 @@ class Worlds(ABC):
     An `ending` without `over` may be followed by more `acting`: a new life for learning, in the same reported episode.
     """
 
-    #: `step` as compiled code, so that a rollout never returns to Python. It returns 0, or a status for `raise_failure`.
+    #: `step` as compiled code, so that a rollout never leaves it. It returns 0, or a status for `raise_failure`.
     routine: "Routine | None" = None
     #: uint8 [count], for worlds that have ticks in which no time passes: 0 after such a tick, and 1 after any other.
     elapsed: np.ndarray | None = None

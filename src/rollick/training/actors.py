@@ -42,6 +42,9 @@ class Actor(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Take note that its weights may have changed."""
 
+    def reseed(self, seed: int) -> None:  # noqa: B027
+        """Restart any random stream that is not a policy's."""
+
 
 class NetworkActor(Actor):
     """A policy in a `seat` whose spaces fit it."""

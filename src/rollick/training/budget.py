@@ -57,8 +57,8 @@ def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
 
 
 def _refuse_shares(config: Config) -> None:
-    for player in config.players.values() or [config.default_player]:
-        for name, schedule in player.algorithm.schedules().items():
+    for player in config.every_player:
+        for name, schedule in (player.algorithm.schedules() | player.settings.reward_schedules()).items():
             if schedule.needs_horizon:
                 raise UsageError(
                     f"The schedule of {name} is in shares of the budget, and learning must not depend on the clock. "

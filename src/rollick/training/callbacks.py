@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Tools that can also run during training. Each is imported only if a run names it.
 _BUILT_IN = {
+    "arena": ("rollick.tools.arena", "ArenaCallback"),
     "video": ("rollick.tools.watch", "VideoCallback"),
     "export": ("rollick.tools.export", "ExportCallback"),
     "log_episodes": ("rollick.tools.record", "LogEpisodes"),

@@ -199,7 +199,7 @@ class Collector:
         }
 
     def _restart(self, restarted: Sequence[int]) -> None:
-        """Forget the episodes of worlds that have been reset behind the collector's back, and take in their new ones."""
+        """Forget the episodes of worlds that have been reset, and take in their new ones."""
         worlds, seats = self.worlds, self.seated.shape[1]
         for world in restarted:
             for lanes in (actor.lanes for actor in self.actors if actor.lanes is not None):

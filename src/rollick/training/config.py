@@ -10,15 +10,15 @@ from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
 from rollick.envs import EnvSettings, env_name
 from rollick.errors import UsageError
 from rollick.policies import ActorCriticSettings
-from rollick.settings import Field, Part, Settings, is_trusted_context, merge, unknown_setting, untrusted
+from rollick.settings import Field, Part, Settings, is_trusted_context, merge, parse_count, unknown_setting, untrusted
 from rollick.settings.imports import untrusted_source
 from rollick.settings.messages import SettingError
 from rollick.training.player_settings import SeatSettings
 from rollick.training.saved import load
 from rollick.training.settings import PolicyDefaults, RunSettings
+from rollick.training.transfer import source_of
 
 DEFAULT_STEPS = 1_000_000
-_BUDGETS = ("steps", "episodes", "time")
 # These describe how a model starts or explores, so a run that takes over its weights keeps its own.
 _NOT_INHERITED = ("encoder_weights", "freeze_encoder", "init", "central_critic", "noise_correlation")
 
@@ -45,6 +45,10 @@ class Config:
     preset: bool = False
     #: The run that this was read from, if it is not trusted. Whatever makes things from it does so inside `guard`.
     stranger: str | None = None
+
+    @property
+    def every_player(self) -> list[PlayerConfig]:
+        return list(self.players.values()) or [self.default_player]
 
     @property
     def default_player(self) -> PlayerConfig:
@@ -75,22 +79,21 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
     use_preset = _Switch(preset=given.pop("preset", True)).preset and fresh
     settings_class = algorithm_class(Part.of(given.get("algo", "ppo"), "algo"))
     _refuse_unknown(given, RunSettings, settings_class)
-    preset: dict[str, Any] = {}
-    if use_preset and given.get("env") is not None and (name := algorithm_name(settings_class)):
-        preset = presets.find(env_name(EnvSettings(env=given["env"])), name)
-    default_steps = RunSettings(steps=preset.pop("steps", DEFAULT_STEPS)).steps or DEFAULT_STEPS
-    if preset and given.get("steps") is None and any(given.get(budget) is not None for budget in _BUDGETS):
-        preset["schedule_steps"] = default_steps
-    own = {key: value for key, value in merge(preset, given).items() if key in RunSettings.model_fields}
-    run = RunSettings(**own)
+    preset = _preset_for(given, settings_class) if use_preset else {}
+    default_steps = parse_count(preset.pop("steps", DEFAULT_STEPS))
+    if given.get("self_play") is True and "self_play" in preset:
+        del given["self_play"]
+    run = RunSettings(**{key: value for key, value in merge(preset, given).items() if key in RunSettings.model_fields})
 
-    def algorithm(cls: type[Algorithm], base: Mapping[str, Any], start: Any, chosen: Mapping[str, Any]) -> Algorithm:
-        model = _model_of(start, trust) if fresh and start.init_from else {}
-        return cls(**{key: value for key, value in {**base, **model, **chosen}.items() if key in cls.model_fields})
+    def algorithm(cls: type[Algorithm], start: PolicyDefaults, name: str | None, chosen: dict[str, Any]) -> Algorithm:
+        inherits = fresh and start.init_from and not getattr(start, "scripted", None)
+        model = _model_of(start, name, trust) if inherits else {}
+        layered = (preset | model | given if cls is settings_class else model) | chosen
+        return cls(**{key: value for key, value in layered.items() if key in cls.model_fields})
 
-    config = Config(
-        run, algorithm(settings_class, preset, run, given), {}, default_steps, bool(preset), untrusted_source()
-    )
+    # Named policies each look for their own model in the run that they start from.
+    own = algorithm(settings_class, PolicyDefaults() if run.policies else run, None, {})
+    config = Config(run, own, {}, default_steps, bool(preset), untrusted_source())
     for name, entry in run.policies.items():
         try:
             entry = _with_algorithm_spelled_out(entry)
@@ -98,11 +101,22 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
             _refuse_unknown(entry, PlayerSettings, cls)
             inherited = dict(config.default_player.settings)
             settings = PlayerSettings(**inherited | {key: entry[key] for key in entry if key in inherited})
-            base, chosen = (preset, given | entry) if cls is settings_class else ({}, entry)
-            config.players[name] = PlayerConfig(settings, algorithm(cls, base, settings, chosen))
+            config.players[name] = PlayerConfig(settings, algorithm(cls, settings, name, entry))
         except SettingError as error:
             raise error.under(f"policies.{name}") from None
     return config
+
+
+def _preset_for(given: Mapping[str, Any], settings_class: type[Algorithm]) -> dict[str, Any]:
+    name = algorithm_name(settings_class)
+    if name is None or given.get("env") is None:
+        return {}
+    preset = presets.find(env_name(EnvSettings(env=given["env"])), name)
+    policies = given.get("policies")
+    # Whoever names the opponents does not want the preset's.
+    if "self_play" not in given and ((isinstance(policies, Mapping) and len(policies) > 1) or given.get("ladder")):
+        preset.pop("self_play", None)
+    return preset
 
 
 def refuse_options(settings: Mapping[str, Any]) -> None:
@@ -143,13 +157,13 @@ def _refuse_unknown(given: Mapping[str, Any], settings: type[Settings], algorith
             raise unknown_setting(name, known)
 
 
-def _model_of(start: PolicyDefaults, trust: bool) -> dict[str, Any]:
+def _model_of(start: PolicyDefaults, name: str | None, trust: bool) -> dict[str, Any]:
     """The model settings of the policy that a run starts from, so that its weights fit unless others are given."""
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} starts from another folder. If you trust it, pass --trust.")
     assert start.init_from is not None
     # Loading it checks that any code which these settings name may be imported.
-    source = load(start.init_from, policy=start.init_policy, trust=trust).settings
+    source = load(start.init_from, policy=source_of(start, name), trust=trust).settings
     names = ["encoder", "normalize_observations", "picture_codes"] if start.init_only == "encoder" else None
-    names = names or [name for name in ActorCriticSettings.model_fields if name not in _NOT_INHERITED]
-    return {name: getattr(source, name) for name in names if hasattr(source, name)}
+    names = names or [key for key in ActorCriticSettings.model_fields if key not in _NOT_INHERITED]
+    return {key: getattr(source, key) for key in names if hasattr(source, key)}

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rollick.envs import Worlds
 from rollick.errors import UsageError
 from rollick.seeds import derive
 from rollick.spaces import Seat
@@ -20,6 +21,8 @@ class Stage(ABC):
     seats: dict[str, Seat]
     #: How many worlds play at once.
     count: int
+    #: Those of them that are in this process, if any.
+    worlds: Worlds | None = None
 
     @property
     @abstractmethod
@@ -75,6 +78,7 @@ class LocalStage(Stage):
     """Environments on this machine."""
 
     collector: Collector
+    worlds: Worlds
 
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
         if config.run.env is None:

@@ -217,7 +217,7 @@ class Trainer:
         if config.run.engine != "eager":
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
-        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, trust)
+        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, trust, self.stage.worlds)
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]
@@ -239,8 +239,7 @@ class Trainer:
             self.notes.append(f"resumed at step {self.steps:,}: {how}")
 
     def _reports(self, budget: Budget) -> Iterator[Report]:
-        players = self.config.players.values() or [self.config.default_player]
-        inherited = any(player.settings.init_from for player in players)
+        inherited = any(player.settings.init_from for player in self.config.every_player)
         if inherited and self.evaluation.every and self.reporter.best_score is None and not self.steps:
             self.evaluation.on_interval(self)
             yield self._report()

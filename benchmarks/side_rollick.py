@@ -1,0 +1,46 @@
+"""Rollick's side of the speed benchmark."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from workloads import Workload, measure
+
+import rollick
+from rollick.settings import parse_overrides
+
+
+def make_trainer(workload: Workload, **more: Any) -> rollick.Trainer:
+    """With the normalisers off, since the peers have none by default."""
+    settings = {"n_envs": workload.n_envs, "normalize_observations": False, **workload.settings}
+    if workload.algo in ("ppo", "a2c"):
+        settings["normalize_rewards"] = False
+    if "ConnectFour" in workload.env:
+        settings["encoder"] = "flatten"
+        settings["picture_codes"] = 0
+        settings["self_play"] = {"window": 5, "at_once": 5, "mirror": 0, "snapshot_every": 4096}
+    if workload.algo == "dqn":
+        settings["exploration_steps"] = 1000
+    return rollick.Trainer(workload.env, workload.algo, preset=False, steps=10**9, **settings | more)
+
+
+def side(workload: Workload) -> Callable[[], int]:
+    trainer = make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[3:]))
+    reports, game = trainer.iterate(), len(trainer.stage.seats) > 1
+
+    def moves() -> int:
+        return trainer.stage.ticks * workload.n_envs if game else trainer.steps
+
+    def advance() -> int:
+        before = moves()
+        next(reports)
+        return moves() - before
+
+    # Warm-up: the pool fills, and the early checks of the tapes go by.
+    for _ in range(8 if workload.chunk > 1024 else 0):
+        advance()
+    return advance
+
+
+if __name__ == "__main__":
+    measure(side)
