@@ -77,16 +77,10 @@ def test_a_batch_gets_the_actions_of_its_rows(action):
     assert policy.value(observations).shape == (6,)
 
 
-@pytest.mark.parametrize(
-    ("distribution", "output", "expected"),
-    [
-        ("gaussian", [0.5, 0.5, 0.5], [175, 0.5, 1]),
-        ("gaussian", [-9.0, -9.0, 9.0], [100, -9, 9]),
-    ],
-)
-def test_only_actions_with_two_bounds_are_rescaled(distribution, output, expected):
+@pytest.mark.parametrize(("output", "expected"), [([0.5, 0.5, 0.5], [175, 0.5, 1]), ([-9.0, -9.0, 9.0], [100, -9, 9])])
+def test_only_actions_with_two_bounds_are_rescaled(output, expected):
     space = spaces.Box(np.float32([100, -np.inf, 1]), np.float32([200, np.inf, np.inf]))
-    policy = with_output(make_policy(action=space, distribution=distribution), output)
+    policy = with_output(make_policy(action=space), output)
     assert policy.act(SIGHT).tolist() == policy.act(SIGHT).tolist() == expected
 
 
@@ -199,6 +193,16 @@ def test_acting_follows_weights_that_are_loaded_moved_or_trained():
     FlatParameters(policy.parameters()).data.mul_(0.5)
     assert not np.allclose(policy.act(SIGHT), other.act(SIGHT))
     np.testing.assert_allclose(policy.act(SIGHT), policy.distribution(SIGHT).mode(), atol=1e-5)
+
+
+def test_acting_follows_a_replaced_part_at_once_and_a_changed_attribute_from_the_next_episode():
+    policy = make_policy(action=FREE)
+    policy.act(SIGHT)
+    policy.head = with_output(make_policy(action=FREE), [1.0, 2.0]).head
+    assert policy.act(SIGHT).tolist() == [1, 2]
+    policy.head.output.bias = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
+    policy.reset()
+    assert policy.act(SIGHT).tolist() == [3, 4]
 
 
 def test_saved_states_and_copies_share_nothing_with_the_policy():

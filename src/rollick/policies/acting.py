@@ -121,6 +121,7 @@ class Acting:
             raw = seat.observation if seat.preprocessing is None else seat.preprocessing.raw
             blank = raw.unpack({key: column[0] for key, column in raw.columns(1).items()})
             self.stand_ins = {key: blank[key] for key in policy.settings.critic_keys}
+        self.engine = Engine()
         self.programs: dict[tuple[int, bool, bool], Program] = {}
         self.shortcuts: dict[bool, _Shortcut] = {}
         space = seat.observation.space
@@ -130,6 +131,7 @@ class Acting:
     def reset(self, seed: int | None) -> None:
         self.reader.reset()
         self.carried = {}
+        self.engine.check()
         if seed is not None:
             self.noise.reseed(derive(seed, "act"))
 
@@ -203,7 +205,7 @@ class Acting:
             decision = policy.decide(batch, explore)
             return {_COMMAND: decision.command} | {name: getattr(decision, name) for name in carried}
 
-        return Engine().record(act, {key: column[:1].repeat(rows, 0) for key, column in columns.items()})
+        return self.engine.record(act, {key: column[:1].repeat(rows, 0) for key, column in columns.items()})
 
 
 def as_rows(leaf: Leaf, column: np.ndarray, leading: tuple[int, ...]) -> np.ndarray:

@@ -46,9 +46,10 @@ class Policy(nn.Module, ABC):
         self.eval()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # A policy rests in eval mode, so its parts must arrive in it.
-        if isinstance(value, nn.Module) and not self.training:
-            value.eval()
+        if isinstance(value, nn.Module):
+            self._acting = None  # its programs would go on with the part that this one replaces
+            if not self.training:  # a policy rests in eval mode, so its parts must arrive in it
+                value.eval()
         super().__setattr__(name, value)
 
     @abstractmethod

@@ -1,0 +1,74 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from support.models import Laplace, TwoLayerHead, regularised
+
+import rollick
+
+QUICK = {"n_steps": 32, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01, "net_arch": [16]}
+
+
+class Quiz(gymnasium.Env):
+    """One question an episode."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.question = self.ask(self.np_random)
+        return self.question, {}
+
+    def step(self, action):
+        return self.question, float(self.mark(action)), True, False, {}
+
+
+class Boiler(Quiz):
+    """The pressure is 1,000 give or take 1, and the right power goes from 600 to 900 with it."""
+
+    observation_space = spaces.Box(0, 2000, (1,))
+    action_space = spaces.Box(500, 1000, (1,))
+
+    def ask(self, random):
+        return random.uniform(999, 1001, 1).astype(np.float32)
+
+    def mark(self, action):
+        return -abs(action[0] - (750 + 150 * (self.question[0] - 1000)))
+
+
+class Shop(Quiz):
+    """One of twenty goods is to be chosen. Its worth is the feature that the customer wishes for."""
+
+    observation_space = spaces.Dict(goods=spaces.Box(0, 1, (20, 2)), wish=spaces.Discrete(2))
+    action_space = spaces.Discrete(20)
+
+    def ask(self, random):
+        return {"goods": random.random((20, 2), np.float32), "wish": random.integers(2)}
+
+    def mark(self, action):
+        return self.question["goods"][action, self.question["wish"]]
+
+
+def score(env, steps, **settings):
+    with rollick.Trainer(env, rollick.PPO(**QUICK, **settings), n_envs=8, seed=0, out=None) as trainer:
+        trainer.train(steps=steps)
+    return rollick.evaluate(trainer.policy, env, episodes=100).mean_return
+
+
+@pytest.mark.parametrize("distribution", ["gaussian", "squashed", "beta", Laplace])
+def test_observations_near_a_thousand_and_actions_in_physical_units_are_learned(distribution):
+    assert score(Boiler, 3072, distribution=distribution) > -25  # the best constant power gives -75
+
+
+def test_parametric_actions_are_learned():
+    assert score(Shop, 4096, head="parametric") > 0.92  # the best is 20 / 21; ignoring the wish gives 0.86
+
+
+def test_own_parts_survive_saving_resuming_and_loading(tmp_path):
+    ppo = rollick.PPO(**QUICK, encoder=regularised, head=TwoLayerHead, distribution=Laplace)
+    for name, steps in (("whole", 512), ("halved", 256)):
+        with rollick.Trainer(Boiler, ppo, n_envs=8, seed=0, out=tmp_path / name) as trainer:
+            trainer.train(steps=steps)
+    with rollick.Trainer.resume(tmp_path / "halved", env=Boiler) as trainer:
+        trainer.train(steps=512)
+    whole = rollick.load(tmp_path / "whole")
+    np.testing.assert_equal(trainer.policy.state_dict(), whole.state_dict())
+    assert trainer.policy.act([1000.5]) == whole.act([1000.5])
