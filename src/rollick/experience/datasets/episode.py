@@ -1,0 +1,81 @@
+"""A recorded episode, and what every place that holds some has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from rollick.spaces import Seat
+
+
+class Labels(NamedTuple):
+    """Whose episode it is. The episodes of one `game` were played together, each in a seat of its own."""
+
+    seat: str | None = None
+    player: str | None = None
+    #: The players of the game's other seats, joined by "+" if they differ.
+    opponent: str | None = None
+    game: int | None = None
+
+
+@dataclass(frozen=True)
+class Flat:
+    """Rows of a table [N, columns], which become the leaves of a space only once that is known."""
+
+    values: np.ndarray
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """The T decisions of one seat. Observations and actions are nested as their spaces are, with time first."""
+
+    observations: Any  # T + 1
+    actions: Any  # T
+    rewards: np.ndarray | None = None  # T
+    #: Whether it truly ended. If not it was cut off, and what would have followed is estimated.
+    terminated: bool = False
+    masks: np.ndarray | None = None  # T or T + 1
+    #: For errors: the file and the episode, and in a text file the line of each decision.
+    where: str = "episode"
+    lines: np.ndarray | None = None
+
+
+class Source(ABC):
+    """Episodes that are read only when they are asked for."""
+
+    name: str
+    #: The number of decisions in each episode.
+    lengths: list[int]
+    labels: list[Labels]
+    #: The observation and action space, where it states them.
+    spaces: tuple[Space[Any], Space[Any]] | None = None
+    #: The seat that a recording of ours was made in, which also knows how observations were preprocessed.
+    seat: Seat | None = None
+
+    @abstractmethod
+    def read(self, indices: Iterable[int]) -> Iterator[Episode]: ...
+
+    def describe(self) -> list[str]:
+        """Short lines about how it is read, for a run's header."""
+        return []
+
+
+def mapped(function: Callable[..., Any], value: Any, *others: Any) -> Any:
+    """`function` of each array in nested dicts and tuples, and of those at the same place in `others`."""
+    if isinstance(value, Mapping):
+        return {key: mapped(function, value[key], *(other[key] for other in others)) for key in value}
+    if isinstance(value, tuple):
+        return tuple(mapped(function, *parts) for parts in zip(value, *others, strict=True))
+    if isinstance(value, Flat):
+        return Flat(function(value.values, *(other.values for other in others)), value.names)
+    return function(value, *others)
+
+
+def arrays_in(value: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, value)
+    return found

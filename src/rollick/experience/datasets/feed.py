@@ -1,0 +1,119 @@
+"""Takes a learner through its episodes again and again, with no more of them in memory than one window."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rollick import seeds
+from rollick.errors import UsageError
+from rollick.experience.datasets.checks import Rows, checked
+from rollick.experience.datasets.episode import Flat, Source
+from rollick.experience.datasets.window import Window
+from rollick.spaces import Seat
+
+
+class Entry(NamedTuple):
+    """Where an episode is: which source, and which of its episodes."""
+
+    source: int
+    episode: int
+
+
+class Selection:
+    """Some episodes of some sources, as one seat's rows."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        entries: Sequence[Entry],
+        seat: Seat,
+        to_actions: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
+        self.sources, self.entries = sources, entries
+        self.lengths = np.array([sources[source].lengths[episode] for source, episode in entries], np.int64)
+        self._seat, self._to_actions = seat, to_actions
+        self._columns: dict[frozenset[str], tuple[str, ...]] = {}
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def read(self, chosen: Sequence[int] | None = None) -> Iterator[tuple[str, Rows]]:
+        """The chosen episodes, or all, each with what an error would call it."""
+        entries = self.entries if chosen is None else [self.entries[index] for index in chosen]
+        for number, group in groupby(entries, key=lambda entry: entry.source):
+            source, indices = self.sources[number], [entry.episode for entry in group]
+            for index, episode in zip(indices, source.read(indices), strict=True):
+                for table in (episode.observations, episode.actions):
+                    self._refuse_other_order(source, table)
+                yield episode.where, checked(episode, self._seat, source.lengths[index], self._to_actions)
+
+    def load(self, window: Window, chosen: Sequence[int]) -> None:
+        window.fill((rows for _, rows in self.read(chosen)), int(self.lengths[chosen].sum()) + len(chosen))
+
+    def _refuse_other_order(self, source: Source, table: Any) -> None:
+        if isinstance(table, Flat) and self._columns.setdefault(frozenset(table.names), table.names) != table.names:
+            raise UsageError(
+                f"{source.name} has its columns in another order than the file before it. "
+                "List them in dataset_columns, which then sets the order for all."
+            )
+
+
+def checksum(rows: Rows, so_far: int) -> int:
+    for array in (*rows.seen.values(), rows.actions, rows.rewards, np.array(rows.terminated)):
+        so_far = so_far if array is None else zlib.crc32(np.ascontiguousarray(array), so_far)
+    return so_far
+
+
+class Feed:
+    """Each epoch splits the episodes at random into even windows of about `rows` rows at most."""
+
+    def __init__(self, episodes: Selection, window: Window, rows: int, seed: int) -> None:
+        self.episodes, self.window, self._seed = episodes, window, seed
+        self._total = int(episodes.lengths.sum()) + len(episodes)
+        self.windows = -(-self._total // rows)
+        #: The steps handed out, the episodes whose pass is complete, and the epoch and window under way.
+        self.steps = self.finished = self._epoch = 0
+        self._part = -1
+        self._parts = self._split()
+
+    @property
+    def epochs(self) -> float:
+        return self.steps / int(self.episodes.lengths.sum())
+
+    def advance(self) -> None:
+        """Make the next slice ready."""
+        if self.window.exhausted:
+            self._part += 1
+            if self._part == len(self._parts):
+                self._epoch, self._part = self._epoch + 1, 0
+                self._parts = self._split() if self.windows > 1 else self._parts
+            self._begin_pass(load=self.windows > 1 or not self.steps)
+        self.steps += self.window.deal()
+        self.finished += len(self._parts[self._part]) * self.window.exhausted
+
+    def state_dict(self) -> dict[str, Any]:
+        position = {"steps": self.steps, "finished": self.finished, "epoch": self._epoch, "part": self._part}
+        return position | {"windows": self.windows, "window": self.window.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps, self.finished, self.windows = state["steps"], state["finished"], state["windows"]
+        self._epoch, self._part = state["epoch"], state["part"]
+        self._parts = self._split()
+        if self._part >= 0:
+            self._begin_pass(load=True)
+            self.window.load_state_dict(state["window"])
+
+    def _split(self) -> list[list[int]]:
+        order = seeds.generator(self._seed, "epoch", self._epoch).permutation(len(self.episodes))
+        rows = self.episodes.lengths[order] + 1
+        parts = (rows.cumsum() - rows) * self.windows // self._total
+        # In the order of the files, which are then each opened once and read from front to back.
+        return [np.sort(part).tolist() for part in np.split(order, np.flatnonzero(np.diff(parts)) + 1)]
+
+    def _begin_pass(self, load: bool) -> None:
+        if load:
+            self.episodes.load(self.window, self._parts[self._part])
+        self.window.begin_pass(seeds.generator(self._seed, "pass", self._epoch, self._part))
