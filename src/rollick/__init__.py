@@ -36,7 +36,7 @@ _NAMES = {
     "policies": "Policy",
     "settings": "Part exponential linear piecewise",
     "tools.arena": "arena",
-    "tools.opponents": "AdaptivePlayer Identifier",
+    "tools.identify": "AdaptivePlayer Identifier",
     "tools.record": "record",
     "training.callbacks": "Callback Report",
     "training.evaluation": "Evaluation evaluate",

@@ -154,8 +154,8 @@ def test_a_target_kl_cuts_an_update_short():
 
 def test_the_kl_penalty_alone_holds_updates_near_their_target():
     settings = {"clip_range": None, "kl_coef": 1.0, "kl_target": 0.002, "n_epochs": 20, "report_every": 1280}
-    held = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 1e-3}).latest.metrics
-    free = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 1e-3, "kl_coef": 0})
+    held = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 5e-3}).latest.metrics
+    free = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 5e-3, "kl_coef": 0})
     assert 0.0003 < held["approx_kl"] < 0.006 < free.latest.metrics["approx_kl"]
 
 

@@ -98,7 +98,6 @@ class OnPolicyLearner(Learner):
         rollout = self.lanes
         if self.settings.critic_warmup and "actor" in self.optimizer.groups:
             self.optimizer.set_learning_rate(0.0 if self.warming_up else self.current("learning_rate"), "actor")
-        self._values.prepare()
         if not self._sweep.run():
             self._values.raise_failure()
         rollout.estimate(self.current("gae_lambda"))

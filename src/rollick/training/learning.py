@@ -52,8 +52,6 @@ class Learning:
     def _loop(self, budget: Budget, until: float, deadline: float) -> bool:
         stage = self._stage
         learning = [(player, player.learner.lanes) for player in self._roster.learning if player.learner]
-        for player in self._roster.players.values():
-            player.actor.prepare()
         while stage.collect():
             if episodes := stage.take_episodes():
                 for listener in self._listeners:
@@ -80,5 +78,4 @@ class Learning:
                 f"The loss or gradient of {player.name!r} is not finite at step {self.steps:,}, and no weight took it. "
                 "Lower the learning rate, or check the size of the rewards."
             ) from error
-        player.actor.prepare()
         self.updates += 1

@@ -6,6 +6,7 @@ from rollick.envs import EnvSettings
 from rollick.settings import Count, Duration, Field, Part, Settings
 from rollick.training.curriculum import CurriculumSettings
 from rollick.training.evaluation_settings import EvaluationSettings
+from rollick.training.machine_settings import MachineSettings
 from rollick.training.offline_settings import OfflineSettings
 from rollick.training.player_settings import GameSettings, StartSettings
 from rollick.training.rewards import RewardSettings
@@ -49,7 +50,14 @@ class PolicyDefaults(RewardSettings, StartSettings):
 
 
 class RunSettings(
-    OfflineSettings, CurriculumSettings, GameSettings, PolicyDefaults, EvaluationSettings, LoopSettings, EnvSettings
+    MachineSettings,
+    OfflineSettings,
+    CurriculumSettings,
+    GameSettings,
+    PolicyDefaults,
+    EvaluationSettings,
+    LoopSettings,
+    EnvSettings,
 ):
     policies: dict[str, dict[str, Any]] = Field(
         {}, description="Named policies, each with its seats and any settings of its own."
