@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rollick.errors import RollickError, UsageError
-from rollick.experience import ACTION, FIRST, NEXT, REWARD, SEAT, Lanes
+from rollick.experience import ACTION, FIRST, NEXT, REWARD, SEAT, WON, Lanes
 from rollick.experience.rows import CUT, TERMINAL
 from rollick.native import jit
 from rollick.policies import Policy
@@ -60,7 +60,7 @@ class Transitions:
     @property
     def success(self) -> np.ndarray:
         """Whether the episode ended here, and the environment called it a success."""
-        return (self.terminated | self.truncated) & (self._rows[NEXT + "won"] == 1)
+        return (self.terminated | self.truncated) & (self._rows[NEXT + WON] == 1)
 
     @property
     def seat(self) -> np.ndarray:
