@@ -72,6 +72,8 @@ class Game(World):
         self._ending[seat] = ending
         self._checksum = self._rows[seat].finish(observation, info, self._checksum)
         self._note_last_info(info)
+        own = {f"{agent}/{key}": value for key, value in info.items()}
+        count_numbers(self.numbers, own, own)
 
     def _clear_acting(self) -> None:
         for seat in range(len(self._agents)):

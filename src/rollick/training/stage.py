@@ -1,10 +1,11 @@
 """Where a run's experience comes from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rollick.envs import Worlds
+from rollick.envs.values import Numbers, merge_numbers
 from rollick.errors import UsageError
 from rollick.seeds import derive
 from rollick.spaces import Seat
@@ -87,7 +88,8 @@ class LocalStage(Stage):
         self.worlds = worlds = open_worlds(config, derive(self._seed, "worlds"), announce=announce)
         self.name, self.count = worlds.name, worlds.count
         self.seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
-        self._numbers: dict[str, list[float]] = {}
+        self._numbers: Numbers = {}
+        self._owners: dict[str, str | None] = {}
 
     @property
     def steps(self) -> int:
@@ -105,6 +107,7 @@ class LocalStage(Stage):
         self.collector = roster.make_collector(self.worlds)
         self.collector.pause_after(1 if prompt else None)
         self.collector.rehearse()
+        self._owners = seat_owners(roster)
 
     def begin(self, state: dict[str, Any] | None) -> list[int]:
         if state is None:
@@ -137,7 +140,7 @@ class LocalStage(Stage):
     def metrics(self) -> dict[str, float]:
         self._gather_numbers()
         numbers, self._numbers = self._numbers, {}
-        return {f"info/{name}": total / count for name, (total, count) in numbers.items() if count}
+        return info_metrics(numbers, self._owners)
 
     def describe(self) -> list[str]:
         kind = "compiled" if self.worlds.routine is not None else "Python"
@@ -153,6 +156,23 @@ class LocalStage(Stage):
         self.worlds.close()
 
     def _gather_numbers(self) -> None:
-        for name, (total, count) in self.worlds.take_numbers().items():
-            before = self._numbers.get(name, [0.0, 0])
-            self._numbers[name] = [before[0] + total, before[1] + count]
+        self._numbers = merge_numbers([self._numbers, self.worlds.take_numbers()])
+
+
+def seat_owners(roster: Roster) -> dict[str, str | None]:
+    """The policy that each seat's own numbers are reported under. With one policy there is no need."""
+    names, several = list(roster.seats), len(roster.players) > 1
+    return {names[seat]: name if several else None for name, each in roster.players.items() for seat in each.seats}
+
+
+def info_metrics(numbers: Numbers, owners: Mapping[str, str | None]) -> dict[str, float]:
+    """The means of numbers from `info`. Those named "SEAT/key" are pooled by policy."""
+    renamed = []
+    for name, sums in numbers.items():
+        seat, _, key = name.partition("/")
+        if not key or seat not in owners:
+            renamed.append({f"info/{name}": sums})
+        elif owners[seat] is not None:
+            renamed.append({f"{owners[seat]}/info/{key}": sums})
+    # Rounded, because the last bits of a sum depend on where checkpoints divided it.
+    return {name: float(f"{total / count:.9g}") for name, (total, count) in merge_numbers(renamed).items() if count}
