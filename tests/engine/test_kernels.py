@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from support.tapes import SPECIALS, assert_matches_torch, floats, taped
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 from rollick.engine import set_threads
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from support.tapes import assert_matches_torch, floats, taped, with_gradients
 from torch import distributions, nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 
 @pytest.fixture(autouse=True)

@@ -13,14 +13,15 @@ from rollick.engine.recording.recorder import Runner
 from rollick.engine.recording.trial import Trial, contents
 from rollick.engine.tape.table import Tape
 
-_SHAKES = 8
+_SHAKES = 24  # each tips a near tie half the time, and they end as soon as all is explained
 _SHAKE = 2e-6  # a generous rounding error
 #: The operations whose last bits depend on who computes them.
-_INEXACT = frozenset(
-    "mm addmm bmm baddbmm mv dot sum mean var std var_mean std_mean linalg_vector_norm cumsum logsumexp _softmax "
-    "_log_softmax native_layer_norm exp expm1 log log1p tanh sigmoid erf lgamma digamma polygamma pow softplus elu "
-    "gelu silu lerp addcmul tanh_backward _softmax_backward_data _log_softmax_backward_data".split()  # noqa: SIM905
-)
+_INEXACT = {
+    *("mm", "addmm", "bmm", "baddbmm", "mv", "dot", "sum", "mean", "var", "std", "var_mean", "std_mean", "cumsum"),
+    *("linalg_vector_norm", "logsumexp", "_softmax", "_log_softmax", "native_layer_norm", "lerp", "addcmul", "pow"),
+    *("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "lgamma", "digamma", "polygamma", "softplus", "elu"),
+    *("gelu", "silu", "tanh_backward", "_softmax_backward_data", "_log_softmax_backward_data"),
+}
 
 
 def disagreement(
@@ -32,7 +33,12 @@ def disagreement(
     """
     expected = _values(trial)
     names = [*(f"the output {key!r}" for key in trial.outputs), *["a tensor that it changes"] * len(trial.changes)]
-    errors = list(map(_error, _replayed(tape, outputs, trial), expected))
+    with Journal() as journal:
+        tape.protect(journal)
+        if not tape.rehearse():
+            return "the tape fails where torch does not"
+        found = [*(outputs[key] for key in trial.outputs), *map(contents, trial.changes)]
+        errors = list(map(_error, found, expected))
     for seed in range(_SHAKES):
         if not any(errors):
             return None
@@ -46,13 +52,6 @@ def disagreement(
 
 def _values(trial: Trial) -> list[np.ndarray]:
     return [*trial.outputs.values(), *trial.changes.values()]
-
-
-def _replayed(tape: Tape, outputs: Mapping[str, np.ndarray], trial: Trial) -> list[np.ndarray]:
-    with Journal() as journal:
-        tape.protect(journal)
-        tape.rehearse()
-        return [*(outputs[key].copy() for key in trial.outputs), *map(contents, trial.changes)]
 
 
 def _gaps(found: np.ndarray, expected: np.ndarray) -> np.ndarray:

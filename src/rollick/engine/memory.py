@@ -1,7 +1,7 @@
 """Tensors as the tape knows them: strided views of buffers that may have no address yet."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 #: An axis that several views share: its length, and the stride of each.
 Axis = tuple[int, tuple[int, ...]]
+_NESTS = (list, tuple)
 
 
 class Kind(Enum):
@@ -122,7 +123,7 @@ class View(NamedTuple):
         if shape == self.shape:
             return self
         kept = [0 if length == 1 else stride for length, stride in zip(self.shape, self.strides, strict=True)]
-        return self.strided(shape, [0] * (len(shape) - len(kept)) + kept)
+        return self.strided(shape, ([0] * len(shape) + kept)[len(kept) :])
 
     def fitted(self, shape: tuple[int, ...]) -> "View":
         """In a shape that differs by axes of length 1, or else broadcast to it."""
@@ -150,7 +151,7 @@ def shared_axes(views: Sequence[View], ordered: bool = False) -> list[Axis]:
 
 
 def relocated(view: View, source: View, target: View) -> View | None:
-    """Where the elements of `view` would be if all of its buffer, `source`, were at `target`. None if no view can say."""
+    """Where the elements of `view` would be if all of its buffer, `source`, were at `target`, if a view can say."""
     if view == source:
         return target
     if view.dtype != source.dtype:
@@ -178,14 +179,18 @@ def same_layout(a: View, b: View) -> bool:
     return a.shape == b.shape and all(n == 1 or x == y for n, x, y in zip(a.shape, a.strides, b.strides, strict=True))
 
 
-def leaves(values: Any) -> Iterator[Any]:
+def leaves(values: Any) -> list[Any]:
     """Whatever is in nested lists and tuples."""
-    if isinstance(values, list | tuple) and not isinstance(values, View):
-        for value in values:
-            yield from leaves(value)
-    else:
-        yield values
+    if not isinstance(values, _NESTS) or type(values) is View:
+        return [values]
+    found = []
+    for value in values:
+        if isinstance(value, _NESTS) and type(value) is not View:
+            found += leaves(value)
+        else:
+            found.append(value)
+    return found
 
 
 def views_in(values: Any) -> list[View]:
-    return [leaf for leaf in leaves(values) if isinstance(leaf, View)]
+    return [leaf for leaf in leaves(values) if type(leaf) is View]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rollick.engine.primitives import primitive
-from rollick.engine.program import notice_moved_tensors
+from rollick.engine.program import notice_moved
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -49,7 +49,7 @@ class FlatParameters:
         self._parts = self._data.split([each.numel() for each in self.parameters])
         for parameter, part in zip(self.parameters, self._parts, strict=True):
             parameter.data = part.view(parameter.shape)
-        notice_moved_tensors()
+        notice_moved(self.parameters)
 
     @property
     def data(self) -> Tensor:

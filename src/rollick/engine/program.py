@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,11 @@ from rollick.engine.tape.table import Tape, aligned
 _programs: "weakref.WeakSet[Program]" = weakref.WeakSet()
 
 
-def notice_moved_tensors() -> None:
-    """Bring every program up to date, whichever engine recorded it."""
+def notice_moved(tensors: Sequence[torch.Tensor]) -> None:
+    """Point every program that uses these tensors at their new memory, whichever engine recorded it."""
     for program in list(_programs):
-        program.prepare()
+        if any(map(program.uses, tensors)):
+            program.prepare()
 
 
 class Program:
@@ -83,6 +84,9 @@ class Program:
         if self._tape is not None and self._fingerprint.has_changed():
             self._adopt(*record(self._function, self.inputs))
 
+    def uses(self, parameter: torch.Tensor) -> bool:
+        return id(parameter) in self._trace.tensors
+
     def verify(self) -> None:
         """Hold the tape to a new run of the function, on the present inputs."""
         self.prepare()
@@ -107,6 +111,10 @@ class Program:
                 tape = Tape(trial.trace, self.outputs)
             except RecordingRefused as refusal:
                 trial.trace.refuse(str(refusal))
+            except Exception as fault:
+                if self._wanted == "tape":
+                    raise
+                trial.trace.refuse(f"building its tape ended in {fault!r}")
         self._settle(tape, trial)
         self._trace, self._fingerprint = trial.trace, fingerprint
 

@@ -49,9 +49,10 @@ def _tile(height: int, width: int, masked: bool, code: Code) -> None:
     out_stride, left_stride, left_step, right_step, addend_stride, result_stride = code.words(6)
     lanes = cpu().lanes
     places = [(i, j) for i in range(height) for j in range(width)]
-    for column in code.range(columns, step=width * lanes):
-        span = Span(column, lanes, code.first(columns - column, lanes) if masked else None)
-        for row in code.range(rows, step=height):
+    mask = code.first(columns, lanes) if masked else None
+    for row in code.range(rows, step=height):
+        for column in code.range(columns, step=width * lanes):
+            span = Span(column, lanes, mask)
             starts = _addresses(addend + row * addend_stride + column * 4, addend_stride, places)
             totals = [code.variable(code.load(start, span=span)) for start in starts]
             for inner in code.range(depth):

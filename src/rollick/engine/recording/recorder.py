@@ -61,7 +61,8 @@ class Recorder(DispatchMode):
         named = dict(zip(schema.arguments, args, strict=False)) | options
         if named.get("generator") is not None:
             self._journal.keep_generator(named["generator"])
-        written = [] if named.get("training") is False else _tensors([named.get(name) for name in schema.written])
+        writes = schema.written and named.get("training") is not False
+        written = _tensors([named.get(name) for name in schema.written]) if writes else []
         is_constant = not schema.is_random and (
             schema.family in _SHAPE_ONLY or all(map(self.is_constant, _tensors([*named.values()])))
         )
@@ -73,7 +74,7 @@ class Recorder(DispatchMode):
         if schema.family in _UNINITIALISED:
             result.zero_()
         results, is_new = self._results(result, is_constant)
-        if targets != self._viewed(written):
+        if written and targets != self._viewed(written):
             self.trace.refuse(f"{schema.family} changes a tensor's size or memory")
         if not is_constant:
             self._check(schema, viewed, result)
@@ -160,10 +161,12 @@ class Recorder(DispatchMode):
     def _check(self, schema: Schema, args: tuple[Any, ...], result: Any) -> None:
         if isinstance(result, int | float):
             self.trace.refuse(READS_A_VALUE.format(schema.family.replace("_local_scalar_dense", "item")))
+        if not schema.has_dynamic_shape:
+            return
         selectors = views_in(args[1] if schema.family == "index" else args)
         if schema.family == "index":
             selectors = [view for view in selectors if view.dtype in (torch.bool, torch.uint8)]
-        if schema.has_dynamic_shape and any(view.buffer.kind is not Kind.CONSTANT for view in selectors):
+        if any(view.buffer.kind is not Kind.CONSTANT for view in selectors):
             self.trace.refuse(f"the shape of {schema.family}'s result depends on the data; use torch.where instead")
 
 

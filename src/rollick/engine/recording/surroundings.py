@@ -41,16 +41,13 @@ class Reading(NamedTuple):
 
 class Fingerprint:
     def __init__(self, places: Iterable[Place]) -> None:
-        self._places = list(places)
-        self._readers = [place.read for place in self._places]
+        self._readers = [place.read for place in places]
         self._values = [read() for read in self._readers]
 
     def has_changed(self) -> bool:
-        for read, before in zip(self._readers, self._values, strict=True):
-            now = read()
-            if now is not before and not same(now, before):
-                return True
-        return False
+        now = list(map(operator.call, self._readers))
+        doubtful = itertools.compress(zip(now, self._values, strict=True), map(operator.is_not, now, self._values))
+        return not all(itertools.starmap(same, doubtful))
 
 
 def same(a: Any, b: Any) -> bool:
@@ -167,7 +164,8 @@ class Surroundings:
             self._note(container, "", name, container.__len__, _ignore)
             return ()
         if not isinstance(container, tuple):
-            self._note(container, "", name, *(functools.partial(each, container) for each in (_contents, _refill)))
+            contents = functools.partial(tuple, container.items() if isinstance(container, dict) else container)
+            self._note(container, "", name, contents, functools.partial(_refill, container))
         return list(container.values() if isinstance(container, dict) else container)
 
     def _cells(self, function: FunctionType) -> Iterator[Any]:
@@ -227,14 +225,9 @@ def _attribute(owner: Any, name: str) -> tuple[Callable[[], Any], Callable[[Any]
     return functools.partial(getattr, owner, name), functools.partial(setattr, owner, name)
 
 
-def _contents(container: Any) -> tuple[Any, ...]:
-    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
-
-
 def _refill(container: Any, contents: tuple[Any, ...]) -> None:
     container.clear()
     if isinstance(container, dict):
-        half = len(contents) // 2
-        container.update(dict(zip(contents[:half], contents[half:], strict=True)))
+        container.update(dict(contents))
     else:
         (container.update if isinstance(container, set) else container.extend)(contents)

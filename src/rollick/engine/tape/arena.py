@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from rollick.engine.memory import Buffer, Kind, same_layout
+from rollick.engine.kernels.cpu import cpu
+from rollick.engine.memory import Buffer, Kind, same_layout, shared_axes
 from rollick.engine.tape.steps import Map, Step
 
 LINE = 64  # bytes in a cache line
@@ -44,12 +45,19 @@ def layout(steps: list[Step]) -> tuple[dict[Buffer, int], int]:
     return offsets, end
 
 
+def _has_whole_rows(step: Step) -> bool:
+    """If not, each row's first load would have to wait for the masked store that ends the row before."""
+    axes = shared_axes(step.operands)
+    return len(axes) < 2 or axes[-1][0] % cpu().lanes == 0
+
+
 def _can_overwrite(step: Step, buffer: Buffer) -> bool:
     """Whether the step can write its result over an input: each element is read before it is written."""
     out = step.operands[0]
     return (
         isinstance(step, Map)
         and buffer.size == out.buffer.size
+        and _has_whole_rows(step)
         and all(
             (view.offset, view.dtype) == (out.offset, out.dtype) and same_layout(view, out)
             for view in step.operands

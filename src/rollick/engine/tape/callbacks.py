@@ -1,4 +1,4 @@
-"""Steps that torch carries out. Nothing is copied: torch reads the tape's memory, and the tape reads torch's results."""
+"""Steps that torch carries out. Nothing is copied: torch reads the tape's memory, and the tape its results."""
 
 import functools
 from collections.abc import Callable
@@ -83,7 +83,7 @@ def performer(
 
     def perform() -> None:
         result = operation(*_resolved(args), **dict(zip(names, _resolved(options), strict=True)))
-        results = [result] if isinstance(result, Tensor) else list(leaves(result))
+        results = leaves(result)
         for place, view, layout in kept:
             returned.hold(view, layout, results[place])
         for buffer in spent:

@@ -35,21 +35,19 @@ def lower(trace: Trace, outputs: Mapping[str, View]) -> list[Step]:
 
 
 @functools.cache
-def _rule(name: str, count: int, options: tuple[str, ...]) -> Rule | None:
-    """None also if the rule has no parameter for one of the arguments, so that none is ever ignored."""
-    family, dot, overload = name.partition(".")
-    rule = RULES.get(name) or RULES.get(family.removesuffix("_") + dot + overload)
+def _accepts(rule: Rule, count: int, options: tuple[str, ...]) -> bool:
+    """Whether the rule has a parameter for each argument, so that none is ever ignored."""
     try:
-        if rule is not None:
-            inspect.signature(rule).bind(None, *range(count), **dict.fromkeys(options))
+        inspect.signature(rule).bind(None, *range(count), **dict.fromkeys(options))
     except TypeError:
-        return None
-    return rule
+        return False
+    return True
 
 
 def _apply(builder: Builder, node: Node) -> None:
-    rule = _rule(node.name, len(node.args), tuple(node.options))
-    if rule is None:
+    family, dot, overload = node.name.partition(".")
+    rule = RULES.get(family.removesuffix("_") + dot + overload)
+    if rule is None or not _accepts(rule, len(node.args), tuple(node.options)):
         raise NoKernel
     builder.results = views_in(node.results)
     given = views_in([node.args, *node.options.values()])
@@ -67,9 +65,9 @@ def _deliver(builder: Builder, out: View, result: View, has_steps: bool, in_plac
     """Put a rule's result where torch put it, if possible by having its last step write there."""
     require(out.dtype.is_floating_point or not result.dtype.is_floating_point)  # a float cannot hold every int64
     last = builder.steps[-1] if has_steps else None
-    is_last = last is not None and last.operands[0] == result and not result.buffer.rewritten
-    if last and is_last and (result.shape, result.dtype) == (out.shape, out.dtype) and result.is_whole:
-        if isinstance(last, Map) or (last.is_flexible and not in_place):
-            last.operands[0] = out
-            return
-    builder.copy(out, result.fitted(out.shape))
+    is_own = result.is_whole and not result.buffer.rewritten and (result.shape, result.dtype) == (out.shape, out.dtype)
+    can_move = isinstance(last, Map) or (last is not None and last.is_flexible and not in_place)
+    if last and can_move and is_own and last.operands[0] == result:
+        last.operands[0] = out
+    else:
+        builder.copy(out, result.fitted(out.shape))

@@ -19,8 +19,10 @@ from rollick.engine.tape.steps import Fixed, Map, Product, Step
 _FINISHES = {Finish.RELU: "relu", Finish.RELU_BACKWARD: "threshold_backward", Finish.TANH_BACKWARD: "tanh_backward"}
 #: With several threads, BLAS gets a product of at least this many multiplications.
 _SHARED_WORK = 1 << 22
-#: A strip of `right` of this many bytes stays in the nearest cache while every row of `left` passes it.
-_STRIP = 16 * 1024
+#: A `right` of up to this many bytes stays in the nearest cache. A larger one is taken strip by strip.
+_NEAR = 16 * 1024
+#: How many rows of a strip are packed at once.
+_DEPTH = 256
 
 
 class Operands(NamedTuple):
@@ -150,22 +152,24 @@ class _Planner(Builder):
         strips = [(size // lanes, *rest) for size, *rest in _pieces(columns, [each * lanes for each in tile_shapes()])]
         if columns % lanes:
             strips.append((0, columns - columns % lanes, columns % lanes))
-        is_large = depth * columns * 4 > _STRIP and rows >= 32
-        if not is_large:
+        is_large = depth * columns * 4 > _NEAR
+        is_packed = is_large and rows >= 32
+        if not is_packed:
             whole = whole._replace(right=self._adjacent(given.right))
         for width, start, covered in strips:
             step = width * lanes if is_large and width else covered
             for column in range(start, start + covered, step):
-                self._strip(whole.part(0, rows, column, step), width, finish, is_large)
+                self._strip(whole.part(0, rows, column, step), width, finish, is_packed)
         self.copy(given.out, out)
 
-    def _strip(self, given: Operands, width: int, finish: Finish, is_large: bool) -> None:
+    def _strip(self, given: Operands, width: int, finish: Finish, is_packed: bool) -> None:
+        """Columns that one width of tile covers. If packed, each block of `right` is first copied to lie together."""
         rows, columns, depth = given.sizes
-        reach = max(_STRIP // (4 * max(width, 1) * cpu().lanes), 1) if is_large else depth
+        reach = _DEPTH if is_packed else depth
         for start in range(0, depth, reach):
             length = min(reach, depth - start)
             right = given.right.narrowed(-2, start, length)
-            if is_large and not (right.is_adjacent(-1) and right.strides[-2] <= 4 * columns):
+            if is_packed and not (right.is_adjacent(-1) and right.strides[-2] <= 4 * columns):
                 right = self._copied(right)
             addend = given.out if start else given.addend
             block = Operands(given.out, given.left.narrowed(-1, start, length), right, addend, given.result)

@@ -56,10 +56,10 @@ class Tape:
             if isinstance(step, Callback) and step.node.options.get("generator") is not None:
                 journal.keep_generator(step.node.options["generator"])
 
-    def rehearse(self) -> None:
-        """Run to the end as a trial run does, past every stop."""
+    def rehearse(self) -> bool:
+        """Run to the end as a trial run does, past every stop. Returns whether it got there."""
         calls = [call for call, step in zip(self.calls, self.steps, strict=True) if not step.is_guard]
-        Chain(calls).repeat(1)
+        return not Chain(calls).repeat(1)
 
     def raise_failure(self, status: int, position: int, program: str) -> None:
         step = self.steps[position]
