@@ -1,65 +1,48 @@
 """Playing episodes to measure policies, apart from training and with random streams of its own."""
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
 from rollick.envs.worlds import Worlds
-from rollick.errors import UsageError
+from rollick.errors import RollickError, UsageError, unknown
 from rollick.policies import Policy
 from rollick.runs import Which, locate
 from rollick.seeds import derive
-from rollick.settings import parse_count, untrusted
-from rollick.spaces import Seat
+from rollick.settings import merge, parse_count, unknown_setting, untrusted
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config, make_config
-from rollick.training.episodes import Episodes, summarize
-from rollick.training.evaluation_settings import LONGEST_EPISODE
+from rollick.training.episodes import Episodes
+from rollick.training.evaluation_results import Evaluation as Evaluation
+from rollick.training.evaluation_settings import LONGEST_EPISODE, EvaluationSet
+from rollick.training.players import check_fit
 from rollick.training.roster import cast, open_worlds
 from rollick.training.saved import PathLike, load_all, stranger
 
+#: What stands for the run's own environment among the names of its evaluation sets.
+OWN = "default"
+_CHANGEABLE = (*EnvSettings.model_fields, "eval_sets")
 
-@dataclass(frozen=True)
-class Evaluation:
-    """The results of each policy. The plain attributes are those of the first."""
 
-    results: dict[str, dict[str, np.ndarray]]
-    #: How many episodes were cut off because they did not end.
-    capped: int = 0
+class Onlooker:
+    """Follows the episodes of an evaluation in a collector's one world. Override what you need."""
 
-    @property
-    def returns(self) -> np.ndarray:
-        return next(iter(self.results.values()))["return"]
+    def before_tick(self, collector: Collector) -> None:
+        """The acting seats have observed and decided."""
 
-    @property
-    def episodes(self) -> int:
-        return len(self.returns)
+    def after_tick(self, collector: Collector) -> None:
+        """The world has moved on. If it is `over`, it and `collector.seated` belong to different episodes."""
 
-    @property
-    def mean_return(self) -> float:
-        return float(self.returns.mean())
-
-    def metrics(self) -> dict[str, float]:
-        """The means, each after its policy's name if there are several."""
-        return {
-            f"{policy}/{name}" if len(self.results) > 1 else name: value
-            for policy, results in self.results.items()
-            for name, value in summarize(results).items()
-        }
-
-    def to_data(self) -> dict[str, Any]:
-        first = summarize(next(iter(self.results.values())))
-        spread = {"std_return": float(self.returns.std()), "episodes": self.episodes, "capped": self.capped}
-        return first | spread | self.metrics()
+    def after_episode(self) -> None:
+        """An episode has ended or was cut off."""
 
 
 @contextmanager
@@ -77,27 +60,42 @@ def own_randomness(policies: Iterable[Policy], seed: int) -> Iterator[None]:
                 noise.load_state_dict(state)
 
 
-def play_episodes(collector: Collector, episodes: int, seed: int, max_steps: int) -> tuple[Episodes, int]:
+def play_episodes(
+    collector: Collector, episodes: int, seed: int, max_steps: int, onlookers: Sequence[Onlooker] = ()
+) -> tuple[Episodes, int]:
     """Play exactly this many episodes in a collector's one world. Also returns how many were cut off at the cap."""
+    episodes, max_steps = parse_count(episodes), parse_count(max_steps)
+    if not (episodes and max_steps):
+        raise UsageError("It takes at least one episode, of at least one step.")
+
+    def tick() -> None:
+        for onlooker in onlookers:
+            onlooker.before_tick(collector)
+        collector.worlds.step()
+        for onlooker in onlookers:
+            onlooker.after_tick(collector)
+
+    if onlookers:
+        collector.step_through(tick)
     collector.worlds.reseed(derive(seed, "worlds"))
     collector.set_lineups(collector.lineups)
     collector.pause_after(1)
-    played, capped = [], 0
-    for actor in collector.actors:
+    played: list[Episodes] = []
+    capped = 0
+    for index, actor in enumerate(collector.actors):
         actor.prepare()
+        actor.reseed(derive(seed, "actor", index))
     with own_randomness([actor.policy for actor in collector.actors if isinstance(actor, NetworkActor)], seed):
         collector.reset()
         while len(played) < episodes:
             collector.collect(max_ticks=max_steps)
             ended = collector.take_episodes()
             played.append(ended or collector.unfinished())
+            for onlooker in onlookers:
+                onlooker.after_episode()
             if ended is None:
                 capped += 1
                 collector.reset()
-    if capped:
-        warnings.warn(
-            f"{capped} of {episodes} episodes had not ended after {max_steps:,} steps, and were cut off.", stacklevel=2
-        )
     return Episodes.joined(played), capped
 
 
@@ -109,10 +107,16 @@ class Evaluator:
 
     @classmethod
     def of_run(
-        cls, config: Config, policies: Mapping[str, Policy], deterministic: bool, engine: Engine | None = None
+        cls,
+        config: Config,
+        policies: Mapping[str, Policy],
+        deterministic: bool,
+        engine: Engine | None = None,
+        render: bool = False,
     ) -> "Evaluator":
         seed = derive(config.run.seed, "evaluation")
-        worlds = open_worlds(config, seed, count=1, evaluation=True, first_index=config.run.n_envs)
+        alone = _changed(config, workers=0, restarts=0) if render else config
+        worlds = open_worlds(alone, seed, count=1, evaluation=True, render=render, first_index=config.run.n_envs)
         try:
             with config.guard():
                 return cls(worlds, *cast(config, worlds, policies, engine or Engine(), not deterministic, seed))
@@ -120,10 +124,15 @@ class Evaluator:
             worlds.close()
             raise
 
-    def run(self, episodes: int, seed: int, max_steps: int = LONGEST_EPISODE) -> Evaluation:
-        if not parse_count(episodes):
-            raise UsageError("An evaluation needs at least one episode.")
-        played, capped = play_episodes(self.collector, parse_count(episodes), seed, max_steps)
+    def run(
+        self, episodes: int, seed: int, max_steps: int = LONGEST_EPISODE, onlookers: Sequence[Onlooker] = ()
+    ) -> Evaluation:
+        played, capped = play_episodes(self.collector, episodes, seed, max_steps, onlookers)
+        if capped:
+            warnings.warn(
+                f"{capped} of {len(played)} episodes had not ended after {max_steps:,} steps, and were cut off.",
+                stacklevel=2,
+            )
         results = {actor.name: played.of(index) for index, actor in enumerate(self.collector.actors)}
         return Evaluation({name: each for name, each in results.items() if len(each["return"])}, capped)
 
@@ -131,51 +140,117 @@ class Evaluator:
         self.collector.worlds.close()
 
 
-def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
-    """Refuse a seat whose observations or actions are not those that the policy was trained on."""
-    theirs = {leaf.key: leaf for leaf in seat.observation.leaves}
-    for leaf in policy.seat.observation.leaves:
-        other = theirs.get(leaf.key)
-        if leaf.key in policy.inputs.actor_keys and (
-            other is None or (other.shape, other.stored, other.kind) != (leaf.shape, leaf.stored, leaf.kind)
-        ):
-            raise UsageError(
-                f"{name} observes {policy.seat.observation.space}, but {where} gives {seat.observation.space}."
+class Examiner:
+    """Evaluates a run's policies in its own environment and in each of its sets, or in the `only` ones named.
+
+    The first of these gives the evaluation's plain attributes.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        policies: Mapping[str, Policy],
+        deterministic: bool,
+        engine: Engine | None = None,
+        only: Sequence[str] = (),
+    ) -> None:
+        self._settings = config.run
+        for name in config.run.eval_sets.keys() & {OWN, *(policies if len(policies) > 1 else ())}:
+            raise UsageError(f"The evaluation set {name!r} has a name that other metrics use. Choose another.")
+        own = [OWN] if config.run.env is not None or not config.run.eval_sets else []
+        self.evaluators: dict[str, Evaluator] = {}
+        with ExitStack() as resources:
+            for name in dict.fromkeys(only or [*own, *config.run.eval_sets]):
+                variant = config_of_set(config, name)
+                try:
+                    self.evaluators[name] = Evaluator.of_run(variant, policies, deterministic, engine)
+                except RollickError as error:
+                    if name != OWN:
+                        error.args = (f"In the evaluation set {name!r}: {error}",)
+                    raise
+                resources.callback(self.evaluators[name].close)
+            self._resources = resources.pop_all()
+
+    def run(
+        self, seed: int, episodes: int | None = None, max_steps: int | None = None, onlookers: Sequence[Onlooker] = ()
+    ) -> Evaluation:
+        """What is not given is as the run's settings say. `onlookers` follow the first environment only."""
+        settings, found = self._settings, dict[str, Evaluation]()
+        longest = settings.eval_max_steps if max_steps is None else max_steps
+        for name, evaluator in self.evaluators.items():
+            usual = (name != OWN and settings.eval_sets[name].episodes) or settings.eval_episodes
+            found[name] = evaluator.run(
+                usual if episodes is None else episodes, seed, longest, () if found else onlookers
             )
-    own, other_action = policy.seat.action, seat.action
-    if (own.command_width, own.categories) != (other_action.command_width, other_action.categories):
-        raise UsageError(f"{name} acts in {own.space}, but {where} takes {other_action.space}.")
+        first = next(iter(found.values()))
+        return dataclasses.replace(first, sets={name: each for name, each in found.items() if name != OWN})
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def config_of_set(config: Config, name: str) -> Config:
+    """The run as it would be in one of its evaluation sets."""
+    if name == OWN:
+        return config
+    if name not in config.run.eval_sets:
+        raise unknown("evaluation set", name, [OWN, *config.run.eval_sets])
+    chosen: EvaluationSet = config.run.eval_sets[name]
+    changes = {key: value for key, value in chosen if key != "episodes" and value is not None}
+    inherited = config.run.env_kwargs if chosen.env is None else {}
+    return _changed(config, **changes | {"env_kwargs": merge(inherited, chosen.env_kwargs)})
+
+
+def _changed(config: Config, **changes: Any) -> Config:
+    return dataclasses.replace(config, run=config.run.model_copy(update=changes))
+
+
+def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] = {}) -> Config:
+    """A run's config, with changes to its environment. Another `env` gets none of the run's `env_kwargs` or sets."""
+    for name in changes:
+        if name not in _CHANGEABLE:
+            raise unknown_setting(name, _CHANGEABLE)
+    folder, _ = locate(run)
+    saved = folder.config()
+    # An object is taken for the run's own environment, which a folder cannot store.
+    if isinstance(changes.get("env"), str) and changes["env"] != saved.get("env"):
+        saved |= {"env_kwargs": {}, "eval_sets": {}}
+    # What the caller names is the caller's own, even in a stranger's run.
+    named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
+    own = EnvSettings(**named)
+    with untrusted(stranger(folder, trust)):
+        config = make_config(merge(saved, changes), fresh=False)
+    return _changed(config, **{name: getattr(own, name) for name in named})
 
 
 def evaluate(
     policy: Policy | PathLike,
     env: Any = None,
-    episodes: int = 10,
+    episodes: int | None = None,
     *,
     deterministic: bool = True,
     seed: int = 0,
-    max_steps: int = LONGEST_EPISODE,
+    max_steps: int | None = None,
     checkpoint: Which | None = None,
     trust: bool = False,
     **env_settings: Any,
 ) -> Evaluation:
     """Play episodes with a policy in every seat of `env`, or with all the policies of a run folder in theirs.
 
-    A run is evaluated in its own environment unless another is named. `env_settings` are such as `env_kwargs`.
+    A run is evaluated in its own environment and its sets unless another is named, for its `eval_episodes` unless
+    told otherwise. A policy plays 10. `env_settings` are such as `env_kwargs`.
     """
     changes = env_settings | ({} if env is None else {"env": env})
-    if isinstance(policy, Policy):
-        if env is None:
-            raise UsageError("Name the environment to evaluate the policy in.")
-        settings = EnvSettings(**getattr(policy, "adapted_by", {}) | changes)
-        with closing(make_worlds(settings, seed, count=1, evaluation=True)) as worlds:
-            for seat in worlds.seats:
-                check_fit("The policy", policy, seat, worlds.name)
-            actor = NetworkActor("agent", policy, worlds.seats[0], Engine(), not deterministic)
-            return Evaluator(worlds, [actor], [[0] * len(worlds.seats)]).run(episodes, seed, max_steps)
-    folder, _ = locate(policy)
-    EnvSettings(**changes)
-    with untrusted(stranger(folder, trust)):
-        config = make_config(folder.config() | changes, fresh=False)
-    with closing(Evaluator.of_run(config, load_all(policy, checkpoint, trust=trust), deterministic)) as evaluator:
-        return evaluator.run(episodes, seed, max_steps)
+    if not isinstance(policy, Policy):
+        config, policies = saved_config(policy, trust, changes), load_all(policy, checkpoint, trust=trust)
+        with closing(Examiner(config, policies, deterministic)) as examiner:
+            return examiner.run(seed, episodes, max_steps)
+    if env is None:
+        raise UsageError("Name the environment to evaluate the policy in.")
+    settings = EnvSettings(**getattr(policy, "adapted_by", {}) | changes)
+    with closing(make_worlds(settings, seed, count=1, evaluation=True)) as worlds:
+        for seat in worlds.seats:
+            check_fit("The policy", policy, seat, worlds.name)
+        actor = NetworkActor("agent", policy, worlds.seats[0], Engine(), not deterministic)
+        evaluator = Evaluator(worlds, [actor], [[0] * len(worlds.seats)])
+        return evaluator.run(10 if episodes is None else episodes, seed, max_steps or LONGEST_EPISODE)

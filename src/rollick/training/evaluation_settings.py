@@ -1,8 +1,27 @@
 """Settings for evaluation during a run."""
 
-from rollick.settings import Count, Field, Settings
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from rollick.envs.settings import EnvReference
+from rollick.settings import Count, Field, Part, Settings
 
 LONGEST_EPISODE = 30_000
+
+
+class EvaluationSet(Settings):
+    """A variant of the run's environment, or another one, in which its policies are also evaluated."""
+
+    env: EnvReference | None = Field(None, description="Another environment. It gets none of the run's `env_kwargs`.")
+    env_kwargs: dict[str, Any] = Field({}, description="Arguments for the environment, over the run's.")
+    wrappers: tuple[Part, ...] | None = Field(None, description="Wrappers in place of the run's.")
+    max_episode_steps: Count | None = Field(None, gt=0, description="A time limit in place of the run's.")
+    episodes: Count | None = Field(None, gt=0, description="Episodes in an evaluation, if not `eval_episodes`.")
+
+
+def _as_set(value: Any) -> Any:
+    return {"env": value} if isinstance(value, str) else value
 
 
 class EvaluationSettings(Settings):
@@ -13,4 +32,8 @@ class EvaluationSettings(Settings):
     eval_deterministic: bool = Field(True, description="Evaluate with exploration off.")
     eval_max_steps: Count = Field(
         LONGEST_EPISODE, gt=0, description="An evaluation cuts off an episode that lasts this long, and says so."
+    )
+    eval_sets: dict[str, Annotated[EvaluationSet, BeforeValidator(_as_set)]] = Field(
+        {},
+        description="Further environments to evaluate in, by name: each an id, or its `env`, `env_kwargs` and so on.",
     )

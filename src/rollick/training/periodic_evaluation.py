@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from rollick.engine import Engine
 from rollick.seeds import derive
 from rollick.training.callbacks import Callback
-from rollick.training.evaluation import Evaluation, Evaluator
+from rollick.training.evaluation import Evaluation, Examiner
 from rollick.training.evaluation_settings import EvaluationSettings
 
 if TYPE_CHECKING:
@@ -19,10 +19,10 @@ class PeriodicEvaluation(Callback):
         self.settings = settings
         self.every = settings.eval_every
         self._latest: dict[str, Any] | None = None
-        self._evaluator: Evaluator | None = None
+        self._examiner: Examiner | None = None
 
     def on_start(self, trainer: "Trainer") -> None:
-        if self.every:
+        if self.every or self.settings.eval_sets:
             self._open(trainer)
 
     def on_interval(self, trainer: "Trainer") -> None:
@@ -32,19 +32,23 @@ class PeriodicEvaluation(Callback):
         trainer.reporter.rate(score, trainer.steps, keep=trainer.path is not None)
 
     def run(self, trainer: "Trainer", episodes: int | None = None) -> Evaluation:
-        settings, seed = self.settings, derive(trainer.config.run.seed, "evaluation")
-        count = settings.eval_episodes if episodes is None else episodes
-        evaluation = self._open(trainer).run(count, seed, settings.eval_max_steps)
+        evaluation = self._open(trainer).run(derive(trainer.config.run.seed, "evaluation"), episodes)
         self._latest = {"steps": trainer.steps, **evaluation.to_data()}
         return evaluation
+
+    def describe(self) -> list[str]:
+        when = f"every {self.every:,} steps" if self.every else "only at the end, as eval_every is 0"
+        return (
+            [f"the sets {', '.join(self.settings.eval_sets)} are evaluated {when}"] if self.settings.eval_sets else []
+        )
 
     def summary(self) -> dict[str, Any]:
         return {} if self._latest is None else {"evaluation": self._latest}
 
     def on_close(self, trainer: "Trainer") -> None:
-        if self._evaluator is not None:
-            self._evaluator.close()
-            self._evaluator = None
+        if self._examiner is not None:
+            self._examiner.close()
+            self._examiner = None
 
     def state_dict(self) -> dict[str, Any]:
         return {"latest": self._latest}
@@ -52,8 +56,8 @@ class PeriodicEvaluation(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._latest = state["latest"]
 
-    def _open(self, trainer: "Trainer") -> Evaluator:
-        if self._evaluator is None:
+    def _open(self, trainer: "Trainer") -> Examiner:
+        if self._examiner is None:
             config, deterministic = trainer.config, self.settings.eval_deterministic
-            self._evaluator = Evaluator.of_run(config, trainer.policies, deterministic, Engine(config.run.engine))
-        return self._evaluator
+            self._examiner = Examiner(config, trainer.policies, deterministic, Engine(config.run.engine))
+        return self._examiner

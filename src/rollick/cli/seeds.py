@@ -1,0 +1,27 @@
+"""`rollick train --seeds`."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from rollick.cli.output import note, say, say_table
+from rollick.tools import seeds as tool
+from rollick.tools.statistics import bootstrap, interquartile_mean
+from rollick.tools.text import number, span
+
+
+def train_seeds(settings: Mapping[str, Any], seeds: str, out: Path | None, *, resume: bool, trust: bool) -> None:
+    outcomes = tool.train_seeds(settings, tool.parse_seeds(seeds), out, note, resume=resume, trust=trust)
+    rows = [(each.seed, (each.summary or {}).get("steps"), each.score, str(each.path)) for each in outcomes]
+    say_table(("seed", "steps", "mean return", "run"), [(str(seed), *rest) for seed, *rest in rows])
+    if scores := [each.score for each in outcomes if each.score is not None]:
+        middle, low, high = bootstrap(np.array(scores), interquartile_mean)
+        say(f"Interquartile mean {number(middle)} over {len(scores)} seeds (95% interval {span(low, high)}).")
+    if failed := [str(each.seed) for each in outcomes if each.summary is None]:
+        note(f"Error: these seeds failed, and are left out: {', '.join(failed)}.")
+        raise typer.Exit(1)
+    note(f"To see the curves: rollick plot {shlex.quote(str(outcomes[0].path.parent))}")
