@@ -1,6 +1,7 @@
 Pendulum-v1, rollick/Pendulum-v1:
   steps: 20k
   learning_rate: 1e-3
+  net_arch: [64, 64]
 
 LunarLanderContinuous-v3:
   steps: 500k

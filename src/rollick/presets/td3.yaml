@@ -5,6 +5,8 @@ Pendulum-v1, rollick/Pendulum-v1, LunarLanderContinuous-v3, BipedalWalker-v3:
 
 Pendulum-v1, rollick/Pendulum-v1:
   steps: 20k
+  learning_starts: 1000
+  net_arch: [64, 64]
 
 LunarLanderContinuous-v3:
   steps: 300k

@@ -4,6 +4,8 @@ CartPole-v1, rollick/CartPole-v1:
   n_steps: 512
   batch_size: 512
   n_critic_updates: 20
+  target_kl: linear(0.01, 0)
+  normalize_observations: false
   cg_damping: 1e-3
   gae_lambda: 0.98
 
