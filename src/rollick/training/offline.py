@@ -23,7 +23,7 @@ from rollick.training.offline_settings import Supplied, as_sources
 from rollick.training.roster import ADAPTING, Player, Roster, open_worlds
 from rollick.training.stage import Stage
 
-_MOST_HELD_OUT = 20_000  # steps, since they are all judged at every report
+_MOST_HELD_OUT = 5_000  # steps, since they are all judged at every report
 _SLOW_TO_CHECK = 2_000_000  # steps
 _NEEDS_PLAY = ("self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
 _ADDS_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
@@ -160,9 +160,8 @@ class DatasetStage(Stage):
         if not isinstance(learner, OfflineLearner):
             raise UsageError(f"The learner of {player.name} cannot take a data set. Make it an OfflineLearner.")
         policy, rows = learner.policy, max(run.dataset_megabytes * 2**20 // learner.lanes.row_bytes, 1)
-        learned, held_out = (
-            Selection(self._sources, entries, policy.seat, policy.commands.inverse) for entries in self._split(player)
-        )
+        sides = self._split(player, min(rows, _MOST_HELD_OUT))
+        learned, held_out = (Selection(self._sources, side, policy.seat, policy.commands.inverse) for side in sides)
         if self._announce is not None and learned.lengths.sum() > _SLOW_TO_CHECK:
             self._announce(f"Checking {learned.lengths.sum():,} recorded steps.")
         inherited = self._config.players.get(player.name, self._config.default_player).settings.init_from
@@ -182,7 +181,7 @@ class DatasetStage(Stage):
         line += f", streamed in {feed.windows:,} parts" if feed.windows > 1 else ""
         self._lines.append(line + (f"; {len(held_out):,} held out" if len(held_out) else ""))
 
-    def _split(self, player: Player) -> tuple[list[Entry], list[Entry]]:
+    def _split(self, player: Player, most: int) -> tuple[list[Entry], list[Entry]]:
         """The learner's episodes to learn from and to hold out. The seats of one game stay on one side."""
         run, names = self._config.run, list(self.seats)
         own = {names[seat] for seat in player.seats}
@@ -201,7 +200,7 @@ class DatasetStage(Stage):
         held: set[Entry] = set()
         for game in generator(run.seed, "holdout").permutation(len(listed))[:count]:
             steps += sum(self._sources[source].lengths[episode] for source, episode in listed[game])
-            if held and steps > _MOST_HELD_OUT:
+            if held and steps > most:
                 break
             held.update(listed[game])
         return sorted({entry for game in listed for entry in game} - held), sorted(held)

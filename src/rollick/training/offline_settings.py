@@ -64,6 +64,6 @@ class OfflineSettings(Settings):
         None,
         ge=0,
         lt=1,
-        description="The share of episodes that is judged but not learned from, up to 20,000 steps. "
+        description="The share of episodes that is judged but not learned from, up to 5,000 steps. "
         "The default is 0.1, or 0 with an environment.",
     )

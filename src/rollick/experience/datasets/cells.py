@@ -9,6 +9,8 @@ _TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
 _WORDS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?")
+# With thousands separators and a decimal mark that leave no doubt which is which.
+_SEPARATED = re.compile(r"([+-]?\d{1,3}(?:(?P<mark>[,.'\s])\d{3})+)((?!(?P=mark))[.,]\d+)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -42,10 +44,13 @@ class Cells:
         text = "" if cell is None else str(cell).strip().lower().replace("\N{MINUS SIGN}", "-")
         if not text:
             raise BadCell("is empty. Fill it in, or remove the episode.")
-        if text[0] in "[(":
+        # Accountants put a negative number in round brackets, so those make a list only of several.
+        if text[0] == "[" or (text[0] == "(" and ", " in text):
             return self.numbers(re.findall(r"[^][(),\s]+", text), line)
         if text in _WORDS:
             return [_WORDS[text]]
+        if separated := _SEPARATED.fullmatch(text):
+            text = separated[1].replace(separated["mark"], "") + separated[3]
         if _COMMA_NUMBER.fullmatch(text):
             self._comma = self._comma or (line, text)
             self._comma_is_decimal |= not _GROUPED.fullmatch(text)

@@ -170,6 +170,8 @@ class _Parser:
                 title = "" if cells[index] is None else str(cells[index]).strip()
                 if not title:
                     raise BadCell("is empty. Name the episode in every line.")
+                if title.lower() in ("total", "sum", "average", "mean"):
+                    raise BadCell("marks a summary, not a step. Remove that line.")
                 return [self._ids.setdefault(title, len(self._ids))]
             if role in ("terminated", "truncated"):
                 return [self._cells.flag(cells[index], line)]
@@ -198,12 +200,14 @@ class _Parser:
 
     def _refuse_gaps(self, columns: Patterns) -> None:
         path, header = self._path, self._header
+        if not any(header):
+            raise UsageError(f"{path} is empty.")
         for role in ("obs", "action", *columns):
             patterns = columns.get(role, ROLES[role])
             for pattern in [patterns] if isinstance(patterns, str) else patterns:
                 if role not in self._roles or not _claim(header, {role: pattern}).get(role):
                     raise UsageError(
-                        f"{path} has no column {pattern!r}; it has {listed(header) or 'none'}. "
+                        f"{path} has no column {pattern!r}; it has {listed(header)}. "
                         f"Name the columns with a setting such as dataset_columns.{role}=NAME."
                     )
         for role, indices in self._roles.items():

@@ -1,0 +1,154 @@
+"""Reproduces the figures of docs/recordings.md: `python benchmarks/offline.py [PART]... [--seeds 1 2 3]`."""
+
+import argparse
+import multiprocessing
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import psutil
+from gymnasium import spaces
+
+import rollick
+from rollick.experience.datasets import Episode, Labels, MinariWriter
+from rollick.spaces import ActionLayout, Layout, Seat
+from rollick.tools.identify import Identifier
+from rollick.tools.record import record
+
+POLE, LANDER, CONNECT_FOUR = "CartPole-v1", "LunarLander-v3", "rollick/ConnectFour-v0"
+OPPONENTS = ["random", "minimax:2", "minimax:6"]
+EPISODES = 100
+Figures = dict[str, float]
+
+
+def balance(observation: np.ndarray) -> int:
+    return int(observation @ [0.1, 0.3, 3.0, 1.0] > 0)
+
+
+def topple(observation: np.ndarray, rng: np.random.Generator) -> int:
+    """Pushes the wrong way more often than not."""
+    return balance(observation) ^ int(rng.random() < 0.7)
+
+
+def land(observation: np.ndarray) -> int:
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    return heuristic(SimpleNamespace(unwrapped=SimpleNamespace(continuous=False)), observation)
+
+
+def cloned(env: str, algo: str, dataset: Any, seed: int, **settings: Any) -> float:
+    with rollick.Trainer(env, algo, dataset=dataset, seed=seed, eval_every=0, **settings) as trainer:
+        trainer.train()
+        return trainer.evaluate(EPISODES).mean_return
+
+
+def expert(folder: Path, seed: int) -> Figures:
+    demos = record(POLE, balance, 20, out=folder / "demos", seed=seed)
+    return {algo: cloned(POLE, algo, demos, seed) for algo in ("bc", "marwil")}
+
+
+def mixed(folder: Path, seed: int) -> Figures:
+    good = record(POLE, balance, 2, out=folder / "good", seed=seed)
+    bad = record(POLE, topple, 1000, out=folder / "bad", seed=seed)
+    share = {"expert's share of steps": good.steps / (good.steps + bad.steps)}
+    return share | {algo: cloned(POLE, algo, [good, bad], seed) for algo in ("bc", "marwil")}
+
+
+def lander(folder: Path, seed: int) -> Figures:
+    demos = record(LANDER, land, 200, out=folder / "demos", seed=seed)
+    figures = {"teacher": demos.mean_returns.popitem()[1]}
+    figures["clone"] = cloned(LANDER, "bc", demos, seed, out=folder / "clone")
+    rollout = 16 * 1024
+    settings = {"init_from": str(folder / "clone"), "eval_every": rollout, "eval_episodes": 20, "seed": seed}
+    with rollick.Trainer(LANDER, "ppo", **settings) as trainer:
+        scores = [report.metrics.get("eval/mean_return") for report in trainer.iterate(10 * rollout)]
+    before, *after = (score for score in scores if score is not None)
+    assert len(after) == 10
+    return figures | {
+        "clone / teacher": figures["clone"] / figures["teacher"],
+        "worst PPO / clone": min(after) / before,
+    }
+
+
+def identification(folder: Path, seed: int) -> Figures:
+    known = record(CONNECT_FOUR, "minimax:4", 6000, opponents=OPPONENTS, out=folder / "known", seed=seed)
+    unseen = record(CONNECT_FOUR, "minimax:4", 1800, opponents=OPPONENTS, out=folder / "unseen", seed=seed + 1000)
+    identifier = Identifier.train(known, folder / "identifier", players="minimax:4", seed=seed)
+    return {f"{games} games": share for games, share in identifier.accuracy(unseen, players="minimax:4").items()}
+
+
+def write_noise(folder: Path, episodes: int, seed: int) -> Path:
+    """Episodes of 1,000 steps with 32 numbers in an observation. Neither speed nor memory depends on their meaning."""
+    rng, space = np.random.default_rng(seed), spaces.Box(-np.inf, np.inf, (32,))
+    writer = MinariWriter(folder, Seat(Layout(space), ActionLayout(spaces.Discrete(4))), space, "Noise.")
+    for _ in range(episodes):
+        observations = rng.standard_normal((1001, 32), np.float32)
+        writer.add(Episode(observations, rng.integers(0, 4, 1000), rng.random(1000)), Labels())
+    return folder
+
+
+def speed(folder: Path, seed: int) -> Figures:
+    """Steps per CPU second after the first report. When streamed, every step is read from disk and checked again."""
+    demos = record(POLE, balance, 100, out=folder / "demos", seed=seed)
+    figures = {}
+    for name, megabytes in (("in memory", 256), ("streamed", 1)):
+        for engine in ("tape", "eager"):
+            settings = {"batch_size": 512, "dataset_megabytes": megabytes, "holdout": 0, "report_every": 100_000}
+            with rollick.Trainer(None, "marwil", dataset=demos, engine=engine, seed=seed, **settings) as trainer:
+                trainer.train(100_000)
+                started, before = time.process_time(), trainer.steps
+                trainer.train(2_000_000 if engine == "tape" else 500_000)
+                figures[f"{name}, {engine}"] = (trainer.steps - before) / (time.process_time() - started)
+        figures[f"{name}, ratio"] = figures[f"{name}, tape"] / figures[f"{name}, eager"]
+    return figures
+
+
+def peak_megabytes(dataset: Path, steps: int) -> float:
+    process = psutil.Process()
+    with rollick.Trainer(None, "marwil", dataset=dataset, batch_size=512, dataset_megabytes=16) as trainer:
+        return max(process.memory_info().rss for _ in trainer.iterate(steps)) / 2**20
+
+
+def memory(folder: Path, seed: int) -> Figures:
+    """Peak resident memory over one epoch of the larger data set, each in a new process."""
+    figures = {}
+    for episodes in (300, 3000):
+        dataset = write_noise(folder / str(episodes), episodes, seed)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            figures[f"MB at {episodes / 1000:g}M steps"] = pool.submit(peak_megabytes, dataset, 3_000_000).result()
+    return figures
+
+
+PARTS = {part.__name__: part for part in (expert, mixed, lander, identification, speed, memory)}
+
+
+def report(part: Callable[[Path, int], Figures], seeds: Sequence[int]) -> None:
+    rows = []
+    for seed in seeds[:1] if part in (speed, memory) else seeds:
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append(part(Path(folder), seed))
+    for name in rows[0]:
+        values = [row[name] for row in rows]
+        listed = ", ".join(f"{value:.3g}" for value in values)
+        print(f"{part.__name__}: {name}: median {statistics.median(values):.3g} of {listed}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; the default is all")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3, 4, 5])
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"there is no part {min(unknown)}")
+    for name in arguments.parts or PARTS:
+        report(PARTS[name], arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()
