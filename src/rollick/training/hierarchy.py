@@ -56,7 +56,7 @@ class Hierarchy(Worlds):
         manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False)
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
-        self.elapsed = np.zeros(self.count, np.uint8)
+        self.elapsed: np.ndarray = np.zeros(self.count, np.uint8)
         #: The seat at work in each world, or 0 while the manager is to decide, and the steps that it has left.
         self._working, self._left = np.zeros(self.count, np.int64), np.zeros(self.count, np.int64)
         #: What the manager saw and did when it last decided, which is all that it takes to aim again.
@@ -85,14 +85,16 @@ class Hierarchy(Worlds):
         return {"inner": self.inner.state_dict(), **{name: array.copy() for name, array in self._arrays().items()}}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        restarted = self.inner.load_state_dict(state["inner"])
+        if self.inner.load_state_dict(state["inner"]):
+            # One manager's new start would make workers wait who have been asked to act already.
+            self.reset()
+            return list(range(self.count))
         for name, array in self._arrays().items():
             array[:] = state[name]
-        self._working[restarted] = 0
         self._aim(np.flatnonzero(self._working))
         self._clear()
         self._ask()
-        return restarted
+        return []
 
     def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
         self.inner.control(name, value, worlds)

@@ -55,7 +55,7 @@ def updated(rating: float, opponents: np.ndarray, results: np.ndarray) -> float:
 
 
 def rate(results: np.ndarray) -> Ratings:
-    """The likeliest ratings (Bradley and Terry 1952) for [players, players, 3] wins, draws and losses of row against column.
+    """The likeliest ratings (Bradley and Terry 1952) for each pair's wins, draws and losses. [players, players, 3]
 
     Each pair that met gets half a drawn game more, which keeps an unbeaten player's rating finite. The intervals use
     the variance of the scores as played, so that draws narrow them.

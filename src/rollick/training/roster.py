@@ -30,7 +30,8 @@ from rollick.training.transfer import source_of, take_weights
 
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
 ADAPTING = (
-    "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions", "atari_preprocessing",
+    "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions",
+    "atari_preprocessing",
 )  # fmt: skip
 _SCRIPTED = "scripted."
 _REWARDER = "rewarder."

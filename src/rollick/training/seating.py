@@ -1,7 +1,6 @@
 """Which policy plays which seat, and which seats are on one side."""
 
 import fnmatch
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -105,7 +104,8 @@ def _named(groups: list[list[int]], names: Sequence[str]) -> dict[str, list[int]
     """Groups under what their seats' names share, as `adversary` for adversary_0 and adversary_1."""
     if len(groups) == 1:
         return {DEFAULT_NAME: groups[0]}
-    stems = [os.path.commonprefix([names[seat] for seat in group]).rstrip("0123456789_-. ") for group in groups]
+    found = [{names[seat].rstrip("0123456789_-. ") for seat in group} for group in groups]
+    stems = [each.pop() if len(each) == 1 else "" for each in found]
     return {
         stem if stem and stems.count(stem) == 1 else names[group[0]]: group
         for stem, group in zip(stems, groups, strict=True)

@@ -9,6 +9,7 @@ from rollick.errors import UsageError
 from rollick.policies import Policy, Transfer
 from rollick.policies.weights import check_same
 from rollick.runs import locate
+from rollick.spaces import Seat
 from rollick.training.player_settings import StartSettings
 from rollick.training.saved import LEARNER, POLICY, choose_policy, policy_names
 
@@ -34,6 +35,14 @@ def take_weights(name: str, policy: Policy, start: StartSettings) -> tuple[Trans
     if start.init_optimizer and LEARNER + source not in folder.checkpoints.load(which, []).names:
         raise UsageError(f"{start.init_from} holds no optimiser for {source}. Leave init_optimizer out.")
     parts = folder.checkpoints.load(which, [POLICY + source, *([LEARNER + source] * start.init_optimizer)]).parts
+    theirs, own = Seat.from_data(parts[POLICY + source]["seat"]), policy.seat
+    same = theirs.action.space == own.action.space and theirs.to_data()["allowed"] == own.to_data()["allowed"]
+    # Weights can fit actions with other bounds or another first value, and would then mean something else.
+    if start.init_only != "encoder" and not same:
+        raise UsageError(
+            f"{name} cannot start from {start.init_from}, whose actions differ: {theirs.action.space} there, and "
+            f"{own.action.space} here. Use the same actions, or init_only=encoder."
+        )
     try:
         return policy.take_weights(parts[POLICY + source]["weights"], start.init_only), parts.get(LEARNER + source)
     except UsageError as error:

@@ -1,0 +1,222 @@
+"""A game in the terminal: a person against a run's agent, or two agents move by move."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rollick.engine import Engine
+from rollick.envs.compiled import CompiledEnv, definition
+from rollick.envs.worlds import Worlds
+from rollick.errors import RollickError, UsageError, unknown
+from rollick.runs import Which, locate
+from rollick.seeds import derive
+from rollick.settings import untrusted
+from rollick.spaces import MASK, Columns
+from rollick.training.actors import Actor, NetworkActor
+from rollick.training.collector import Collector
+from rollick.training.config import Config, make_config
+from rollick.training.players import Venue, make_actor
+from rollick.training.roster import open_worlds
+from rollick.training.saved import PathLike, load_all, stranger
+from rollick.training.seating import Assignment, assign_seats
+
+_QUIT = ("q", "quit", "exit")
+_MOST_SHOWN = 12
+
+
+class _QuitError(Exception):
+    pass
+
+
+def play(
+    run: PathLike,
+    *,
+    seat: str | None = None,
+    against: Any = None,
+    checkpoint: Which | None = None,
+    deterministic: bool = True,
+    seed: int = 0,
+    trust: bool = False,
+    ask: Callable[[str], str] = input,
+    say: Callable[[str], None] = print,
+    step_by_step: bool = False,
+) -> dict[str, float] | None:
+    """Play one game, and return each seat's return, or None if it was left.
+
+    A person takes `seat`, a name or a number from 1, unless the player `against` does. With `step_by_step`, two
+    agents wait for Enter between moves.
+    """
+    folder, _ = locate(run)
+    with untrusted(stranger(folder, trust)):
+        config = make_config(folder.config() | {"workers": 0, "restarts": 0}, fresh=False)
+    policies = load_all(run, checkpoint, trust=trust)
+    with closing(_open(config, seed)) as worlds:
+        if len(worlds.seats) < 2 or config.run.hierarchy:
+            raise UsageError(f"{worlds.name} has no seat for a second player. To see the agent, use `rollick watch`.")
+        venue, game = Venue.of(worlds, config.run.env_kwargs), _Game(worlds, ask, say)
+        hire = partial(make_actor, where=venue, explore=not deterministic, engine=Engine(), trust=trust)
+        with config.guard():
+            assigned = assign_seats(config, venue.seats)
+            guest = _guest_seat(seat, worlds, assigned)
+            actors = {
+                index: hire(
+                    policies.get(name, player.settings.scripted), seat=index, name=name, seed=derive(seed, index)
+                )
+                for name, (player, seats) in assigned.items()
+                for index in seats
+                if index != guest
+            }
+        actors[guest] = game.seat_person(guest) if against is None else hire(against, seat=guest, seed=seed)
+        with suppress(_QuitError, EOFError):
+            return game.play([actors[index] for index in range(len(actors))], step_by_step and against is not None)
+    return None
+
+
+class _Game:
+    def __init__(self, worlds: Worlds, ask: Callable[[str], str], say: Callable[[str], None]) -> None:
+        self._worlds, self._ask, self._say = worlds, ask, say
+        self._board = _board_game(worlds)
+        self._named = tuple(getattr(self._board or worlds, "action_names", ()))
+        self._person: int | None = None
+        self._typed: Any = None
+
+    def seat_person(self, seat: int) -> Actor:
+        if not self._moves(seat):
+            space = self._worlds.seats[seat].action.space
+            raise UsageError(f"A person can type only Discrete actions, not {space}. Name a player with --against.")
+        self._person = seat
+        self._say(f"You are {self._worlds.seat_names[seat]}. Type a move, or q to leave.")
+        return make_actor(lambda observation: self._typed, self._worlds, seat, name="you")
+
+    def play(self, actors: list[Actor], wait: bool) -> dict[str, float]:
+        worlds = self._worlds
+        collector = Collector(worlds, actors, [range(len(actors))])
+        names = [f"{actor.name} ({seat})" for actor, seat in zip(actors, worlds.seat_names, strict=True)]
+        collector.reset()
+        while (ended := collector.take_episodes()) is None:
+            movers = np.flatnonzero(worlds.acting[0]).tolist()
+            viewer = self._person if self._person in movers else movers[0]
+            self._say(f"\n{self._picture(viewer)}\n")
+            if wait and self._ask("Enter for the next move: ").strip().lower() in _QUIT:
+                raise _QuitError
+            if viewer == self._person:
+                self._typed = self._read_move(viewer)
+            thoughts = {seat: self._thoughts(actors[seat], seat) for seat in movers if seat != self._person}
+            collector.collect(max_ticks=1)
+            for seat, thought in thoughts.items():
+                self._say(f"{names[seat]} plays {self._name_of(seat, worlds.commands[seat][0])}{thought}")
+        if self._board is not None:
+            self._say(f"\n{self._draw_board(worlds.final[0], 0)}\n")
+        returns = ended.returns[0]
+        best = np.flatnonzero(returns == returns.max())
+        winners = " and ".join(names[seat] for seat in best)
+        self._say("A draw." if len(best) == len(names) else f"{'Winner' if len(best) == 1 else 'Winners'}: {winners}.")
+        return dict(zip(worlds.seat_names, returns.tolist(), strict=True))
+
+    def _moves(self, seat: int) -> dict[str, Any]:
+        """The seat's actions by what a person types, in the order of its mask. Empty if they are not one choice."""
+        layout = self._worlds.seats[seat].action
+        if layout.table is not None:
+            actions = [layout.unpack(command) for command in layout.table]
+        elif isinstance(layout.space, spaces.Discrete):
+            actions = [int(layout.space.start) + index for index in range(layout.space.n)]
+        else:
+            return {}
+        return {self._name_of(seat, layout.pack(action)): action for action in actions}
+
+    def _name_of(self, seat: int, command: np.ndarray) -> str:
+        layout = self._worlds.seats[seat].action
+        if self._named:
+            return self._named[int(command[0] - layout.commands.leaves[0].low)]
+        return " ".join(f"{value:.4g}" if value % 1 else str(int(value)) for value in command)
+
+    def _mask(self, seat: int) -> np.ndarray | None:
+        masks = self._worlds.seen[seat].get(MASK)
+        return None if masks is None else masks[0]
+
+    def _observation(self, seat: int) -> Any:
+        return self._worlds.seats[seat].observation.unpack(
+            {key: rows[0] for key, rows in self._worlds.seen[seat].items()}
+        )
+
+    def _read_move(self, seat: int) -> Any:
+        moves, mask = self._moves(seat), self._mask(seat)
+        legal = [name for index, name in enumerate(moves) if mask is None or mask[index]]
+        while True:
+            typed = " ".join(self._ask("Your move: ").split())
+            name = next((name for name in moves if name.lower() == typed.lower()), None)
+            if name in legal:
+                return moves[name]
+            if name is None and typed.lower() in _QUIT:
+                raise _QuitError
+            problem = f"{typed!r} is not a move" if name is None else f"{name} is not legal now"
+            self._say(f"{problem}. Choose from: {', '.join(legal)}.")
+
+    def _thoughts(self, actor: Actor, seat: int) -> str:
+        """The likeliest moves of a policy that has probabilities."""
+        moves = list(self._moves(seat))
+        if not isinstance(actor, NetworkActor) or not moves:
+            return ""
+        observation, mask = self._observation(seat), self._mask(seat)
+        try:
+            chances = actor.policy.probabilities(observation, mask)
+        except UsageError:
+            return ""
+        # The collector keeps the memory that the policy plays by. This keeps the one that it is asked by in step.
+        actor.policy.act(observation, mask)
+        shown = sorted(np.argsort(-chances, kind="stable")[:_MOST_SHOWN])
+        return "   " + "  ".join(f"{moves[move]}: {chances[move]:.0%}" for move in shown if mask is None or mask[move])
+
+    def _picture(self, seat: int) -> str:
+        worlds = self._worlds
+        if self._board is not None:
+            return self._draw_board(worlds.seen[seat], seat)
+        with suppress(RollickError):
+            if isinstance(picture := getattr(worlds, "text", worlds.render)(0), str):
+                return picture
+        return f"{worlds.seat_names[seat]} sees {self._observation(seat)}"
+
+    def _draw_board(self, columns: Columns, seat: int) -> str:
+        """From what a seat sees, since a world whose game has ended shows the next already."""
+        assert self._board is not None
+        record, planes = self._board.blank(1), next(iter(columns.values()))[0]
+        record["observation"][0, 0] = planes[..., ::-1] if seat else planes
+        return self._board.describe(record[0])
+
+
+def _open(config: Config, seed: int) -> Worlds:
+    """With rendering, if the environment has any."""
+    try:
+        return open_worlds(config, seed, count=1, evaluation=True, render=True)
+    except RollickError:
+        return open_worlds(config, seed, count=1, evaluation=True)
+
+
+def _board_game(worlds: Worlds) -> CompiledEnv | None:
+    """The built-in game with the same spaces, if there is one. PettingZoo's own cannot draw themselves as text."""
+    seat = worlds.seats[0]
+    shape = seat.observation.leaves[0].shape
+    if len(worlds.seats) != 2 or len(shape) != 3 or min(shape[:2]) < 2 or max(shape[:2]) > 99:
+        return None
+    games = [
+        definition("rollick/TicTacToe-v0"),
+        definition("rollick/ConnectFour-v0", rows=shape[0], columns=shape[1], connect=2),
+    ]
+    own = (seat.observation.space, seat.action.space)
+    return next((game for game in games if (game.observation_space, game.action_space) == own), None)
+
+
+def _guest_seat(wanted: str | None, worlds: Worlds, assigned: Assignment) -> int:
+    """By default the first seat that did not learn, so that the guest meets the agent, or else the first."""
+    names = worlds.seat_names
+    if wanted is None:
+        return next((seats[0] for player, seats in assigned.values() if not player.settings.learns), 0)
+    if wanted in names:
+        return names.index(wanted)
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise unknown("seat", str(wanted), names)

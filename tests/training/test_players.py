@@ -1,0 +1,87 @@
+import pytest
+from support.games import SMALL, TIC_TAC_TOE, first_legal
+
+import rollick
+from rollick.envs import EnvSettings, make_worlds
+from rollick.errors import UsageError
+from rollick.settings import untrusted
+from rollick.training.collector import Collector
+from rollick.training.players import label, make_actor
+
+
+class Countdown:
+    """Rules for minimax that call the highest free square the best."""
+
+    def position(self, observation):
+        return observation["action_mask"].nonzero()[0].tolist(), 0
+
+    def player(self, position):
+        return 0
+
+    def moves(self, position):
+        return position[0]
+
+    def after(self, position, move):
+        return [], move
+
+    def score(self, position):
+        return position[1]
+
+
+@pytest.fixture(scope="module")
+def worlds():
+    return make_worlds(EnvSettings(env=TIC_TAC_TOE), seed=0)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    policies = {"noughts": {"seats": "player_2"}, "crosses": {}}
+    with rollick.Trainer(TIC_TAC_TOE, policies=policies, out=tmp_path_factory.mktemp("run") / "a", **SMALL) as trainer:
+        trainer.train(50)
+    return trainer
+
+
+@pytest.mark.parametrize(
+    ("player", "move"),
+    [(first_legal, 0), ("support.games:first_legal", 0), ({"name": "minimax:1", "game": Countdown}, 8)],
+)
+def test_python_players_move_inside_the_compiled_loop(worlds, player, move):
+    collector = Collector(worlds, [make_actor(player, worlds)], [[0, 0]])
+    collector.reset()
+    collector.collect(max_ticks=1)
+    assert worlds.commands[0][0, 0] == move
+
+
+def test_a_folder_gives_the_policy_that_is_named_or_else_the_one_of_that_seat(worlds, run):
+    checkpoint = run.path / "checkpoints" / str(run.steps)
+    cases = [(run.path, 0, "crosses"), (checkpoint, 1, "noughts"), (f"{checkpoint}:noughts", 0, "noughts")]
+    cases += [(f"{run.path}:crosses", 1, "crosses"), ({"name": str(run.path), "policy": "crosses"}, 1, "crosses")]
+    for player, seat, name in cases:
+        assert rollick.compare_weights(make_actor(player, worlds, seat).policy, run.policies[name]) == {}
+
+
+def test_a_stranger_may_name_built_in_players_but_no_code_and_no_folder(worlds, run):
+    with untrusted("their run"):
+        assert [make_actor(player, worlds).name for player in ("random", "minimax:3")] == ["random", "minimax:3"]
+        for player in ("support.games:first_legal", run.path, {"name": "minimax:1", "game": "support.games:Auction"}):
+            with pytest.raises(UsageError, match=r"their run .*--trust"):
+                make_actor(player, worlds)
+
+
+@pytest.mark.parametrize(
+    ("player", "message"),
+    [
+        ("minimax", "as in minimax:4"),
+        ("minimax:0", "as in minimax:4"),
+        ({"name": "random", "depth": 2}, "option of the player random 'depth'"),
+        ("runs/nowhere", "no player or folder"),
+    ],
+)
+def test_a_bad_description_is_named(worlds, player, message):
+    with pytest.raises(UsageError, match=message):
+        make_actor(player, worlds)
+
+
+def test_labels_are_short():
+    players = ["/a/b/bots.py:flee", {"name": "bots:Flee", "speed": 2}, lambda observation: 0]
+    assert [label(player) for player in players] == ["bots.py:flee", "bots:Flee(speed=2)", "lambda"]
