@@ -1,30 +1,110 @@
 """`rollick evaluate`."""
 
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from rollick.cli.options import Checkpoint, Json, Overrides, Run, Trust, gather_settings
-from rollick.cli.output import labelled, number, say, say_json
+from rollick.cli.output import note, say, say_json, say_table
+from rollick.errors import UsageError
+from rollick.tools.text import span
 
 commands = typer.Typer()
+
+_HEADINGS = {
+    "steps": "steps",
+    "set": "set",
+    "policy": "policy",
+    "episodes": "episodes",
+    "mean_return": "mean return",
+    "interval": "95% interval",
+    "mean_length": "mean length",
+    "success_rate": "success rate",
+    "win_rate": "win rate",
+    "draw_rate": "draw rate",
+}
+_LONGEST_BAR = 40
 
 
 @commands.command()
 def evaluate(
     run: Run,
     overrides: Overrides = None,
-    episodes: Annotated[int, typer.Option(help="How many episodes to play.")] = 10,
+    episodes: Annotated[int | None, typer.Option(help="Episodes to play.", show_default="the run's, or 10")] = None,
     checkpoint: Checkpoint = None,
+    checkpoints: Annotated[
+        str | None, typer.Option(metavar="all|N", help="Evaluate all the kept checkpoints, or every Nth.")
+    ] = None,
+    env: Annotated[str | None, typer.Option(help="Another environment than the run's.")] = None,
+    sets: Annotated[
+        list[str] | None, typer.Option("--set", help="Only this evaluation set; 'default' is the run's environment.")
+    ] = None,
+    sample: Annotated[bool, typer.Option("--sample/--deterministic", help="Draw actions as in training.")] = False,
+    seed: Annotated[int, typer.Option(help="Chooses the episodes.")] = 0,
+    max_steps: Annotated[int | None, typer.Option(help="Cut off an episode that lasts this long.")] = None,
+    actions: Annotated[bool, typer.Option("--actions", help="Show how often each action was taken.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Write a row for each episode, or for each checkpoint, as .csv or .json.")
+    ] = None,
+    trace: Annotated[Path | None, typer.Option(help="Write a row for each decision, as .csv or .jsonl.")] = None,
     as_json: Json = False,
     trust: Trust = False,
 ) -> None:
-    """Measure a trained agent."""
-    changes = gather_settings(None, overrides)
-    from rollick.training.evaluation import evaluate
+    """Measure a trained agent, in its environment and its evaluation sets."""
+    changes = gather_settings(None, overrides, env=env)
+    if checkpoints is not None and (checkpoint or actions or trace):
+        raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
+    from rollick.tools import sweeps, traces
+    from rollick.training.evaluation import Examiner, Onlooker, saved_config
+    from rollick.training.saved import load_all
 
-    data = evaluate(run, episodes=episodes, checkpoint=checkpoint, trust=trust, **changes).to_data()
+    if out is not None:
+        sweeps.table_format(out)
+    config = saved_config(run, trust, changes)
+    options: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
+    counts = traces.ActionCounts()
+    if checkpoints is not None:
+        steps = sweeps.chosen_steps(run, checkpoints)
+        note(f"Evaluating {len(steps)} checkpoints.")
+        found = sweeps.sweep(run, config, steps, sets=sets or (), deterministic=not sample, trust=trust, **options)
+        shown = kept = list(found)
+        data: dict[str, Any] = {"checkpoints": shown}
+    else:
+        with ExitStack() as stack:
+            policies = load_all(run, checkpoint, trust=trust)
+            examiner = stack.enter_context(closing(Examiner(config, policies, not sample, only=sets or ())))
+            onlookers: list[Onlooker] = [counts] if actions else []
+            if trace is not None:
+                onlookers.append(stack.enter_context(traces.tracing(trace, examiner.worlds)))
+            evaluation = examiner.run(**options, onlookers=onlookers)
+        shown, kept = sweeps.summary_rows(evaluation), sweeps.episode_rows(evaluation)
+        data = evaluation.to_data() | ({"actions": counts.histograms()} if actions else {})
     if as_json:
         say_json(data)
     else:
-        say(labelled({name: [number(value)] for name, value in data.items()}))
+        _say_rows(shown)
+        _say_histograms(counts.histograms())
+    if out is not None:
+        sweeps.write_rows(out, kept)
+
+
+def _say_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    rows = [{**row, "interval": span(row.get("return_low"), row.get("return_high"))} for row in rows]
+    alike = [key for key in ("set", "policy") if len({row[key] for row in rows}) == 1]
+    keys = [key for key in _HEADINGS if key not in alike and any(key in row for row in rows)]
+    say_table([_HEADINGS[key] for key in keys], [[row.get(key) for key in keys] for row in rows])
+
+
+def _say_histograms(histograms: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
+    for policy, elements in histograms.items():
+        for element, counts in elements.items():
+            total, most = sum(counts.values()), max(counts.values())
+            rows = [
+                (value, count, f"{count / total:6.1%}  {'#' * round(_LONGEST_BAR * count / most)}")
+                for value, count in counts.items()
+            ]
+            say("")
+            say_table((element if len(histograms) == 1 else f"{policy}: {element}", "count", " share"), rows)

@@ -158,18 +158,23 @@ class Examiner:
         for name in config.run.eval_sets.keys() & {OWN, *(policies if len(policies) > 1 else ())}:
             raise UsageError(f"The evaluation set {name!r} has a name that other metrics use. Choose another.")
         own = [OWN] if config.run.env is not None or not config.run.eval_sets else []
-        self.evaluators: dict[str, Evaluator] = {}
+        self._evaluators: dict[str, Evaluator] = {}
         with ExitStack() as resources:
             for name in dict.fromkeys(only or [*own, *config.run.eval_sets]):
                 variant = config_of_set(config, name)
                 try:
-                    self.evaluators[name] = Evaluator.of_run(variant, policies, deterministic, engine)
+                    self._evaluators[name] = Evaluator.of_run(variant, policies, deterministic, engine)
                 except RollickError as error:
                     if name != OWN:
                         error.args = (f"In the evaluation set {name!r}: {error}",)
                     raise
-                resources.callback(self.evaluators[name].close)
+                resources.callback(self._evaluators[name].close)
             self._resources = resources.pop_all()
+
+    @property
+    def worlds(self) -> Worlds:
+        """The first environment."""
+        return next(iter(self._evaluators.values())).collector.worlds
 
     def run(
         self, seed: int, episodes: int | None = None, max_steps: int | None = None, onlookers: Sequence[Onlooker] = ()
@@ -177,7 +182,7 @@ class Examiner:
         """What is not given is as the run's settings say. `onlookers` follow the first environment only."""
         settings, found = self._settings, dict[str, Evaluation]()
         longest = settings.eval_max_steps if max_steps is None else max_steps
-        for name, evaluator in self.evaluators.items():
+        for name, evaluator in self._evaluators.items():
             usual = (name != OWN and settings.eval_sets[name].episodes) or settings.eval_episodes
             found[name] = evaluator.run(
                 usual if episodes is None else episodes, seed, longest, () if found else onlookers

@@ -1,0 +1,188 @@
+"""A policy as an ONNX graph, from the environment's own observation to its own action."""
+
+import copy
+import json
+import logging
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rollick.errors import RollickError, require
+from rollick.policies import DRIFT, MEMORY, Policy
+from rollick.spaces import MASK, Layout, Leaf, Preprocessing, Seat
+from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.preprocessing import area_weights, grey
+
+NEXT_MEMORY = "next_memory"
+_EXAMPLE_ROWS = 3  # the exporter would take a batch of 1 for a constant
+
+
+def raw_layout(seat: Seat) -> Layout:
+    """The observation as the environment gives it."""
+    return seat.observation if seat.preprocessing is None else seat.preprocessing.raw
+
+
+def mask_size(seat: Seat) -> int:
+    """The entries of a mask as the environment gives it, even if only some of its actions are allowed."""
+    own = sum(int(leaf.categories.sum()) for leaf in seat.action.commands.leaves if leaf.kind != "box")
+    return (own or seat.action.mask_size) if seat.masked else 0
+
+
+class Graph(nn.Module):
+    """Named tensors in, and the greedy action's leaves out.
+
+    `memory` holds all that an episode carries, and is zeros at its start: the networks' own, then for a frame stack a
+    1 once the episode has begun, and the earlier frames.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy, seat = copy.deepcopy(policy).cpu().requires_grad_(False), policy.seat
+        self.steps = seat.preprocessing
+        pairs = zip(raw_layout(seat).leaves, seat.observation.leaves, strict=True)
+        self.leaves = [(raw, leaf) for raw, leaf in pairs if leaf.key in policy.inputs.actor_keys]
+        self.depth = 1 if self.steps is None else self.steps.frame_stack
+        frames = [1, *(leaf.size - leaf.size // self.depth for _, leaf in self.leaves)] if self.depth > 1 else []
+        self.memory_sizes = [policy.memory_size, *frames]
+        #: The shape of one row, and the type, of each input.
+        self.signature: dict[str, tuple[tuple[int, ...], Any]] = {
+            raw.key: (raw.shape, raw.dtype) for raw, _ in self.leaves
+        }
+        if seat.masked:
+            space = seat.observation.space
+            declared = space.get(MASK_KEY) if isinstance(space, spaces.Dict) else None
+            self.signature[MASK] = ((mask_size(seat),), np.dtype(getattr(declared, "dtype", None) or np.int8))
+        if sum(self.memory_sizes):
+            self.signature[MEMORY] = ((sum(self.memory_sizes),), np.dtype(np.float32))
+        self.outputs = [leaf.key for leaf in seat.action.commands.leaves] + [NEXT_MEMORY] * (MEMORY in self.signature)
+        self.needs = None
+        if seat.masked and seat.action.table is not None:
+            # [the environment's entries, allowed actions]: which entries an allowed action cannot do without.
+            self.needs = torch.tensor(1 - seat.action.read_mask(1 - np.eye(mask_size(seat))), dtype=torch.float32)
+        self.frames = nn.ModuleList(_Frame(raw, self.steps) for raw, _ in self.leaves)
+        self.actions = nn.ModuleList(_Action(leaf) for leaf in seat.action.commands.leaves)
+        self.eval()
+
+    def forward(self, values: list[Tensor]) -> list[Tensor]:
+        given = dict(zip(self.signature, values, strict=True))
+        memories = given[MEMORY].split(self.memory_sizes, 1) if MEMORY in given else ()
+        batch, carried = {}, []
+        for index, (raw, leaf) in enumerate(self.leaves):
+            column = self.frames[index](given[raw.key])
+            if self.depth > 1:
+                latest = column.reshape(column.shape[0], -1)
+                earlier = torch.where(memories[1] > 0, memories[2 + index], latest.repeat(1, self.depth - 1))
+                stack = torch.cat([earlier, latest], 1)
+                carried.append(stack[:, leaf.size // self.depth :])
+                column = stack.reshape(-1, *leaf.shape)
+            batch[leaf.key] = column.to(_torch_type(leaf.stored))
+        if MASK in given:
+            illegal = given[MASK].float() == 0
+            batch[MASK] = (~illegal if self.needs is None else illegal.float() @ self.needs == 0).to(torch.uint8)
+        if self.policy.memory_size:
+            batch[MEMORY] = memories[0]
+        if self.policy.drift_size:
+            batch[DRIFT] = torch.zeros(values[0].shape[0], self.policy.drift_size)
+        decision = self.policy.decide(batch, explore=False)
+        commands = decision.command.split([math.prod(action.shape) for action in self.actions], 1)
+        outputs = [action(command) for action, command in zip(self.actions, commands, strict=True)]
+        remembered = [] if decision.memory is None else [decision.memory]
+        remembered += [torch.ones_like(memories[1]), *carried] if carried else []
+        return [*outputs, torch.cat(remembered, 1)] if remembered else outputs
+
+
+class _Frame(nn.Module):
+    """`Preprocessing.frame` for a batch, in floats."""
+
+    def __init__(self, raw: Leaf, steps: Preprocessing | None) -> None:
+        super().__init__()
+        self.axes = axes = steps.raw_pictures.get(raw.key, "") if steps else ""
+        self.whole = raw.dtype.kind != "f"
+        self.window: Any = ...
+        self.luma: Tensor | None = None
+        self.scales: dict[str, Tensor] = {}
+        if steps is None or not axes:
+            return
+        size = dict(zip(axes, raw.shape, strict=True))
+        top, bottom, left, right = steps.crop or (0, size["H"], 0, size["W"])
+        sides = {"H": slice(top, bottom), "W": slice(left, right)}
+        self.window = (..., *(sides.get(axis, slice(None)) for axis in axes))
+        if steps.grayscale and "C" in axes:
+            self.luma = torch.tensor(grey(np.eye(size["C"], dtype=np.float32))).unsqueeze(1)
+        for (axis, side), new in zip(sides.items(), steps.resize or (), strict=False):
+            self.scales[axis] = torch.tensor(area_weights(side.stop - side.start, new).T.copy())
+
+    def forward(self, values: Tensor) -> Tensor:
+        values, axes = values.float()[self.window], self.axes
+        if self.luma is not None:
+            values, axes = (values.movedim(axes.index("C") + 1, -1) @ self.luma).squeeze(-1), axes.replace("C", "")
+        for axis, weights in self.scales.items():
+            values = (values.movedim(axes.index(axis) + 1, -1) @ weights).movedim(-1, axes.index(axis) + 1)
+        return values.round() if self.whole and axes else values
+
+
+class _Action(nn.Module):
+    """One leaf of `ActionLayout.unpack`."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__()
+        self.shape, self.type = leaf.shape, _torch_type(leaf.dtype)
+        # A float32 bound can lie just outside the float64 bound that it stands for.
+        self.bounds = (torch.tensor(leaf.low), torch.tensor(leaf.high)) if leaf.dtype == np.float64 else None
+
+    def forward(self, command: Tensor) -> Tensor:
+        values = command.reshape(-1, *self.shape)
+        values = (values if self.type.is_floating_point else values.round()).to(self.type)
+        return values if self.bounds is None else values.maximum(self.bounds[0]).minimum(self.bounds[1])
+
+
+def _torch_type(dtype: np.dtype[Any]) -> torch.dtype:
+    return torch.from_numpy(np.zeros(0, dtype)).dtype
+
+
+def serialize(graph: Graph, notes: Mapping[str, Any]) -> bytes:
+    """The bytes of one ONNX file, with `notes` as JSON in its metadata."""
+    require("onnxscript", extra="export", purpose="Exporting to ONNX")
+    example = [torch.from_numpy(np.ones((_EXAMPLE_ROWS, *shape), dtype)) for shape, dtype in graph.signature.values()]
+    rows = torch.export.Dim("batch")
+    try:
+        with _quiet(), torch.random.fork_rng(devices=[]):
+            program = torch.onnx.export(
+                graph,
+                (example,),
+                input_names=list(graph.signature),
+                output_names=graph.outputs,
+                dynamic_shapes=([{0: rows} for _ in example],),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise RollickError(
+            f"PyTorch cannot turn this policy into ONNX: {reason}. Export its weights as .safetensors instead."
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    model.metadata_props.add(key="rollick", value=json.dumps(notes))
+    return bytes(model.SerializeToString())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns about its own internals, and about packages that are not in use."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)

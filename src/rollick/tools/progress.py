@@ -1,0 +1,100 @@
+"""A run's progress in figures, and as a bar that works in a notebook."""
+
+import html
+import sys
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from rollick.tools.text import number
+from rollick.training.callbacks import Callback, Report
+
+if TYPE_CHECKING:
+    from rollick.training.trainer import Trainer
+
+_SHOWN = {"mean_return": "return", "eval/mean_return": "evaluation", "held_out_loss": "held-out loss"}
+_BAR_WIDTH = 20
+
+
+class Status:
+    """How far a call of `train` has come. Its text is one line of figures."""
+
+    def __init__(self, trainer: "Trainer", first: Report | None = None) -> None:
+        """Made before training, or at its `first` report."""
+        self._trainer = trainer
+        self._figures: dict[str, float] = {}
+        self._seconds = trainer.learning.seconds
+        self._start = (time.monotonic(), trainer.steps, self.share())
+        self._first_speed = 0.0 if first is None else first.steps_per_second
+
+    def take(self, report: Report) -> None:
+        self._seconds = report.seconds
+        self._figures |= {label: report.metrics[name] for name, label in _SHOWN.items() if name in report.metrics}
+
+    def share(self) -> float:
+        """How much of the nearest limit is used."""
+        trainer, budget = self._trainer, self._trainer.budget
+        assert budget is not None
+        used = ((trainer.steps, budget.steps), (trainer.stage.episodes, budget.episodes), (self._seconds, budget.time))
+        return min(max(amount / limit if limit else 1.0 for amount, limit in used), 1.0)
+
+    def __str__(self) -> str:
+        started, steps, share = self._start
+        elapsed, gained = max(time.monotonic() - started, 1e-9), self.share() - share
+        parts = [
+            f"{self._trainer.steps:,} steps",
+            *(f"{name} {number(value)}" for name, value in self._figures.items()),
+        ]
+        parts.append(f"{(self._trainer.steps - steps) / elapsed or self._first_speed:,.0f} steps/s")
+        if gained > 0:
+            parts.append(f"{timedelta(seconds=round(elapsed * (1 - self.share()) / gained))} left")
+        return "  ".join(parts)
+
+
+class ProgressBar(Callback):
+    """A bar that is redrawn at each report: as HTML in a notebook, which needs no widgets, and else as text."""
+
+    def __init__(self) -> None:
+        self._status: Status | None = None
+        self._budget: object = None
+        self._display: Any = None
+        self._unfinished = 0  # the length of a line of text that has not been ended
+
+    def on_report(self, trainer: "Trainer", report: Report) -> None:
+        if self._status is None or trainer.budget is not self._budget:
+            self._end_line()
+            self._status, self._budget, self._display = Status(trainer, report), trainer.budget, None
+        self._status.take(report)
+        share, figures = self._status.share(), str(self._status)
+        if _in_notebook():
+            self._draw_html(
+                f'<progress value="{share:.3f}"></progress> {share:.0%} <samp>{html.escape(figures)}</samp>'
+            )
+            return
+        line = f"{share:4.0%} [{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {figures}"
+        print(f"\r{line:<{self._unfinished}}", end="", file=sys.stderr, flush=True)
+        self._unfinished = len(line)
+        if share == 1:
+            self._end_line()
+
+    def on_close(self, trainer: "Trainer") -> None:
+        self._end_line()
+
+    def _draw_html(self, markup: str) -> None:
+        from IPython.display import display
+
+        data = {"text/html": f'<div style="white-space: pre">{markup}</div>', "text/plain": str(self._status)}
+        if self._display is None:
+            self._display = display(data, raw=True, display_id=True)
+        else:
+            self._display.update(data, raw=True)
+
+    def _end_line(self) -> None:
+        if self._unfinished:
+            print(file=sys.stderr)
+        self._unfinished = 0
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

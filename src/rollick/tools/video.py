@@ -1,0 +1,157 @@
+"""Frames to and from video files and a window, one at a time, so that memory does not grow with their number."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from rollick.errors import StorageError, UsageError, require
+from rollick.runs import atomic_write
+from rollick.tools.text import suffix_of
+
+FORMATS = (".mp4", ".gif")
+_FASTEST_GIF = 50  # frames a second; browsers slow down any that is faster
+
+#: Takes one RGB frame of bytes, [height, width, 3]. All frames have the same size.
+Sink = Callable[[np.ndarray], None]
+
+
+class WindowClosed(Exception):
+    """The viewer has seen enough."""
+
+
+def has_screen() -> bool:
+    if os.environ.get("SDL_VIDEODRIVER") in ("dummy", "offscreen"):
+        return False
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def find_ffmpeg() -> str:
+    try:
+        return str(require("imageio_ffmpeg", extra="media", purpose="Video").get_ffmpeg_exe())
+    except RuntimeError as error:
+        raise UsageError("Video needs FFmpeg. Install it, or give its path in IMAGEIO_FFMPEG_EXE.") from error
+
+
+@contextmanager
+def video_file(path: str | os.PathLike[str], rate: float) -> Iterator[Sink]:
+    """The file appears, whole, when the block succeeds."""
+    suffix = suffix_of(path, "a video", FORMATS)
+    with atomic_write(path) as temporary, tempfile.TemporaryDirectory() as scratch:
+        target = str(temporary.absolute())
+        if suffix == ".mp4":
+            # Players need even sides in this pixel format, and the index first in order to stream.
+            options = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p"
+            with _encoder(path, rate, *options.split(), "-movflags", "+faststart", target) as sink:
+                yield sink
+            return
+        # One palette for the whole GIF takes two passes, so the frames wait on disk.
+        frames, palette = f"{scratch}/frames.mov", f"{scratch}/palette.png"
+        with _encoder(path, rate, "-c:v", "qtrle", frames) as sink:
+            yield sink
+        with _ffmpeg(path, "-i", frames, "-vf", "palettegen", palette):
+            pass
+        thinned = f"fps={_FASTEST_GIF}" if rate > _FASTEST_GIF else "null"
+        graph = f"[0]{thinned}[all];[all][1]paletteuse=dither=none:diff_mode=rectangle"
+        with _ffmpeg(path, "-i", frames, "-i", palette, "-lavfi", graph, target):
+            pass
+
+
+@contextmanager
+def _encoder(path: str | os.PathLike[str], rate: float, *output: str) -> Iterator[Sink]:
+    """FFmpeg starts at the first frame, whose size it must be told."""
+    pipes: list[Callable[[bytes], object]] = []
+    with ExitStack() as stack:
+
+        def add(frame: np.ndarray) -> None:
+            if not pipes:
+                source = f"-f rawvideo -pix_fmt rgb24 -s {frame.shape[1]}x{frame.shape[0]} -r {rate} -i -"
+                pipes.append(stack.enter_context(_ffmpeg(path, *source.split(), *output)))
+            pipes[0](frame.tobytes())
+
+        yield add
+        if not pipes:
+            raise UsageError(f"There is no frame to write to {path}.")
+
+
+@contextmanager
+def _ffmpeg(path: str | os.PathLike[str], *arguments: str) -> Iterator[Callable[[bytes], object]]:
+    command = [find_ffmpeg(), "-y", "-loglevel", "error", *arguments]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process:
+        assert process.stdin is not None
+        try:
+            # If it has stopped reading, its log says why.
+            with suppress(BrokenPipeError):
+                yield process.stdin.write
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            with suppress(BrokenPipeError):
+                process.stdin.close()
+        if process.wait():
+            log.seek(0)
+            reason = log.read().decode(errors="replace").strip().partition("\n")[0]
+            raise StorageError(f"Cannot write {path}: {reason or 'FFmpeg was stopped'}.")
+
+
+@contextmanager
+def read_video(path: str | os.PathLike[str]) -> Iterator[tuple[float, Iterator[np.ndarray]]]:
+    """A file's frame rate, and its frames."""
+    find_ffmpeg()
+    import imageio_ffmpeg
+
+    file = Path(path).expanduser().absolute()
+    if not file.is_file():
+        raise UsageError(f"There is no video file at {path}.")
+    unreadable = UsageError(f"{path} cannot be read as a video. Give a whole file that FFmpeg can decode, such as MP4.")
+
+    def frames(width: int, height: int) -> Iterator[np.ndarray]:
+        try:
+            for content in reader:
+                yield np.frombuffer(content, np.uint8).reshape(height, width, 3)
+        except RuntimeError as error:
+            raise unreadable from error
+
+    with closing(imageio_ffmpeg.read_frames(str(file))) as reader:
+        try:
+            about = next(reader)
+        except (OSError, RuntimeError, ValueError, IndexError) as error:
+            raise unreadable from error
+        yield about["fps"] or 25, frames(*about["size"])
+
+
+@contextmanager
+def window(title: str, rate: float) -> Iterator[Sink]:
+    """Shows frames in real time. Closing it, or Escape, ends the block quietly."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    pygame = require("pygame", extra="media", purpose="A window")
+    clock = pygame.time.Clock()
+
+    def show(frame: np.ndarray) -> None:
+        picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
+        # An environment that is made again for each episode shuts pygame down in between.
+        screen = pygame.display.get_surface() if pygame.display.get_init() else None
+        if screen is None:
+            try:
+                screen = pygame.display.set_mode(picture.get_size())
+            except pygame.error as error:
+                raise UsageError(f"Cannot open a window: {error}. Write a file with --out instead.") from error
+            pygame.display.set_caption(title)
+        for event in pygame.event.get():
+            if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE):
+                raise WindowClosed
+        screen.blit(picture, (0, 0))
+        pygame.display.flip()
+        clock.tick(rate)
+
+    try:
+        with suppress(WindowClosed):
+            yield show
+    finally:
+        pygame.display.quit()
