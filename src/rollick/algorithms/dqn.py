@@ -24,7 +24,7 @@ from rollick.spaces import MASK, Seat
 class DQN(OffPolicy, QSettings):
     """Learns the value of each discrete action from a replay buffer, and explores at random now and then."""
 
-    learning_rate: NonNegativeScheduled = inherited(OffPolicy, "learning_rate", 1e-4)
+    learning_rate: NonNegativeScheduled = inherited(OffPolicy, "learning_rate", 5e-4)
     batch_size: Count = inherited(OffPolicy, "batch_size", 32)
     train_freq: Count = inherited(OffPolicy, "train_freq", 4)
     tau: float = inherited(OffPolicy, "tau", 1.0)
@@ -33,7 +33,9 @@ class DQN(OffPolicy, QSettings):
     target_network: bool = Field(True, description="Bootstrap from a network that lags behind the one that learns.")
     target_update_interval: Count = Field(1000, gt=0, description="Steps between moves of the target network, by tau.")
     double_q: bool = Field(False, description="The learning network picks the next action, and the target values it.")
-    loss: Literal["huber", "mse"] = Field("huber", description="huber is linear in a TD error above 1.")
+    loss: Literal["huber", "mse"] = Field(
+        "huber", description="huber is linear in a TD error above 1. Quantiles always have their own Huber loss."
+    )
     optimizer_eps: Positive = Field(1e-8, description="What Adam adds to its divisor.")
     exploration_initial_eps: float = Field(1.0, ge=0, le=1, description="Epsilon, the chance of a random action.")
     exploration_final_eps: float = Field(0.05, ge=0, le=1, description="The floor that epsilon falls to.")
@@ -53,8 +55,6 @@ class DQN(OffPolicy, QSettings):
         if not self.target_network and (self.double_q or self.tau < 1):
             name = "double_q" if self.double_q else "tau below 1"
             raise UsageError(f"{name} needs a target network, and target_network is off. Change one of the two.")
-        if self.n_quantiles > 1 and self.loss == "mse":
-            raise UsageError("loss=mse cannot learn quantiles. Use loss=huber, or n_quantiles=1.")
         if self.exploration_decay == "exponential" and not (
             self.exploration_initial_eps and self.exploration_final_eps
         ):
