@@ -29,7 +29,9 @@ def step(world: World, action: np.ndarray) -> tuple[float, bool]:
     if tone == 0:
         world.observation[0] = uniform(world, 0.0, 1.0)
     elif tone == 1:
-        world.observation[0] = 0.5 + 0.25 * (math.sin(5 * (left + right)) + math.cos(4 * (left - right)))
+        # Without the slip, wheels held at their limits would make a second trivial zone.
+        slip = uniform(world, -0.02, 0.02)
+        world.observation[0] = 0.5 + 0.24 * (math.sin(5 * (left + right)) + math.cos(4 * (left - right))) + slip
     else:
         world.observation[0] = 0.0
     return 0.0, False

@@ -48,7 +48,7 @@ def _visit(
     start: int,
     means: np.ndarray,
 ) -> tuple[int, int]:
-    """File rows from `start` on. Returns the next row, and the leaf that is full, or -1 once all rows are filed."""
+    """File rows from `start` on. Returns the next row, and the region that is full, or -1 once all rows are filed."""
     contexts, outcomes, errors = rows
     dimensions, cuts, children, region_of = nodes
     kept_contexts, kept_outcomes, sizes, histories, seen, visited = regions
@@ -75,7 +75,7 @@ def _visit(
             kept_outcomes[region, sizes[region], index] = outcomes[row, index]
         sizes[region] += 1
         if sizes[region] == kept_contexts.shape[1]:
-            return row + 1, node
+            return row + 1, region
     return len(errors), _NONE
 
 
@@ -83,7 +83,7 @@ class RegionTree:
     """Parts the space of contexts into regions whose outcomes are alike, each with a history of errors.
 
     A region is split once it holds more than `split_after` exemplars, and both halves inherit its history. With
-    `most` regions, a split needs two sibling regions that have long been idle, which are joined to make room.
+    `most` regions, a split takes the place of one that has long been idle, and waits if there is none.
     """
 
     def __init__(
@@ -129,39 +129,38 @@ class RegionTree:
         self.clock += len(errors)
         return means
 
-    def _split(self, node: int, now: int) -> None:
-        region = self.region_of[node]
+    def _split(self, region: int, now: int) -> None:
         contexts, outcomes = self.contexts[region].copy(), self.outcomes[region].copy()
-        size, count = len(contexts), len(self)
-        idle = self._idlest_pair(now) if count == len(self.sizes) else None
+        size, count, idlest = len(contexts), len(self), int(self.visited.argmin())
+        is_full = count == len(self.sizes)
         dimension, cut = _NONE, 0.0
-        if idle != _NONE:
+        if not is_full or now - self.visited[idlest] > self._patience:
             dimension, cut = best_cut(contexts, outcomes, max(size // _SMALLEST_SHARE, 1))
         if dimension == _NONE:
             self._keep(region, contexts[size // 2 :], outcomes[size // 2 :])
             return
-        children, other = ((2 * count - 1, 2 * count), count) if idle is None else self._join(idle)
+        children, other = (self._remove(idlest), idlest) if is_full else ([2 * count - 1, 2 * count], count)
+        node = self._leaf_of(region)
         self.dimensions[node], self.cuts[node], self.children[node] = dimension, cut, children
-        self.region_of[[node, *children]] = _NONE, region, other
+        self.region_of[[node, *children]], self.children[children] = (_NONE, region, other), _NONE
         for array in (self.histories, self.seen, self.visited):
             array[other] = array[region]
         above = contexts[:, dimension] > self.cuts[node]
         self._keep(region, contexts[~above], outcomes[~above])
         self._keep(other, contexts[above], outcomes[above])
 
-    def _idlest_pair(self, now: int) -> int:
-        """The parent of the two leaves that have been idle longest, or -1 if none have been idle long enough."""
-        regions = self.region_of[self.children]
-        pairs = (self.region_of == _NONE) & (regions != _NONE).all(1)
-        latest = np.where(pairs, self.visited[regions].max(1), now)
-        return int(latest.argmin()) if now - latest.min() > self._patience else _NONE
+    def _remove(self, region: int) -> list[int]:
+        """Give a region's ground to its sibling, which takes their parent's place. Returns the two free nodes."""
+        leaf = self._leaf_of(region)
+        parent, side = np.argwhere(self.children == leaf)[0]
+        sibling = int(self.children[parent, 1 - side])
+        for array in (self.dimensions, self.cuts, self.children, self.region_of):
+            array[parent] = array[sibling]
+        self.region_of[[leaf, sibling]] = _NONE
+        return [leaf, sibling]
 
-    def _join(self, node: int) -> tuple[tuple[int, int], int]:
-        """Make a leaf of the parent of two leaves. Returns the nodes and the region that this sets free."""
-        left, right = self.children[node]
-        dropped, kept = sorted(self.region_of[[left, right]], key=lambda region: self.visited[region])
-        self.region_of[node], self.children[node] = kept, _NONE
-        return (left, right), dropped
+    def _leaf_of(self, region: int) -> int:
+        return int((self.region_of == region).argmax())
 
     def _keep(self, region: int, contexts: np.ndarray, outcomes: np.ndarray) -> None:
         size = self.sizes[region] = len(contexts)

@@ -35,6 +35,10 @@ def _actor_of(trainer: "Trainer", policy: str | None, setting: str) -> int:
     return players[policy or trainer.reporter.lead].index
 
 
+def _has_opponents(trainer: "Trainer") -> bool:
+    return len(trainer.roster.players) > 1 or trainer.roster.matchmaker is not None
+
+
 class Phases(Callback):
     """Moves through a curriculum's phases. Only episodes that began in a phase are evidence about it."""
 
@@ -49,9 +53,9 @@ class Phases(Callback):
     def on_start(self, trainer: "Trainer") -> None:
         curriculum = self.curriculum
         self._actor = _actor_of(trainer, curriculum.policy, "curriculum")
-        if curriculum.metric == "win_rate" and len(trainer.stage.seats) == 1:
+        if curriculum.metric == "win_rate" and not _has_opponents(trainer):
             raise UsageError(
-                f"The curriculum's metric win_rate needs opponents, and {trainer.stage.name} has one seat. "
+                f"The curriculum's metric win_rate needs opponents, and one policy plays all of {trainer.stage.name}. "
                 "Use success_rate or mean_return."
             )
         for path, value in leaves(curriculum.model_dump(), "curriculum"):
@@ -73,12 +77,14 @@ class Phases(Callback):
     def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
         curriculum, phase = self.curriculum, self.curriculum.phases[self.phase]
         results = Episodes(episodes.table[episodes.began > self._since]).of(self._actor)[_RESULTS[curriculum.metric]]
+        if curriculum.metric == "win_rate":
+            results = results[~np.isnan(results)]  # games against itself
         if not len(results):
             return
         if not self._measurable and np.isnan(results).all():
             raise UsageError(
-                f"The curriculum's metric is {curriculum.metric}, but the first episodes of {trainer.stage.name} have "
-                'none. Use mean_return, or end each episode with info["is_success"] for a success_rate.'
+                f"The curriculum's metric is success_rate, but {trainer.stage.name} does not report success. "
+                'Use mean_return, or end each episode with info["is_success"].'
             )
         self._measurable = True
         self._results.extend((results > 0 if curriculum.metric.endswith("_rate") else results).astype(float).tolist())
@@ -187,18 +193,20 @@ class AdaptiveDifficulty(Callback):
         self.difficulty, self._measurable = state["difficulty"], state["measurable"]
 
     def _outcomes(self, trainer: "Trainer", results: dict[str, np.ndarray]) -> np.ndarray:
-        """1 for each win, -1 for each loss and 0 for each draw."""
+        """1 for each win, -1 for each loss, and 0 for a draw or a game against itself."""
         if self.settings.win_return is not None:
             return np.where(results["return"] >= self.settings.win_return, 1, -1)
-        outcomes = np.where(np.isnan(results["success"]), results["outcome"], 2 * results["success"] - 1)
-        if len(outcomes) and not self._measurable:
-            if np.isnan(outcomes).all():
+        success = results["success"]
+        if _has_opponents(trainer):
+            return np.nan_to_num(np.where(np.isnan(success), results["outcome"], 2 * success - 1))
+        if len(success) and not self._measurable:
+            if np.isnan(success).all():
                 raise UsageError(
                     f"adaptive_difficulty cannot tell a win in {trainer.stage.name}. Give it a win_return, "
                     'or end each episode with info["is_success"].'
                 )
             self._measurable = True
-        return np.where(np.isnan(outcomes), -1, outcomes)
+        return np.where(success == 1, 1, -1)
 
     def _apply(self, trainer: "Trainer", worlds: list[int]) -> None:
         """`worlds` are those that need a draw for their next episode."""
