@@ -54,8 +54,8 @@ def expert(folder: Path, seed: int) -> Figures:
 
 
 def mixed(folder: Path, seed: int) -> Figures:
-    good = record(POLE, balance, 2, out=folder / "good", seed=seed)
-    bad = record(POLE, topple, 1000, out=folder / "bad", seed=seed)
+    good = record(POLE, balance, 1, out=folder / "good", seed=seed)
+    bad = record(POLE, topple, 500, out=folder / "bad", seed=seed)
     share = {"expert's share of steps": good.steps / (good.steps + bad.steps)}
     return share | {algo: cloned(POLE, algo, [good, bad], seed) for algo in ("bc", "marwil")}
 
@@ -65,8 +65,8 @@ def lander(folder: Path, seed: int) -> Figures:
     figures = {"teacher": demos.mean_returns.popitem()[1]}
     figures["clone"] = cloned(LANDER, "bc", demos, seed, out=folder / "clone")
     rollout = 16 * 1024
-    settings = {"init_from": str(folder / "clone"), "eval_every": rollout, "eval_episodes": 20, "seed": seed}
-    with rollick.Trainer(LANDER, "ppo", **settings) as trainer:
+    settings: dict[str, Any] = {"init_from": str(folder / "clone"), "eval_every": rollout, "eval_episodes": 20}
+    with rollick.Trainer(LANDER, "ppo", seed=seed, **settings) as trainer:
         scores = [report.metrics.get("eval/mean_return") for report in trainer.iterate(10 * rollout)]
     before, *after = (score for score in scores if score is not None)
     assert len(after) == 10
@@ -77,9 +77,9 @@ def lander(folder: Path, seed: int) -> Figures:
 
 
 def identification(folder: Path, seed: int) -> Figures:
-    known = record(CONNECT_FOUR, "minimax:4", 6000, opponents=OPPONENTS, out=folder / "known", seed=seed)
-    unseen = record(CONNECT_FOUR, "minimax:4", 1800, opponents=OPPONENTS, out=folder / "unseen", seed=seed + 1000)
-    identifier = Identifier.train(known, folder / "identifier", players="minimax:4", seed=seed)
+    known = record(CONNECT_FOUR, "minimax:4", 2400, opponents=OPPONENTS, out=folder / "known", seed=seed)
+    unseen = record(CONNECT_FOUR, "minimax:4", 900, opponents=OPPONENTS, out=folder / "unseen", seed=seed + 1000)
+    identifier = Identifier.train(known, folder / "identifier", players="minimax:4", seed=seed, steps=200_000)
     return {f"{games} games": share for games, share in identifier.accuracy(unseen, players="minimax:4").items()}
 
 
@@ -96,11 +96,13 @@ def write_noise(folder: Path, episodes: int, seed: int) -> Path:
 def speed(folder: Path, seed: int) -> Figures:
     """Steps per CPU second after the first report. When streamed, every step is read from disk and checked again."""
     demos = record(POLE, balance, 100, out=folder / "demos", seed=seed)
+    settings: dict[str, Any] = {"batch_size": 512, "holdout": 0, "report_every": 100_000, "seed": seed}
     figures = {}
     for name, megabytes in (("in memory", 256), ("streamed", 1)):
         for engine in ("tape", "eager"):
-            settings = {"batch_size": 512, "dataset_megabytes": megabytes, "holdout": 0, "report_every": 100_000}
-            with rollick.Trainer(None, "marwil", dataset=demos, engine=engine, seed=seed, **settings) as trainer:
+            with rollick.Trainer(
+                None, "marwil", dataset=demos, engine=engine, dataset_megabytes=megabytes, **settings
+            ) as trainer:
                 trainer.train(100_000)
                 started, before = time.process_time(), trainer.steps
                 trainer.train(2_000_000 if engine == "tape" else 500_000)

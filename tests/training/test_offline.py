@@ -111,7 +111,7 @@ def test_each_policy_learns_from_its_own_seats_and_players_can_be_chosen(tmp_pat
             player.learner.lanes.columns["observation.observation"][0].sum() for player in trainer.roster.learning
         ]
     assert (stones, trainer.steps) == ([0, 1], demos.steps)
-    with pytest.raises(UsageError, match="No episode was played by 'me'. The players are: minimax:2, random"):
+    with pytest.raises(UsageError, match=r"No episode was played by 'me'\. The players are: minimax:2, random"):
         rollick.Trainer(game, "bc", dataset=demos, dataset_players="me")
 
 

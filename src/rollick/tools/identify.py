@@ -24,7 +24,7 @@ from rollick.training.saved import PathLike, load
 from rollick.training.trainer import Trainer
 
 _OPPONENTS = "opponents.json"
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "memory": "lstm", "memory_size": 64, "net_arch": [64], "share": "trunk", "normalize_observations": False,
     "learning_rate": "linear(3e-3, 0)", "weight_decay": 1e-4, "steps": 500_000,
 }  # fmt: skip
@@ -33,7 +33,7 @@ _DEFAULTS = {
 def _cues(observations: Any, over: bool) -> dict[str, Any]:
     """What the network reads at each of a seat's observations. The one before shows which moves lie between them."""
     count = len(arrays_in(observations)[0])
-    before = mapped(lambda values: np.r_[values[:1], values[:-1]], observations)
+    before = mapped(lambda values: np.concatenate([values[:1], values[:-1]]), observations)
     return {"before": before, "now": observations, "over": (np.arange(count)[:, None] == count - over).view(np.int8)}
 
 
@@ -63,7 +63,7 @@ class _Games(Source):
     def read(self, indices: Iterable[int]) -> Iterator[Episode]:
         for index in indices:
             episode = self.recorded(index)
-            cues = mapped(lambda values: np.r_[values, values[-1:]], _cues(episode.observations, over=True))
+            cues = mapped(lambda values: np.concatenate([values, values[-1:]]), _cues(episode.observations, over=True))
             yield Episode(cues, np.full(self.lengths[index], self.truths[index]), terminated=True, where=episode.where)
 
 

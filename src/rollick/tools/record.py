@@ -21,7 +21,7 @@ from rollick.runs import locate
 from rollick.seeds import derive, generator
 from rollick.settings import Count, Field, Settings, untrusted
 from rollick.spaces import MASK
-from rollick.tools.recorder import Recorder
+from rollick.tools.recorder import Recorder, acting
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
@@ -221,7 +221,7 @@ class _Noise:
 
     def __call__(self) -> None:
         worlds = self._collector.worlds
-        for world, seat in np.argwhere(worlds.acting).tolist():
+        for world, seat in acting(worlds):
             if self._collector.seated[world, seat] not in self._actors:
                 continue
             if self._generator.random() < self._options.noise:

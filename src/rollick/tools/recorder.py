@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollick.envs import Worlds
 from rollick.experience.datasets import Episode, Labels, MinariWriter
 from rollick.runs.disk import slug
 from rollick.spaces import MASK, TERMINATED, Columns, Seat
@@ -62,7 +63,7 @@ class Recorder:
 
     def step(self) -> None:
         worlds = self._worlds
-        for world, seat in np.argwhere(worlds.acting).tolist():
+        for world, seat in acting(worlds):
             game = self._game_in(world)
             if game.number % self._every == 0:
                 track = game.tracks.setdefault(seat, {key: [] for key in (*self._keys[seat], _COMMAND, _REWARD)})
@@ -125,6 +126,11 @@ class Recorder:
         episode = Episode(observations, seat.action.unpack(rows[_COMMAND]), rows[_REWARD], terminated, masks)
         self._writer_of[index].add(episode, labels, reward_before=game.unclaimed[index])
         game.unclaimed[index] = 0.0
+
+
+def acting(worlds: Worlds) -> list[tuple[int, int]]:
+    """The world and seat of each decision in this tick."""
+    return [(world, seat) for world, row in enumerate(worlds.acting.tolist()) for seat, acts in enumerate(row) if acts]
 
 
 def _without_state(seat: Seat) -> Seat:

@@ -43,7 +43,8 @@ SAVED = {
     "quoted": CLEAN.replace("1250.25", '"1,250.25"').replace("-0.25", "\N{MINUS SIGN}2.5E-1"),
     "latin": CLEAN.replace("\n", ",Gr\xf6\xdfe\n").encode("cp1252"),
     "joined": CLEAN.replace("\nb", "\n" + CLEAN.partition("\n")[0] + "\nb"),
-    "unnumbered": "obs_1,obs_0,action,reward,terminated\n1250.25,0.5,1,1.5,FALSE\n2,-0.25,0.0,-0.5,TRUE\n3,0.75,2,2.5,\n",
+    "unnumbered": "obs_1,obs_0,action,reward,terminated\n"
+    "1250.25,0.5,1,1.5,FALSE\n2,-0.25,0.0,-0.5,TRUE\n3,0.75,2,2.5,\n",
     "resorted": 'step,episode,obs,action,reward,terminated\n1,a,[-0.25 2.],0,-0.5,1\n0,b,"[0.75, 3]",2,2.5,0\n'
     '0,a,"(0.5, 1250.25)",1,1.5,0\n',
     "jsonl": as_json_lines(),

@@ -122,7 +122,7 @@ def _episode(where: str, fields: dict[str, Any]) -> Episode:
     # Without rewards nothing is estimated from the last observation, so it may be missing.
     if _steps(observations) == steps and ("next_observations" in fields or "rewards" not in fields):
         following = fields.get("next_observations", observations)
-        observations = mapped(lambda own, after: np.r_[own, after[-1:]], observations, following)
+        observations = mapped(lambda own, after: np.concatenate([own, after[-1:]]), observations, following)
     for name in ("terminated", "truncated"):
         flags = fields.get(name, np.zeros(1))
         if len(flags) not in (1, steps):

@@ -63,7 +63,7 @@ class Selection:
 
 def checksum(rows: Rows, so_far: int) -> int:
     for array in (*rows.seen.values(), rows.actions, rows.rewards, np.array(rows.terminated)):
-        so_far = so_far if array is None else zlib.crc32(np.ascontiguousarray(array), so_far)
+        so_far = so_far if array is None else zlib.crc32(array.tobytes(), so_far)
     return so_far
 
 

@@ -23,6 +23,7 @@ from rollick.spaces.layout import MASK_KEY
 METADATA = "metadata.json"
 #: In the metadata of a recording of ours: `Seat.to_data()`.
 SEAT_KEY = "rollick_seat"
+_NAMES = ("seat", "player", "opponent")
 
 
 def needs(module: str) -> Any:
@@ -75,8 +76,9 @@ class _Minari(Source):
         self.lengths, self.labels = [], []
         for steps, about in self._index(metadata["total_episodes"]):
             self.lengths.append(int(steps))
-            texts = (str(about[key]) if about.get(key) is not None else None for key in ("seat", "player", "opponent"))
-            self.labels.append(Labels(*texts, game=about["game"] if isinstance(about.get("game"), int) else None))
+            seat, player, opponent = (None if about.get(key) is None else str(about[key]) for key in _NAMES)
+            game = about["game"] if isinstance(about.get("game"), int) else None
+            self.labels.append(Labels(seat, player, opponent, game))
 
     @abstractmethod
     def _index(self, episodes: int) -> Iterator[tuple[int, Any]]:
@@ -138,7 +140,7 @@ class _Hdf5(_Minari):
         with self._open() as file:
             for index in range(episodes):
                 group = self._child(file, f"episode_{index}")
-                about = {key: group.attrs[key] for key in ("seat", "player", "opponent") if key in group.attrs}
+                about = {key: group.attrs[key] for key in _NAMES if key in group.attrs}
                 yield len(self._child(group, "rewards")), about
 
     def _child(self, node: Any, key: str | int) -> Any:

@@ -94,8 +94,12 @@ class Transitions(Source):
 
         # Where the log does not say what came after its last action, the last observation stands in for it.
         following = fields.observations if fields.next_observations is None else fields.next_observations
+
+        def closed(own: Any, after: Any) -> np.ndarray:
+            return np.concatenate([own[rows], after[[last]]])
+
         try:
-            observations = mapped(lambda own, after: np.r_[own[rows], after[[last]]], fields.observations, following)
+            observations = mapped(closed, fields.observations, following)
         except (KeyError, IndexError, TypeError, ValueError, AttributeError):
             raise UsageError(f"{self.name}: next observations must have the form of the observations.") from None
         terminated = fields.terminated is not None and bool(fields.terminated[last])
