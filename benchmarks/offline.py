@@ -66,9 +66,9 @@ def lander(folder: Path, seed: int) -> Figures:
     figures["clone"] = cloned(LANDER, "bc", demos, seed, out=folder / "clone")
     rollout = 16 * 1024
     settings: dict[str, Any] = {"init_from": str(folder / "clone"), "eval_every": rollout, "eval_episodes": 20}
-    with rollick.Trainer(LANDER, "ppo", seed=seed, **settings) as trainer:
-        scores = [report.metrics.get("eval/mean_return") for report in trainer.iterate(10 * rollout)]
-    before, *after = (score for score in scores if score is not None)
+    with rollick.Trainer(LANDER, "ppo", seed=seed, critic_warmup=rollout, learning_rate=1e-4, **settings) as trainer:
+        scores = [report.metrics.get("eval/mean_return") for report in trainer.iterate(11 * rollout)]
+    before, _warmed_up, *after = (score for score in scores if score is not None)
     assert len(after) == 10
     return figures | {
         "clone / teacher": figures["clone"] / figures["teacher"],

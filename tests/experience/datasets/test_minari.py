@@ -61,8 +61,10 @@ def test_jpeg_pictures_are_decoded_as_minari_does(tmp_path, data_format):
 
 
 def test_a_filtered_minari_object_is_a_source(tmp_path):
-    dataset = minari.MinariDataset(by_minari(tmp_path) / "data").filter_episodes(lambda each: each.truncations[-1])
-    assert [rows.terminated for rows in rows_of(dataset)] == [False]
+    by_minari(tmp_path, infos={"action_mask": np.array([[0, 0, 1], [1, 1, 0], [0, 0, 0]])})
+    dataset = minari.MinariDataset(tmp_path / "data").filter_episodes(lambda each: each.truncations[-1])
+    (rows,) = rows_of(dataset, masked=True)
+    assert (rows.terminated, rows.seen["mask"][0].tolist()) == (False, [0, 0, 1])
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])

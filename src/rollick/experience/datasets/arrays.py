@@ -14,6 +14,7 @@ import numpy as np
 from rollick.errors import StorageError, UsageError
 from rollick.experience.datasets.episode import Episode, Labels, Source, arrays_in, mapped
 from rollick.experience.datasets.transitions import Fields, Spilled, Transitions
+from rollick.spaces.layout import MASK_KEY
 
 # Beside our own, the names that Minari, D4RL and Stable-Baselines3 use.
 _SPELLINGS = {
@@ -108,7 +109,9 @@ class EpisodeList(Source):
         self.name, self.labels, self._episodes = name, [], []
         for index, given in enumerate(episodes):
             given = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
-            where = f"{name}, episode {index}"
+            infos, where = given.get("infos"), f"{name}, episode {index}"
+            if isinstance(infos, Mapping) and MASK_KEY in infos:
+                given = {MASK_KEY: infos[MASK_KEY], **given}
             self._episodes.append(_episode(where, _fields(where, given)))
             self.labels.append(Labels(*(given.get(label) for label in Labels._fields)))
         self.lengths = [_steps(episode.actions) for episode in self._episodes]
