@@ -1,5 +1,7 @@
 """Every kernel against torch, on odd shapes, strides, NaN and infinity."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -179,23 +181,34 @@ def test_products_keep_nan_and_infinity_in_their_own_rows_and_columns():
     assert_matches_torch(function, left, right)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_large_and_batched_products(threads):
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(130, 300, 141), (1201, 50, 39)])
+def test_large_products_are_right_and_threads_change_no_bit(rows, depth, columns):
     rng = np.random.default_rng(5)
+    arrays = floats(rng, rows, depth) / 8, floats(rng, depth, columns) / 8, floats(rng, columns)
+
+    def function(left, right, bias):
+        hidden = torch.addmm(bias, left, right.t().contiguous().t()).relu()
+        return hidden, left.t() @ hidden, aten.threshold_backward(hidden @ right.t(), left, 0)
+
     before = torch.get_num_threads()
-    set_threads(threads)
     try:
-        program = assert_matches_torch(
-            _products, floats(rng, 130, 300) / 8, floats(rng, 300, 141) / 8, floats(rng, 141), atol=1e-4
-        )
-        assert_matches_torch(
-            lambda a, b: (a @ b, a.mT @ a, b.mT @ b[0], torch.baddbmm(b[:, :1], a, b).relu()),
-            floats(rng, 3, 9, 20),
-            floats(rng, 3, 20, 18),
-        )
+        set_threads(1)
+        alone = assert_matches_torch(function, *arrays, atol=1e-3)
+        set_threads(2)
+        shared = taped(function, *arrays)
     finally:
         set_threads(before)
-    assert any(timing.kernel == "blas" for timing in program.profile(1)) == (threads == 2)
+    np.testing.assert_equal(shared(), alone.outputs)
+    assert sys.platform != "linux" or "parallel" in [timing.kernel for timing in shared.profile(1)]
+
+
+def test_batched_products():
+    rng = np.random.default_rng(5)
+    assert_matches_torch(
+        lambda a, b: (a @ b, a.mT @ a, b.mT @ b[0], torch.baddbmm(b[:, :1], a, b).relu()),
+        floats(rng, 3, 9, 20),
+        floats(rng, 3, 20, 18),
+    )
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (5, 70), (16, 16), (37, 50), (9, 8)])

@@ -15,7 +15,7 @@ from rollick.engine.program import notice_moved
 Module = TypeVar("Module", bound=nn.Module)
 
 
-def gradients(scalar: Tensor, parameters: Sequence[Tensor], **options: bool) -> list[Tensor]:
+def gradients(scalar: Tensor, parameters: Sequence[Tensor], **options: Any) -> list[Tensor]:
     """The gradient of `scalar` for each parameter, which is zero for one that it does not depend on."""
     if scalar.numel() != 1:
         raise ValueError(f"A gradient needs one value, not a tensor of shape {tuple(scalar.shape)}. Take its mean.")

@@ -67,7 +67,7 @@ class Chain:
 
     def link(self, calls: Iterable[Call]) -> None:
         self._calls = np.array(list(calls), np.int64)
-        self._row[:2] = self._calls.ctypes.data, len(self._calls)
+        self._row[:2] = [self._calls.ctypes.data, len(self._calls)]
 
     def repeat(self, times: int) -> int:
         self._row[2] = times

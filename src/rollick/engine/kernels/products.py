@@ -134,16 +134,6 @@ def _transpose(size: int, code: Code) -> None:
                 code.store(out + row * out_stride + column * 4 + out_stride * i, vector)
 
 
-def _blas(code: Code) -> None:
-    """Calls the Fortran `sgemm` whose address is in the row. Its other arguments are passed as words of the row."""
-    out, left, right, one, gemm = code.words(5)
-    flip_right, flip_left, columns, rows, depth, right_stride, left_stride, out_stride = (
-        code.row + 8 * word for word in range(5, 13)
-    )
-    arguments = [flip_right, flip_left, columns, rows, depth, one, right, right_stride, left, left_stride]
-    code.call_at(gemm, [*arguments, one, out, out_stride], "void")
-
-
 def kernels() -> Iterator[tuple[str, Writer]]:
     for width, heights in tile_shapes().items():
         for height in heights:
@@ -154,4 +144,3 @@ def kernels() -> Iterator[tuple[str, Writer]]:
         yield f"dot.{height}", functools.partial(_dot, height)
     for size in transpose_sizes():
         yield f"transpose.{size}", functools.partial(_transpose, size)
-    yield "blas", _blas

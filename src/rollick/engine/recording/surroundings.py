@@ -80,7 +80,7 @@ class _State:
 
 @functools.cache
 def _is_watched(module: str) -> bool:
-    is_machinery = module.startswith("rollick.engine") and not module.endswith("optimizers")
+    is_machinery = module.startswith("rollick.engine") and not module.endswith(("optimizers", "parameters", "noise"))
     return not is_machinery and module.partition(".")[0] not in _LIBRARIES
 
 
@@ -163,7 +163,9 @@ class Surroundings:
         if len(container) > _LONGEST:
             self._note(container, "", name, container.__len__, _ignore)
             return ()
-        if not isinstance(container, tuple):
+        if not container and not isinstance(container, tuple):  # most are, and a length is the quickest to read
+            self._note(container, "", name, container.__len__, lambda _: container.clear())
+        elif not isinstance(container, tuple):
             contents = functools.partial(tuple, container.items() if isinstance(container, dict) else container)
             self._note(container, "", name, contents, functools.partial(_refill, container))
         return list(container.values() if isinstance(container, dict) else container)

@@ -1,24 +1,21 @@
 """Chooses the kernels for each product, by an estimate of their cycles. Nothing is timed, so runs repeat exactly."""
 
-import ctypes
-import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import threadpoolctl
-import torch
-
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.products import Finish, dot_heights, tile_shapes
 from rollick.engine.memory import Axis, Buffer, View, shared_axes
 from rollick.engine.tape.builder import ZERO, Builder
-from rollick.engine.tape.steps import Fixed, Map, Product, Step
+from rollick.engine.tape.steps import Fixed, Map, Parallel, Product, Step
+from rollick.engine.threads import team
 
 _FINISHES = {Finish.RELU: "relu", Finish.RELU_BACKWARD: "threshold_backward", Finish.TANH_BACKWARD: "tanh_backward"}
-#: With several threads, BLAS gets a product of at least this many multiplications.
-_SHARED_WORK = 1 << 22
+#: Threads share a product of at least this many multiplications. Each sum is still added up in the same order.
+_SHARED_WORK = 1 << 21
 #: A `right` of up to this many bytes stays in the nearest cache. A larger one is taken strip by strip.
 _NEAR = 16 * 1024
 #: How many rows of a strip are packed at once.
@@ -86,18 +83,6 @@ def _copy_cycles(view: View, axis: int) -> float:
     return 30 + math.prod(view.shape[-2:]) * (0.3 if narrowest >= cpu().lanes else 0.6 if narrowest >= 4 else 1.2)
 
 
-@functools.cache
-def _gemm() -> int:
-    from scipy.linalg import cython_blas  # a tenth of a second that most programs need not spend
-
-    threadpoolctl.threadpool_limits(torch.get_num_threads(), "blas")
-    capsule, api = cython_blas.__pyx_capi__["sgemm"], ctypes.pythonapi
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
-    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))(
-        capsule, name
-    )
-
-
 class _Planner(Builder):
     def __init__(self, products: list[Operands]) -> None:
         super().__init__()
@@ -107,9 +92,6 @@ class _Planner(Builder):
         self._zeros = View.constant([0.0] * max((max(each.sizes[:2]) for each in products), default=0))
 
     def plan(self, given: Operands, finish: Finish) -> None:
-        if torch.get_num_threads() > 1 and math.prod(given.sizes) >= _SHARED_WORK and min(given.sizes) >= 32:
-            self._blas(given if given.out.is_adjacent(-1) else given.flipped, finish)
-            return
         ways = ((self._tile_cycles, self._tiles), (self._dot_cycles, self._dots))
         choices = [(cycles(each), build, each) for cycles, build in ways for each in (given, given.flipped)]
         _, build, operands = min(choices, key=lambda choice: choice[0])
@@ -153,19 +135,28 @@ class _Planner(Builder):
         if columns % lanes:
             strips.append((0, columns - columns % lanes, columns % lanes))
         is_large = depth * columns * 4 > _NEAR
-        is_packed = is_large and rows >= 32
+        is_packed = is_large and rows >= 32 and given.right.strides[-1] != 0  # or else strips would share one copy
         if not is_packed:
             whole = whole._replace(right=self._adjacent(given.right))
+        threads = team() if rows * columns * depth >= _SHARED_WORK else None
+        height = rows if threads is None or is_packed else -(-rows // (12 * threads.size)) * 12
+        tasks = []
         for width, start, covered in strips:
             step = width * lanes if is_large and width else covered
-            for column in range(start, start + covered, step):
-                self._strip(whole.part(0, rows, column, step), width, finish, is_packed)
+            for row, column in itertools.product(range(0, rows, height), range(start, start + covered, step)):
+                tasks.append(
+                    self._strip(whole.part(row, min(height, rows - row), column, step), width, finish, is_packed)
+                )
+        if threads is None or len(tasks) == 1:
+            self.steps += itertools.chain(*tasks)
+        else:
+            self.add(Parallel(tasks, threads))
         self.copy(given.out, out)
 
-    def _strip(self, given: Operands, width: int, finish: Finish, is_packed: bool) -> None:
+    def _strip(self, given: Operands, width: int, finish: Finish, is_packed: bool) -> list[Step]:
         """Columns that one width of tile covers. If packed, each block of `right` is first copied to lie together."""
         rows, columns, depth = given.sizes
-        reach = _DEPTH if is_packed else depth
+        reach, first = _DEPTH if is_packed else depth, len(self.steps)
         for start in range(0, depth, reach):
             length = min(reach, depth - start)
             right = given.right.narrowed(-2, start, length)
@@ -178,6 +169,8 @@ class _Planner(Builder):
                 out, left, right, addend, result = views = block.part(row, covered, 0, columns)
                 strides = out.strides[-2], *left.strides[-2:], right.strides[-2], addend.strides[-2], result.strides[-2]
                 self.add(Fixed(f"tile.{height}x{width}", views, *views.sizes, ending, *strides, outer=_outer(views)))
+        steps, self.steps[first:] = self.steps[first:], []
+        return steps
 
     def _dots(self, given: Operands, finish: Finish) -> None:
         rows, columns, _ = given.sizes
@@ -194,27 +187,9 @@ class _Planner(Builder):
         if finish != Finish.RELU:
             self._finish(given, finish)
 
-    def _blas(self, given: Operands, finish: Finish) -> None:
-        """BLAS counts by columns, so it is asked for the transpose: right' @ left'."""
-        rows, columns, depth = given.sizes
-        out = self.copy(given.out if given.out.is_adjacent(-1) else View.new(given.out.shape), given.addend)
-        right, left = (view if _leading(view) else self._copied(view) for view in (given.right, given.left))
-        flips = [ord("N" if view.is_adjacent(-1) else "T") for view in (right, left)]
-        views = [out, left, right, self.cast(1.0).expanded(out.shape)]
-        numbers = *flips, columns, rows, depth, *map(_leading, (right, left, out))
-        self.add(Fixed("blas", views, _gemm(), *numbers, outer=_outer(views)))
-        self.copy(given.out, out)
-        self._finish(given, finish)
-
     def _finish(self, given: Operands, finish: Finish) -> None:
         if finish:
             others = {Finish.RELU_BACKWARD: [given.result, ZERO], Finish.TANH_BACKWARD: [given.result]}.get(finish, [])
             self.add(
                 Map(_FINISHES[finish], [view.expanded(given.out.shape) for view in (given.out, given.out, *others)])
             )
-
-
-def _leading(view: View) -> int:
-    """What BLAS calls the leading dimension, or 0 if it cannot read this matrix."""
-    inner, outer = (-1, -2) if view.is_adjacent(-1) else (-2, -1)
-    return view.strides[outer] // 4 if view.is_adjacent(inner) and view.strides[outer] >= 4 * view.shape[inner] else 0

@@ -24,6 +24,8 @@ class Launch(NamedTuple):
     views: Sequence[View]
     numbers: Sequence[int]
     outer: Sequence[Axis] = ()
+    #: The calls that the kernel itself makes. Its row then begins with the address and the length of their list.
+    inner: Sequence["Launch"] = ()
 
 
 class Step:
@@ -148,6 +150,22 @@ class Fixed(Step):
 
     def launches(self) -> Iterator[Launch]:
         yield Launch(self.name, self.operands, self._numbers, self._outer)
+
+
+class Parallel(Step):
+    """Lists of steps that threads may take in any order."""
+
+    def __init__(self, tasks: list[list[Step]], team: Sequence[int]) -> None:
+        steps = [step for task in tasks for step in task]
+        written = dict.fromkeys(view for step in steps for view in step.operands[: step.writes])
+        super().__init__("parallel", [*written, *(view for step in steps for view in step.operands[step.writes :])])
+        self.writes = len(written)
+        self._tasks, self._team = tasks, team
+
+    def launches(self) -> Iterator[Launch]:
+        tasks = [[launch for step in task for launch in step.launches()] for task in self._tasks]
+        sequences = [Launch("sequence", [], [1, 0, 0, 0], inner=task) for task in tasks]
+        yield Launch(self.name, [], [0, *self._team], inner=sequences)
 
 
 class Guard(Fixed):

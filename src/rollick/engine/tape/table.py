@@ -87,20 +87,25 @@ class Tape:
         start = self._table.ctypes.data
         words: list[int] = []
         pointers: defaultdict[Buffer, list[int]] = defaultdict(list)
-        calls: dict[Step, list[Call]] = {step: [] for step in steps}
-        for step, own in launches.items():
-            for kernel, views, numbers, outer in own:
-                row = start + 8 * len(words)
-                for view in views:
-                    if view.buffer.kind is Kind.RETURNED:
-                        pointers[view.buffer].append(len(words))
-                    words.append(self._address(view))
-                words += numbers
-                call = address_of(kernel), row
-                for count, strides in reversed(outer):
-                    inner, call = call, (address_of("repeat"), start + 8 * len(words))
-                    words += [row, *inner, count, len(strides), *strides]
-                calls[step].append(call)
+
+        def write(launch: Launch) -> Call:
+            inner = [word for each in launch.inner for word in write(each)]
+            words.extend(inner)
+            row = start + 8 * len(words)
+            if inner:
+                words.extend([row - 8 * len(inner), len(launch.inner)])
+            for view in launch.views:
+                if view.buffer.kind is Kind.RETURNED:
+                    pointers[view.buffer].append(len(words))
+                words.append(self._address(view))
+            words.extend(launch.numbers)
+            call = address_of(launch.kernel), row
+            for count, strides in reversed(launch.outer):
+                repeated, call = call, (address_of("repeat"), start + 8 * len(words))
+                words.extend([row, *repeated, count, len(strides), *strides])
+            return call
+
+        calls = {step: list(map(write, own)) for step, own in launches.items()}
         self._table[:] = words
         returned, last = Returned(self._table, pointers), last_uses(steps)
         held: dict[Buffer, None] = {}
@@ -116,7 +121,9 @@ class Tape:
 
 
 def _length(launch: Launch) -> int:
-    return len(launch.views) + len(launch.numbers) + sum(5 + len(strides) for _, strides in launch.outer)
+    """How many words of the table it takes."""
+    inner = 2 + sum(2 + _length(each) for each in launch.inner) if launch.inner else 0
+    return inner + len(launch.views) + len(launch.numbers) + sum(5 + len(strides) for _, strides in launch.outer)
 
 
 def _output(array: np.ndarray) -> View:
