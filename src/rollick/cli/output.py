@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rollick.errors import EnvError
+from rollick.tools.text import number as number
 
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
@@ -37,13 +38,6 @@ def say_json(data: Mapping[str, Any]) -> None:
     from rollick.runs import strict_json
 
     print(strict_json(data), flush=True)
-
-
-def number(value: float | None) -> str:
-    """A figure at the precision that people read."""
-    if value is None or value != value:
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 or value == int(value) else f"{value:.4g}"
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

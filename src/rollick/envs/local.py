@@ -10,7 +10,7 @@ from rollick.envs.games import ParallelGame, TurnBasedGame
 from rollick.envs.global_random import GlobalRandom
 from rollick.envs.layers import check_control
 from rollick.envs.recipe import Copy, Recipe, kind_of
-from rollick.envs.rendering import draw
+from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.solo import SoloWorld
 from rollick.envs.values import Numbers, merge_numbers
 from rollick.envs.world import World
@@ -81,6 +81,7 @@ class LocalWorlds(Worlds):
     def __init__(self, name: str, worlds: list[World], seats: Mapping[str, Seat]) -> None:
         super().__init__(name, seats, len(worlds))
         self.worlds = worlds
+        self.tick_rate = tick_rate(worlds[0].env, worlds[0].recipe.settings.frame_skip)
         self._until_trim = _TICKS_BETWEEN_TRIMS
         for row, world in enumerate(worlds):
             world.bind(self, row)
@@ -133,6 +134,9 @@ class LocalWorlds(Worlds):
 
     def render(self, world: int = 0) -> np.ndarray | str:
         return _naming_failure(self.worlds[world], draw, self.worlds[world].env, self.name)
+
+    def render_ending(self, world: int = 0) -> np.ndarray | str | None:
+        return self.worlds[world].last_frame
 
     def close(self) -> None:
         with ExitStack() as stack:

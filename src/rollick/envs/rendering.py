@@ -18,6 +18,13 @@ def choose_mode(maker: Any) -> str:
     return "ansi" if "ansi" in modes and "rgb_array" not in modes else "rgb_array"
 
 
+def tick_rate(env: Any, frame_skip: int | None = None) -> float | None:
+    """Steps per second, from the frame rate that an environment declares."""
+    metadata = getattr(env, "metadata", None)
+    rate = metadata.get("render_fps") if isinstance(metadata, dict) else None
+    return rate / (frame_skip or 1) if isinstance(rate, int | float) and rate > 0 else None
+
+
 def prepare_without_screen() -> None:
     """Point pygame and MuJoCo at renderers that need no display, if there is none. Call it before importing them."""
     if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):

@@ -13,6 +13,7 @@ from rollick.envs.global_random import GlobalRandom
 from rollick.envs.habits import habits_of
 from rollick.envs.layers import apply_control, find_method
 from rollick.envs.recipe import Copy, Recipe
+from rollick.envs.rendering import draw
 from rollick.envs.rows import SeatRows
 from rollick.envs.seating import MaskPlace
 from rollick.envs.values import Numbers, count_numbers, success_in
@@ -62,6 +63,7 @@ class World(ABC):
         self._journal = bytearray()
         self._adopt(made)
         self._used = False
+        self.last_frame: np.ndarray | str | None = None
         self.reseed(seed)
 
     def describe(self) -> dict[str, Seat]:
@@ -127,6 +129,8 @@ class World(ABC):
         self._over[0] = 1
         known = [success for info in infos if info and not math.isnan(success := success_in(info))]
         self._success[0] = max(known) if known else math.nan
+        if self.recipe.render:
+            self.last_frame = draw(self.env, self.recipe.name)
         self._next_episode()
 
     def _note_last_info(self, info: Mapping[str, Any]) -> None:

@@ -34,6 +34,8 @@ class Worlds(ABC):
     routine: "Routine | None" = None
     #: uint8 [count], for worlds that have ticks in which no time passes: 0 after such a tick, and 1 after any other.
     elapsed: np.ndarray | None = None
+    #: Ticks per second in real time, if the environment says.
+    tick_rate: float | None = None
 
     def __init__(self, name: str, seats: Mapping[str, Seat], count: int) -> None:
         self.name = name
@@ -99,6 +101,10 @@ class Worlds(ABC):
     @abstractmethod
     def render(self, world: int = 0) -> np.ndarray | str:
         """One world as an RGB picture [height, width, 3], or as text if that is all it has."""
+
+    def render_ending(self, world: int = 0) -> np.ndarray | str | None:
+        """Where `over`, the episode that ended as it last looked, if these worlds were made to render and kept it."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Release environments and processes."""

@@ -139,12 +139,12 @@ def _resize(array: np.ndarray, axes: str, height: int, width: int) -> np.ndarray
     """Each new pixel is the mean of the area that it covers, as with OpenCV's INTER_AREA when shrinking."""
     if axes.endswith("C"):
         return np.moveaxis(_resize(np.moveaxis(array, -1, -3), "HW", height, width), -3, -1)
-    rows, columns = _area_weights(array.shape[-2], height), _area_weights(array.shape[-1], width)
+    rows, columns = area_weights(array.shape[-2], height), area_weights(array.shape[-1], width)
     return rows @ np.ascontiguousarray(array, np.float32) @ columns.T
 
 
 @functools.cache
-def _area_weights(old: int, new: int) -> np.ndarray:
+def area_weights(old: int, new: int) -> np.ndarray:
     """The share that each old pixel has in each new one. [new, old]"""
     edges = np.linspace(0, old, new + 1)[:, None]
     starts = np.arange(old)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _BUILT_IN = {
     "arena": ("rollick.tools.arena", "ArenaCallback"),
     "video": ("rollick.tools.watch", "VideoCallback"),
+    "progress": ("rollick.tools.progress", "ProgressBar"),
     "export": ("rollick.tools.export", "ExportCallback"),
     "log_episodes": ("rollick.tools.record", "LogEpisodes"),
 }

@@ -8,12 +8,14 @@ from rollick.errors import UsageError
 from rollick.settings import supplied_in_python, to_data
 from rollick.training.config import Config
 from rollick.training.evaluation_settings import EvaluationSettings
+from rollick.training.machine_settings import MachineSettings
 from rollick.training.settings import LoopSettings
 
 # Besides these and the coefficients, every setting shapes something that is saved.
 _FREE = {
     *LoopSettings.model_fields.keys() - {"algo", "seed"},
     *EvaluationSettings.model_fields,
+    *MachineSettings.model_fields.keys() - {"collectors"},
     *("workers", "worker_timeout", "restarts", "info_keys", "dataset"),
     *("batch_size", "n_epochs", "gradient_steps", "max_grad_norm", "target_kl", "kl_target", "extrinsic_scale"),
 }
@@ -32,10 +34,15 @@ def with_changes(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     return merged
 
 
+def changeable(config: Config) -> set[str]:
+    """The settings that may differ when this run goes on."""
+    algorithms: list[Algorithm] = [config.algorithm, *(player.algorithm for player in config.players.values())]
+    return _FREE | {name for algorithm in algorithms for name in algorithm.schedules()}
+
+
 def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
     """Refuse, by name, a setting that differs from the run's own and cannot take effect now."""
-    algorithms: list[Algorithm] = [config.algorithm, *(player.algorithm for player in config.players.values())]
-    free = _FREE | {name for algorithm in algorithms for name in algorithm.schedules()}
+    free = changeable(config)
     for path, name, before, now in _differences(saved, config.to_data()):
         if name not in free and not supplied_in_python({name: before}):
             raise UsageError(

@@ -38,7 +38,9 @@ class LoopSettings(Settings):
     )
     keep_checkpoints: Count = Field(3, description="How many of the latest checkpoints are kept; 0 keeps all.")
     milestone_every: Count = Field(0, description="Steps between checkpoints that are kept for good; 0 is never.")
-    callbacks: list[Part] = Field([], description="Callbacks: arena, video, export, log_episodes or your own.")
+    callbacks: list[Part] = Field(
+        [], description="Callbacks: arena, export, log_episodes, progress, video or your own."
+    )
     engine: Literal["auto", "tape", "eager"] = Field(
         "auto", description="auto uses the tape, and plain PyTorch for a function that cannot be recorded."
     )

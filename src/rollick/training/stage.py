@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rollick.envs import Worlds
 from rollick.envs.values import Numbers, merge_numbers
@@ -13,6 +13,9 @@ from rollick.training.collector import Collector
 from rollick.training.config import Config
 from rollick.training.episodes import Episodes
 from rollick.training.roster import Roster, open_worlds
+
+if TYPE_CHECKING:
+    from rollick.training.evaluation import Examiner
 
 
 class Stage(ABC):
@@ -60,6 +63,10 @@ class Stage(ABC):
     def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
         """See `Worlds.control`."""
         raise UsageError(f"{name!r} cannot be set: this run has no environments.")
+
+    def examiner(self) -> "Examiner | None":
+        """What evaluates the run's policies, if that is not done in this process."""
+        return None
 
     def metrics(self) -> dict[str, float]:
         return {}

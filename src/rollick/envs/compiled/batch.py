@@ -19,7 +19,7 @@ _STEP, _RESET, _SHOW = range(3)
 
 _BATCH = native.record(
     "task play records blanks record_size count seats columns column_count commands command_size turn_based limit "
-    "commands_offset reward_offset alive_offset playing_offset acting reward ending over success"
+    "commands_offset reward_offset alive_offset playing_offset acting reward ending over success endings"
 )
 # One column of one seat: where it lies in a world's record, and the arrays that it is copied to.
 _COLUMN = native.record("offset size seen final")
@@ -78,6 +78,8 @@ def _tick(context: int) -> int:
             if not call(batch.play, record):
                 return world + 1
             restart = _settle(batch, world)
+            if restart:
+                copy_bytes(batch.endings + world * batch.record_size, record, batch.record_size)
         if restart:
             stream = header._stream
             copy_bytes(record, batch.blanks + world * batch.record_size, batch.record_size)
@@ -114,6 +116,8 @@ class CompiledWorlds(Worlds):
         #: One record per world, with the fields that `reset` and `step` see.
         self.records = definition.blank(count)
         self._blanks = definition.blank(count)  # what each world's next reset starts from, parameters included
+        self._endings = definition.blank(count)  # each world's last episode, as it ended
+        self.tick_rate = definition.render_fps
         self._play = compile_env(self.definition)
         self._routines = [_tick.bind(self._context(task)) for task in (_STEP, _RESET, _SHOW)]
         self.routine = self._routines[_STEP]
@@ -133,6 +137,7 @@ class CompiledWorlds(Worlds):
             "play": self._play.address,
             "records": self.records,
             "blanks": self._blanks,
+            "endings": self._endings,
             "record_size": definition.dtype.itemsize,
             "count": self.count,
             "seats": len(self.seats),
@@ -196,9 +201,14 @@ class CompiledWorlds(Worlds):
         self._blanks[name][slice(None) if worlds is None else list(worlds)] = number
 
     def render(self, world: int = 0) -> np.ndarray | str:
-        if self.definition.render is None and self.definition.text is not None:
-            return self.text(world)
-        return self.definition.picture(self.records[world])
+        return self._draw(self.records[world])
+
+    def render_ending(self, world: int = 0) -> np.ndarray | str:
+        return self._draw(self._endings[world])
+
+    def _draw(self, record: Any) -> np.ndarray | str:
+        only_text = self.definition.render is None and self.definition.text is not None
+        return self.definition.describe(record) if only_text else self.definition.picture(record)
 
     def text(self, world: int = 0) -> str:
         """One world as text, for a person who plays in a terminal."""

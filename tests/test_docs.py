@@ -1,0 +1,47 @@
+"""The docs and examples tell the truth."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import rollick
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def whole_programs():
+    """The Python blocks that begin with their imports. Others are fragments."""
+    for page in PAGES:
+        for index, block in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)):
+            if block.startswith("import rollick\n"):
+                yield pytest.param(block, id=f"{page.stem}-{index}")
+
+
+@pytest.mark.parametrize("program", list(whole_programs()))
+def test_a_whole_program_in_the_docs_runs(program, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "program.py").write_text(program)
+    runpy.run_path("program.py", run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_is_what_the_declarations_say():
+    writer = runpy.run_path(str(ROOT / "scripts" / "write_settings.py"))
+    assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"](), "Run scripts/write_settings.py"
+
+
+def test_every_exported_name_exists():
+    assert [getattr(rollick, name).__name__ for name in rollick.__all__] == rollick.__all__
