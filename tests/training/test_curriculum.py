@@ -163,6 +163,7 @@ def two(first=(), second=(), **options):
     [
         (Climb, two(second={"env": {"levle": 1}}), "curriculum.phases.1.*Did you mean 'level'"),
         (MAZE, two(second={"env": {"difficulty": 2}}), "phases.1.*difficulty must be from 0 to 1"),
+        (Climb, two(second={"env": {"level": object()}}), "phases.1.env.*level cannot be saved"),
         (Climb, two(metric="mean_reward"), "curriculum.metric.*mean_return"),
         (Climb, two(metric="win_rate"), "needs opponents"),
         (Climb, two(policy="hunters"), "Unknown policy"),

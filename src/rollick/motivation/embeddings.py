@@ -19,7 +19,9 @@ class RND(Bonus):
 
     def __init__(self, senses: Senses, options: EmbeddingOptions) -> None:
         super().__init__(senses, options)
-        self.target = self.embedding(options.features).requires_grad_(False)
+        encoder = self.encoder()
+        encoder.freeze()  # which also stills any Dropout or BatchNorm in it
+        self.target = nn.Sequential(encoder, self.network(encoder.size, options.features)).requires_grad_(False)
         self.predictor = self.embedding(options.features)
 
     def measure(self, step: Step) -> dict[str, Tensor]:

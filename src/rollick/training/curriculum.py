@@ -9,7 +9,6 @@ from rollick.algorithms import Learner
 from rollick.errors import UsageError, unknown
 from rollick.seeds import generator
 from rollick.settings import Schedule
-from rollick.settings.data import is_marker, leaves, pass_again
 from rollick.settings.messages import SettingError
 from rollick.training.callbacks import Callback
 from rollick.training.curriculum_settings import Curriculum, CurriculumSettings, Difficulty
@@ -58,9 +57,6 @@ class Phases(Callback):
                 f"The curriculum's metric win_rate needs opponents, and one policy plays all of {trainer.stage.name}. "
                 "Use success_rate or mean_return."
             )
-        for path, value in leaves(curriculum.model_dump(), "curriculum"):
-            if is_marker(value):
-                raise pass_again(path, value)
         learners = [player.learner for player in trainer.roster.learning if player.learner is not None]
         self._schedules = [(learner, [learner.settings.schedules()]) for learner in learners]
         for index, phase in enumerate(curriculum.phases):

@@ -3,17 +3,26 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from rollick.errors import UsageError
-from rollick.settings import Count, Field, Settings
+from rollick.settings import Count, Field, Settings, supplied_in_python, to_data
 from rollick.settings.messages import SettingError
+
+
+def _as_saved(values: dict[str, Any]) -> Any:
+    """Environments keep these values in their saved state, and must get the same after a resume."""
+    if objects := supplied_in_python(data := to_data(values)):
+        raise UsageError(f"{objects[0]} cannot be saved with the run. Give numbers, text, lists or mappings.")
+    return data
 
 
 class Phase(Settings):
     """One stage of a curriculum. What it does not name stays as the phases before it left it."""
 
-    env: dict[str, Any] = Field({}, description="Attributes to set, or methods to call with one value, by name.")
+    env: Annotated[dict[str, Any], AfterValidator(_as_saved)] = Field(
+        {}, description="Attributes to set, or methods to call with one value, by name."
+    )
     settings: dict[str, Any] = Field({}, description="Settings that can follow a schedule, such as gamma.")
     promote: float | None = Field(None, description="Go on to the next phase when the metric reaches this.")
     demote: float | None = Field(None, description="Go back to the phase before when the metric is worse than this.")
