@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -76,6 +77,15 @@ def test_bad_input_gets_one_line_and_leaves_no_folder(tmp_path, arguments, messa
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert message in err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_config_of_someone_elses_run_needs_trust():
+    command("train", "CartPole-v1", "--steps", 128, "--out", "own", *QUICK)
+    shutil.copytree("own", "theirs")
+    assert command("train", "own/config.yaml")[0] == 0
+    code, _, err = command("train", "theirs/config.yaml")
+    assert (code, "--trust" in err) == (2, True)
+    assert command("train", "theirs/config.yaml", "--trust")[0] == 0
 
 
 def test_check_reports_findings_and_the_engine():

@@ -18,7 +18,7 @@ def check(
     trust: Trust = False,
 ) -> None:
     """Say whether an environment is sound, and which engine it gets and why."""
-    settings = gather_settings(target, overrides, algo=algo)
+    settings = gather_settings(target, overrides, trust, algo=algo)
     from rollick.envs.check import check_worlds
     from rollick.training.config import make_config
     from rollick.training.trainer import Trainer

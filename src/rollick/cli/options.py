@@ -17,9 +17,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".toml", ".json")
 
 
-def gather_settings(target: str | None, overrides: list[str] | None, **flags: Any) -> dict[str, Any]:
+def gather_settings(
+    target: str | None, overrides: list[str] | None, trust: bool = False, **flags: Any
+) -> dict[str, Any]:
     """Settings from an environment's name or a config file, under NAME=VALUE arguments and the flags that were given."""
     from rollick.errors import UsageError
+    from rollick.runs.folder import is_strangers
     from rollick.settings import merge, parse_overrides, read_config
 
     overrides = list(overrides or ())
@@ -30,5 +33,10 @@ def gather_settings(target: str | None, overrides: list[str] | None, **flags: An
         raise UsageError(f"{name} is given twice: as --{name.replace('_', '-')} and as {name}=.")
     if target is None:
         return given | flags
-    base = read_config(target) if target.lower().endswith(_CONFIG_SUFFIXES) else {"env": target}
-    return merge(base, given, flags)
+    if not target.lower().endswith(_CONFIG_SUFFIXES):
+        return merge({"env": target}, given, flags)
+    if not trust and is_strangers(Path(target).parent):
+        raise UsageError(
+            f"{target} belongs to someone else's run, and a config can name code. If you trust it, pass --trust."
+        )
+    return merge(read_config(target), given, flags)

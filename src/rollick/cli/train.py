@@ -1,7 +1,7 @@
 """`rollick train` and `rollick resume`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,8 +39,14 @@ def train(
     trust: Trust = False,
 ) -> None:
     """Train an agent."""
-    flags = {"algo": algo, "steps": steps, "time": time, "seed": seed, "preset": False if no_preset else None}
-    settings = gather_settings(target, overrides, **flags)
+    flags: dict[str, Any] = {
+        "algo": algo,
+        "steps": steps,
+        "time": time,
+        "seed": seed,
+        "preset": False if no_preset else None,
+    }
+    settings = gather_settings(target, overrides, trust, **flags)
     if seeds is not None:
         from rollick.cli.seeds import train_seeds
 

@@ -229,6 +229,11 @@ def locate(path: str | os.PathLike[str]) -> tuple[RunFolder, Which]:
     return RunFolder.open(given), "latest"
 
 
+def is_strangers(path: Path) -> bool:
+    """Whether this is a run that is not marked as this user's."""
+    return _is_run(path) and not RunFolder(path).trusted
+
+
 def _is_run(path: Path) -> bool:
     return os.path.lexists(path / _IDENTITY)
 

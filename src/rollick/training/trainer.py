@@ -28,6 +28,7 @@ from rollick.training.reporting import Reporter
 from rollick.training.resuming import with_changes
 from rollick.training.roster import Roster
 from rollick.training.saved import PathLike, stranger
+from rollick.training.stage import Stage
 from rollick.training.stages import make_stage
 
 Announce = Callable[[str], None] | None
@@ -211,13 +212,15 @@ class Trainer:
 
     def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, trust: bool, announce: Announce) -> None:
         config = self.config
-        self.stage = make_stage(config, announce)
+        self.stage: Stage = make_stage(config, announce)
         resources.callback(self.stage.close)
         set_threads(config.run.threads)
         if config.run.engine != "eager":
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
-        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, trust, self.stage.worlds)
+        self.roster: Roster = Roster(
+            config, self.stage.seats, self.stage.count, self.engine, saved, trust, self.stage.worlds
+        )
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]
