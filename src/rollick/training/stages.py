@@ -1,5 +1,6 @@
 """Chooses where a run's experience comes from."""
 
+import importlib
 from collections.abc import Callable
 
 from rollick.training.config import Config
@@ -7,6 +8,9 @@ from rollick.training.stage import LocalStage, Stage
 
 
 def make_stage(config: Config, announce: Callable[[str], None] | None) -> Stage:
+    if config.run.collectors:
+        # By name, because it builds on this package, and a run without collectors must not import it.
+        return importlib.import_module("rollick.cluster.remote_stage").RemoteStage(config, announce)
     if config.algorithm.offline or getattr(config.run, "dataset", None):
         from rollick.training.offline import DatasetStage
 

@@ -1,0 +1,61 @@
+"""Runs as trials of Ray Tune."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rollick.cluster.plan import Scoring
+from rollick.cluster.trial import Trial
+from rollick.errors import require
+
+tune = require("ray.tune", extra="cluster", purpose="A trainable")
+
+
+class RunTrainable(tune.Trainable):  # type: ignore[name-defined]
+    """Each step trains up to the next check. Tune's checkpoints are copies of the trial's folder."""
+
+    settings: Mapping[str, Any]
+    scoring: Scoring
+    trust: bool
+
+    def make_trial(self, config: dict[str, Any]) -> Trial:
+        return Trial(Path(self.logdir, "runs"), self.settings, config, self.scoring, self.trust)
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._trial: Trial | None = None
+
+    @property
+    def trial(self) -> Trial:
+        # Made on first use, because an actor that is reused learns of its new trial only after `reset_config`.
+        if self._trial is None:
+            self._trial = self.make_trial(self.config)
+        return self._trial
+
+    def step(self) -> dict[str, Any]:
+        return self.trial.advance()
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        self.trial.copy_to(Path(checkpoint_dir))
+
+    def load_checkpoint(self, checkpoint: str) -> None:
+        self.trial.replace_with(Path(checkpoint))
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        return True
+
+    def cleanup(self) -> None:
+        trial, self._trial = self._trial, None
+        if trial is not None:
+            trial.close()
+
+
+def trainable(
+    settings: Mapping[str, Any], *, checks: int = 10, seeds: int = 1, metric: str = "mean_return", trust: bool = False
+) -> type[RunTrainable]:
+    """A trainable for `ray.tune.Tuner`, whose config holds settings that go over these.
+
+    It reports `score`, `check` and `steps` at each of `checks` evaluations, evenly spaced over the run's `steps`.
+    """
+    fields = {"settings": dict(settings), "scoring": Scoring(checks=checks, seeds=seeds, metric=metric), "trust": trust}
+    return type("Rollick", (RunTrainable,), fields)
