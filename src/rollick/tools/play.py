@@ -12,16 +12,16 @@ from rollick.engine import Engine
 from rollick.envs.compiled import CompiledEnv, definition
 from rollick.envs.worlds import Worlds
 from rollick.errors import RollickError, UsageError, unknown
-from rollick.runs import Which, locate
+from rollick.runs import Which
 from rollick.seeds import derive
-from rollick.settings import untrusted
 from rollick.spaces import MASK, Columns
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
-from rollick.training.config import Config, make_config
+from rollick.training.config import Config
+from rollick.training.evaluation import saved_config
 from rollick.training.players import Venue, make_actor
 from rollick.training.roster import open_worlds
-from rollick.training.saved import PathLike, load_all, stranger
+from rollick.training.saved import PathLike, load_all
 from rollick.training.seating import Assignment, assign_seats
 
 _QUIT = ("q", "quit", "exit")
@@ -50,9 +50,7 @@ def play(
     A person takes `seat`, a name or a number from 1, unless the player `against` does. With `step_by_step`, two
     agents wait for Enter between moves.
     """
-    folder, _ = locate(run)
-    with untrusted(stranger(folder, trust)):
-        config = make_config(folder.config() | {"workers": 0, "restarts": 0}, fresh=False)
+    config = saved_config(run, trust, {"workers": 0, "restarts": 0})
     policies = load_all(run, checkpoint, trust=trust)
     with closing(_open(config, seed)) as worlds:
         if len(worlds.seats) < 2 or config.run.hierarchy:
