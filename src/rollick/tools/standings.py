@@ -68,7 +68,7 @@ def histograms(layout: ActionLayout, commands: np.ndarray) -> dict[str, dict[str
     counted, columns = {}, iter(commands.T)
     for leaf in layout.commands.leaves:
         for index in np.ndindex(leaf.shape):
-            values, low, high = next(columns), leaf.low[index], leaf.high[index]
+            values, low, high = next(columns), float(leaf.low[index]), float(leaf.high[index])
             if leaf.kind == "box":
                 counts, edges = np.histogram(values, _BINS, (low, high) if high - low < 1e30 else None)
                 labels = [f"{edges[each]:.3g} to {edges[each + 1]:.3g}" for each in range(_BINS)]

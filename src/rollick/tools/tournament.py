@@ -141,7 +141,8 @@ class Tournament:
         self, player: int, commands: Mapping[tuple[int, int], list[np.ndarray]]
     ) -> dict[str, dict[str, int]]:
         """Seats with equal action spaces are counted together. If there are others, each is named by its first seat."""
-        spaces, counted = [seat.action.space for seat in self.worlds.seats], {}
+        spaces = [seat.action.space for seat in self.worlds.seats]
+        counted: dict[str, dict[str, int]] = {}
         firsts = [spaces.index(space) for space in spaces]
         for first in dict.fromkeys(firsts):
             moves = [move for seat in self._seats if firsts[seat] == first for move in commands[player, seat]]

@@ -56,6 +56,7 @@ class Hierarchy(Worlds):
         manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False)
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
+        self.tick_rate = inner.tick_rate
         self.elapsed: np.ndarray = np.zeros(self.count, np.uint8)
         #: The seat at work in each world, or 0 while the manager is to decide, and the steps that it has left.
         self._working, self._left = np.zeros(self.count, np.int64), np.zeros(self.count, np.int64)
@@ -104,6 +105,9 @@ class Hierarchy(Worlds):
 
     def render(self, world: int = 0) -> np.ndarray | str:
         return self.inner.render(world)
+
+    def render_ending(self, world: int = 0) -> np.ndarray | str | None:
+        return self.inner.render_ending(world)
 
     def close(self) -> None:
         self.inner.close()
@@ -181,7 +185,7 @@ class Hierarchy(Worlds):
         if MASK in source:
             targets[1][MASK][worlds] = source[MASK][worlds]
 
-    def _observation(self, columns: Columns, world: int) -> Any:
+    def _observation(self, columns: Columns, world: int | np.integer) -> Any:
         layout = self.inner.seats[0].observation
         return layout.unpack({leaf.key: columns[leaf.key][world] for leaf in layout.leaves})
 

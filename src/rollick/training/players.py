@@ -14,6 +14,7 @@ from rollick.policies import Policy
 from rollick.policies.minimax import Minimax
 from rollick.policies.scripted import Random, Script
 from rollick.runs import locate
+from rollick.runs.checkpoints import FOLDER
 from rollick.seeds import derive
 from rollick.settings import Part, import_object, is_trusted_context
 from rollick.settings.imports import untrusted_source
@@ -159,13 +160,17 @@ def _resolve(part: Part) -> Any:
     return part.resolve(kind="player")
 
 
+def _is_run_or_checkpoint(path: Path) -> bool:
+    """As opposed to the folder of a package, since `run:policy` and `package:function` look the same."""
+    return (path / FOLDER).is_dir() or (FOLDER in path.parts and path.is_dir())
+
+
 def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
     """The policy in the folder that a part names, if it names one. Of several, the one that played this seat."""
     path, _, wanted = part.name.rpartition(":")
     if Path(part.name).expanduser().is_dir():
         path, wanted = part.name, ""
-    # The folder of a package is not a run, though `package:function` looks the same.
-    elif not (path and Path(path).expanduser().joinpath("checkpoints").is_dir()) and "checkpoints" not in path:
+    elif not (path and _is_run_or_checkpoint(Path(path).expanduser())):
         return None
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} names another folder as a player. If you trust it, pass --trust.")

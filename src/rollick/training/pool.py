@@ -39,7 +39,8 @@ class Pool:
         self.members: list[Opponent] = []
         self.rating, self.taken, self.taken_at = AVERAGE, 0, 0
         #: The win rate that earns the next snapshot, and the latest that was measured.
-        self.bar, self.win_rate = settings.win_rate, None
+        self.bar = settings.win_rate
+        self.win_rate: float | None = None
         self._results = np.zeros(3, np.int64)
         self._learners, self._collector, self._engine, self._seed = learners, collector, engine, seed
         self.snapshot(0)

@@ -1,6 +1,6 @@
 """Who plays in a run: its policies, their seats and their learners."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -147,7 +147,9 @@ class Roster:
             self.players[name] = make(name, player, taken, saved)
         learners = {player.index: player.policy for player in self.learning if player.policy is not None}
         #: What chooses the opponents, in self-play or on a ladder.
-        self.matchmaker = contest and Matchmaker(run, contest, learners, engine, derive(run.seed, "matches"), trust)
+        self.matchmaker = (
+            Matchmaker(run, contest, learners, engine, derive(run.seed, "matches"), trust) if contest else None
+        )
         self._spirit = None if run.team_spirit.is_constant else TeamSpirit(run.team_spirit)
         #: What the line-ups need done during the run.
         self.callbacks: list[Callback] = [each for each in (self.matchmaker, self._spirit) if each is not None]
@@ -160,9 +162,10 @@ class Roster:
     def learning(self) -> list[Player]:
         return [player for player in self.players.values() if player.learner is not None]
 
-    def make_collector(self, worlds: Worlds) -> Collector:
+    def make_collector(self, worlds: Any, make: Callable[..., Any] = Collector) -> Any:
+        """`make` takes the arguments of a Collector. Remote collectors pass their stand-in."""
         run, players = self.config.run, self.players.values()
-        collector = Collector(
+        collector = make(
             worlds,
             [player.actor for player in players],
             [by_seat(player.seats for player in players)],
