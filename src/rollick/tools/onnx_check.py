@@ -18,7 +18,7 @@ from rollick.training.roster import open_worlds
 from rollick.training.seating import assign_seats
 
 ROWS = 96
-_BATCHES = (1, 7)
+_BATCH = 7
 _MOST_TICKS = 20_000
 _TOLERANCE = 1e-3  # of an action's range, or else of its size
 _NEAR_TIE = 1e-4
@@ -103,7 +103,8 @@ def check(model: bytes, graph: Graph, columns: Columns) -> None:
         session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as error:
         raise MismatchError(f"ONNX Runtime cannot load the exported policy: {' '.join(str(error).split())}") from error
-    for size in _BATCHES:
+    # `act` would take a batch that is as long as the frame stack for one stack.
+    for size in (1, _BATCH + (graph.depth == _BATCH)):
         policy.reset()
         memory = {MEMORY: np.zeros((size, sum(graph.memory_sizes)), np.float32)}
         for start in range(0, len(columns[layout.leaves[0].key]) - size + 1, size):

@@ -61,7 +61,8 @@ def page(groups: Sequence[Group], curves: Mapping[str, bytes], clips: bool, trus
 
 def _finals(run: Run) -> dict[str, float]:
     """A run's last training return, and its last evaluation in each environment."""
-    finals = {"training return": float(y) for y in run.series("mean_return", "steps")[1][-1:]}
+    _, returns = run.series("mean_return", "steps")
+    finals = {"training return": float(returns[-1])} if len(returns) else {}
     logged = {name: value for report in run.reports for name, value in report.items() if name.startswith("eval/")}
     saved = run.folder.summary().get("evaluation")
     latest = {name.removeprefix("eval/"): value for name, value in logged.items()}

@@ -1,6 +1,7 @@
 """What a policy's network looks at."""
 
 import copy
+import itertools
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
@@ -124,7 +125,7 @@ def _is_chain(layers: list[Layer], picture: Tensor) -> bool:
     """Whether each convolution reads the one before through nothing but a ReLU, which is what VisualBackProp needs."""
     if not layers or layers[0][1].shape != picture.shape or any(isinstance(each[0].padding, str) for each in layers):
         return False
-    links = zip(layers, layers[1:], strict=False)
+    links = itertools.pairwise(layers)
     return all(torch.equal(functional.relu(output), seen) for (_, _, output), (_, seen, _) in links)
 
 

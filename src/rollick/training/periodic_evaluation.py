@@ -59,5 +59,7 @@ class PeriodicEvaluation(Callback):
     def _open(self, trainer: "Trainer") -> Examiner:
         if self._examiner is None:
             config, deterministic = trainer.config, self.settings.eval_deterministic
-            self._examiner = Examiner(config, trainer.policies, deterministic, Engine(config.run.engine))
+            self._examiner = trainer.stage.examiner() or Examiner(
+                config, trainer.policies, deterministic, Engine(config.run.engine)
+            )
         return self._examiner

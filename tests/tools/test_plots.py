@@ -1,0 +1,154 @@
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import scipy.stats
+from support.runs import command
+from support.tools import paper_run, quick_run, read_csv
+
+from rollick.tools.curves import load_groups
+from rollick.tools.plots import plot
+from rollick.tools.statistics import bootstrap, interquartile_mean, mean
+from rollick.tools.text import write_csv
+
+pytest.importorskip("matplotlib")
+HOSTILE = '=<script>alert(1)</script>"$\\frac{$ \x07'
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_the_interquartile_mean_drops_a_quarter_at_each_end():
+    values = np.random.default_rng(0).normal(size=12)
+    assert interquartile_mean(values) == pytest.approx(scipy.stats.trim_mean(values, 0.25))
+    assert interquartile_mean(np.array([1000.0, 0, 10, 20, 70])) == pytest.approx((7.5 + 20 + 52.5) / 2.5)
+
+
+def test_the_bootstrap_agrees_with_scipys():
+    values = np.random.default_rng(0).exponential(size=30)
+    expected = scipy.stats.bootstrap((values,), np.mean, method="percentile", random_state=0).confidence_interval
+    assert bootstrap(values, mean)[1:] == pytest.approx(tuple(expected), abs=0.04)
+
+
+def test_seeds_make_one_curve_that_counts_each_only_while_it_ran(tmp_path):
+    paper_run(tmp_path / "runs/a/seed-1", [1, 2, 3], seed=1, gamma=0.9)
+    going = paper_run(tmp_path / "runs/a/seed-2", [3, 6], seed=2, gamma=0.9)
+    with (going / "metrics.jsonl").open("a") as file:
+        file.write('{"steps": 300, "mean_ret')
+    paper_run(tmp_path / "runs/b", [None, -5], gamma=0.5)
+    assert command("plot", tmp_path / "runs", going, "--out", tmp_path / "curves.csv")[0] == 0
+    rows = [[row[key] for key in row if key != "metric"] for row in read_csv(tmp_path / "curves.csv")]
+    assert rows == [
+        ["gamma=0.9", "100", "2.0", "1.0", "3.0", "2"],
+        ["gamma=0.9", "200", "4.0", "2.0", "6.0", "2"],
+        ["gamma=0.9", "300", "3.0", "", "", "1"],
+        ["gamma=0.5", "200", "-5.0", "", "", "1"],
+    ]
+
+
+def test_time_smoothing_and_patterns(tmp_path):
+    run = paper_run(tmp_path / "run", [0, 2, 10], {"eval/hard/mean_return": 7, "eval/hard/mean_length": 1})
+    plot(run, tmp_path / "curves.csv", metrics=["*mean_return"], x="time", smooth=2)
+    rows = [(row["metric"], float(row["seconds"]), float(row["value"])) for row in read_csv(tmp_path / "curves.csv")]
+    assert rows[:4] == [("mean_return", 2, 0), ("mean_return", 4, 1), ("mean_return", 6, 6), (rows[-1][0], 2, 7)]
+    assert len(rows) == 6
+
+
+def test_configs_are_named_by_what_tells_them_apart(tmp_path):
+    paper_run(tmp_path / "1", [1], algo="dqn", buffer_size=5)
+    paper_run(tmp_path / "2", [1], env_kwargs={"size": 3})
+    paper_run(tmp_path / "3", [1], env_kwargs={"size": 4})
+    labels = [group.label for group in load_groups([tmp_path])]
+    assert labels == ["dqn", "ppo, env_kwargs.size=3", "ppo, env_kwargs.size=4"]
+
+
+def test_text_is_no_formula_in_csv_and_numbers_stay_numbers(tmp_path):
+    write_csv(tmp_path / "table.csv", [{"@name": text, "value": -1.5} for text in ("=1+1", "+a", "-a", "\t=a", "a=")])
+    rows = read_csv(tmp_path / "table.csv")
+    assert [row["'@name"] for row in rows] == ["'=1+1", "'+a", "'-a", "'\t=a", "a="]
+    assert {row["value"] for row in rows} == {"-1.5"}
+
+
+def test_text_stays_text_in_pictures_and_reports(tmp_path):
+    paper_run(tmp_path / "runs/<b>", [1, 2], {HOSTILE: 1}, env=HOSTILE)
+    paper_run(tmp_path / "runs/plain", [3, 4])
+    for name in ("curves.svg", "report.html", "curves.png"):
+        plot(tmp_path / "runs", tmp_path / name, metrics=[HOSTILE])
+    assert not [each for each in ElementTree.parse(tmp_path / "curves.svg").iter() if each.tag.endswith("script")]
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+    page = Page((tmp_path / "report.html").read_text())
+    assert not {"script", "b"} & {tag for tag, _ in page.tags}
+    assert {HOSTILE, "<b>"} <= set(page.texts)
+    assert [attributes["alt"] for tag, attributes in page.tags if tag == "img"] == [HOSTILE]
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    for gamma in (0.5, 0.9):
+        quick_run(folder / str(gamma), "support.tools:Fader", gamma=gamma, eval_every=16)
+    plot(folder, folder / "report.html")
+    return folder / "report.html"
+
+
+def test_a_report_holds_scores_settings_curves_and_clips_in_one_file(report):
+    page = Page(report.read_text())
+    texts = [text for text in page.texts if text.strip()]
+    assert texts[texts.index("gamma=0.5") :][:4] == ["gamma=0.5", "1", "5", "5"]
+    assert texts[texts.index("gamma") :][:3] == ["gamma", "0.5", "0.9"]
+    sources = [attributes["src"].partition(";")[0] for _, attributes in page.tags if "src" in attributes]
+    assert sources == ["data:image/svg+xml"] * 4 + ["data:video/mp4"] * 2
+
+
+PROBE = """<script>onload = async () => {
+  const videos = [...document.querySelectorAll("video")];
+  await Promise.all(videos.map(video => video.play()));
+  console.log("PROBE", [...document.images].map(i => i.naturalWidth > 0) + " " + videos.map(v => v.videoWidth));
+}</script>"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="It needs Chromium.")
+def test_a_browser_shows_the_curves_and_plays_the_clips(report, tmp_path):
+    # The probe comes before the page's security policy, which allows no script after it.
+    (tmp_path / "probed.html").write_text(report.read_text().replace("<meta", PROBE + "<meta", 1))
+    flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --enable-logging=stderr"
+    browse = [
+        "chromium",
+        *flags.split(),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path / 'user'}",
+    ]
+    with subprocess.Popen(
+        ["timeout", "120", *browse, (tmp_path / "probed.html").as_uri()], stderr=subprocess.PIPE, text=True
+    ) as browser:
+        said = next((line for line in browser.stderr if "CONSOLE" in line), "")
+        browser.terminate()
+    assert "PROBE true,true,true,true 320,320" in said
+
+
+def test_bad_input_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paper_run("run", [1])
+    paper_run("new", [])
+    assert "Did you mean 'mean_return'" in command("plot", "run", "--metric", "mean_retrun")[2]
+    assert "no report to plot yet" in command("plot", "new")[2]
+    assert "nowhere is not a run" in command("plot", "nowhere")[2]
+    assert ".png or .svg" in command("plot", "run", "--out", "x.pdf")[2]
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert 'pip install ".[media]"' in command("plot", "run")[2]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["new", "run"]
