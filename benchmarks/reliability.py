@@ -25,6 +25,7 @@ _OFF = {"n_envs": 2, "net_arch": [16], "batch_size": 16, "buffer_size": 700, "st
 _LSTM = {"memory": "lstm", "memory_size": 8}
 _SMALL_CNN = {"encoder": {"name": "cnn", "channels": [4], "kernels": 8, "strides": 8, "features": 8}, "steps": 640}
 _PHASES = [{"env": {"difficulty": 0.0}, "promote": 0.01}, {"env": {"difficulty": 0.3}, "settings": {"gamma": 0.9}}]
+_CURRICULUM = {"phases": _PHASES, "metric": "success_rate", "episodes": 9}
 CELLS: dict[str, dict[str, Any]] = {
     "ppo": _PPO | {"env": "CartPole-v1", "eval_every": 800, "eval_episodes": 2, "learning_rate": "linear(1e-3, 0)"},
     "ppo-memory": _PPO | _LSTM | {"env": "Pendulum-v1"},
@@ -35,7 +36,7 @@ CELLS: dict[str, dict[str, Any]] = {
     "ppo-minigrid-bonus": _PPO | {"env": "MiniGrid-Empty-5x5-v0", "encoder": "flatten", "motivation": "rnd"},
     "ppo-pettingzoo": _PPO | {"env": "mpe2:simple_tag_v4"},
     "ppo-self-play": _PPO | {"env": "rollick/TicTacToe-v0", "self_play": {"snapshot_every": 300, "swap_every": 100}},
-    "ppo-curriculum": _PPO | {"env": "rollick/Maze-v0", "curriculum": {"phases": _PHASES, "metric": "success_rate", "episodes": 9}},
+    "ppo-curriculum": _PPO | {"env": "rollick/Maze-v0", "curriculum": _CURRICULUM},
     "a2c": _ON | {"algo": "a2c", "env": "rollick/CartPole-v1"},
     "trpo": _ON | {"algo": "trpo", "env": "MountainCar-v0"},
     "dqn-memory": _OFF | _LSTM | {"algo": "dqn", "env": "CartPole-v1", "batch_size": 4},

@@ -20,7 +20,7 @@ _CONFIG_SUFFIXES = (".yaml", ".yml", ".toml", ".json")
 def gather_settings(
     target: str | None, overrides: list[str] | None, trust: bool = False, **flags: Any
 ) -> dict[str, Any]:
-    """Settings from an environment's name or a config file, under NAME=VALUE arguments and the flags that were given."""
+    """Settings from an environment's name or a config file, under NAME=VALUE arguments and then flags."""
     from rollick.errors import UsageError
     from rollick.runs.folder import is_strangers
     from rollick.settings import merge, parse_overrides, read_config
