@@ -57,13 +57,13 @@ class NetworkActor(Actor):
         self.lanes = lanes
         self.memory_size = policy.memory_size
         self.drift_size = policy.drift_size
-        self._seat = seat
+        self.seat = seat
         self._engine = engine
-        self._explore = explore
+        self.explore = explore
         self._programs: list[Program] = []
 
     def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
-        policy, explore = self.policy, self._explore
+        policy, explore = self.policy, self.explore
         carried = {name: size for name, size in ((MEMORY, self.memory_size), (DRIFT, self.drift_size)) if size}
         kept = [COMMAND, *carried, *([] if self.lanes is None else [ACTION, LOG_PROB])]
 
@@ -73,7 +73,7 @@ class NetworkActor(Actor):
             return {name: getattr(decision, name) for name in kept}
 
         read = [*policy.inputs.actor_keys, MASK]
-        example = {key: column for key, column in self._seat.columns(rows).items() if key in read}
+        example = {key: column for key, column in self.seat.columns(rows).items() if key in read}
         example |= {name: np.zeros((rows, size), np.float32) for name, size in carried.items()}
         program = self._engine.record(act, example, "act")
         self._programs.append(program)
