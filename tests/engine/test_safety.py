@@ -198,8 +198,8 @@ def test_verify_catches_state_that_no_fingerprint_can_see(tmp_path):
     engines = Engine(), Engine("tape")
     program, _ = (each.record(lambda batch: {"y": batch["x"] * float(path.read_text())}, {"x": X}) for each in engines)
     path.write_text("3")
-    engines[0].verify()
-    assert "no longer does what was recorded" in program.reason
+    with pytest.warns(RuntimeWarning, match="eagerly from now on: it no longer does what was recorded"):
+        engines[0].verify()
     np.testing.assert_array_equal(program()["y"], X * 3)
     with pytest.raises(RecordingRefused):
         engines[1].verify()
@@ -212,7 +212,8 @@ def test_a_wrong_rule_is_caught_at_once_or_when_real_inputs_show_it(monkeypatch)
     assert "disagree" in at_once.reason
     assert later.backend == "tape"
     later({"x": X})
-    engine.verify()
+    with pytest.warns(RuntimeWarning, match="disagree"):
+        engine.verify()
     np.testing.assert_allclose(later()["y"], np.sin(X), rtol=1e-6)
 
 

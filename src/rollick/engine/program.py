@@ -1,6 +1,7 @@
 """A recorded function, with inputs and outputs at fixed addresses."""
 
 import functools
+import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -125,10 +126,12 @@ class Program:
             if problem is not None:
                 trial.trace.refuse(f"the tape and torch disagree: {problem}")
         self.reason = None if self._wanted == "eager" else trial.trace.refusal
-        self._tape = None if self.reason else tape
+        was_taped, self._tape = self._tape is not None, None if self.reason else tape
         self._chain.link([(self._eager.address, 0)] if self._tape is None else self._tape.calls)
         if self.reason and self._wanted == "tape":
             raise RecordingRefused(f"{self.name} cannot go on the tape: {self.reason}.")
+        if self.reason and was_taped:
+            warnings.warn(f"{self.name} runs eagerly from now on: {self.reason}.", RuntimeWarning, stacklevel=1)
 
     def _run_eagerly(self) -> bool:
         try:

@@ -80,7 +80,7 @@ def log1p(x: Value) -> Value:
 
 def tanh(x: Value) -> Value:
     """A minimax ratio of polynomials, with a relative error of 2e-8 before rounding."""
-    x = clipped(x, -9.02, 9.02)
+    x = clipped(x, -10, 10)  # there the ratio is safely above 1, so the result is exactly 1
     square = x * x
     above = polynomial(square, [1, 0.133826873, 0.00349745771, 2.06358228e-05, 1.3384291e-08])
     below = polynomial(square, [1, 0.467160086, 0.0258843611, 0.00032885174, 7.79024929e-07])
