@@ -144,6 +144,7 @@ def test_correlated_noise_resembles_that_of_the_step_before():
         (spaces.Discrete(3), {"target_entropy": -1}, "between 0 and 1.1"),
         (TORQUE, {"target_entropy": -2, "ent_coef": 0.1}, "Use ent_coef=auto"),
         (TORQUE, {"ent_coef": -1}, "ent_coef"),
+        (TORQUE, {"ent_coef": "auto_0.1"}, "ent_coef=auto ent_coef_init=0.1"),
         (spaces.Discrete(3), {"noise_correlation": 0.5}, "needs continuous actions"),
     ],
 )

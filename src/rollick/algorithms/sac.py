@@ -4,7 +4,7 @@ import math
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 from torch import Tensor
 
 from rollick.algorithms.action_critics import ActionCritics, ActionCriticsLearner
@@ -35,6 +35,13 @@ class SAC(ActionCritics, SoftActorSettings):
         0.5, gt=0, lt=1, description="For discrete actions: the target's share of the entropy of an even choice."
     )
     target_update_interval: Count = Field(1, gt=0, description="Gradient steps between moves of the target critics.")
+
+    @field_validator("ent_coef", mode="before")
+    @classmethod
+    def _start_is_its_own_setting(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.startswith("auto_"):
+            raise UsageError(f"Write ent_coef=auto ent_coef_init={given.removeprefix('auto_')}.")
+        return given
 
     @model_validator(mode="after")
     def _target_needs_a_learned_temperature(self) -> Self:
