@@ -1,9 +1,12 @@
 """The engine: where programs are recorded, and kept true to their functions."""
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
+import torch
 
+from rollick.engine.devices import DeviceProgram
 from rollick.engine.program import Program
 from rollick.engine.recording.trial import Function
 
@@ -17,11 +20,22 @@ class Engine:
         if backend not in BACKENDS:
             raise ValueError(f"There is no back end {backend!r}. Choose from {', '.join(BACKENDS)}.")
         self.backend = backend
+        self.device = torch.device("cpu")
         self.programs: list[Program] = []
+
+    def on(self, device: torch.device) -> "Engine":
+        """This engine, for functions whose tensors live on a device. The two share their list of programs."""
+        placed = copy.copy(self)
+        placed.device = device
+        return placed
 
     def record(self, function: Function, example: Mapping[str, np.ndarray], name: str = "program") -> Program:
         """A program for inputs of the example's shapes and types. Recording leaves all state as it found it."""
-        program = Program(function, example, name, self.backend)
+        if self.device.type == "cpu":
+            program = Program(function, example, name, self.backend)
+        else:
+            capture = self.device.type == "cuda" and self.backend != "eager"
+            program = DeviceProgram(function, example, name, self.device, capture)
         self.programs.append(program)
         return program
 

@@ -48,7 +48,8 @@ def _adam(
 ) -> None:
     """Kingma and Ba 2015, algorithm 1."""
     steps += 1
-    first_share, second_share = ((1 - beta ** steps.double()).float() for beta in betas)
+    count = steps.float() if steps.is_mps else steps.double()  # Apple's GPUs have no doubles
+    first_share, second_share = ((1 - beta**count).float() for beta in betas)
     root = second_share.sqrt()
     for parameter, rate, first, second, raw in zip(parameters, rates, firsts, seconds, gradients, strict=True):
         gradient = (raw * scale).add_(parameter, alpha=weight_decay) if weight_decay else raw * scale

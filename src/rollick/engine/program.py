@@ -107,6 +107,8 @@ class Program:
         if _shapes(trial.outputs) != _shapes(self.outputs):
             raise ValueError(f"The outputs of {self.name} have changed their names or shapes. Record a new program.")
         tape = None
+        if self._wanted != "eager" and trial.trace.device is not None:
+            trial.trace.refuse(f"it uses a tensor on {trial.trace.device}, and the tape runs on the CPU")
         if self._wanted != "eager" and trial.trace.refusal is None:
             try:
                 tape = Tape(trial.trace, self.outputs)

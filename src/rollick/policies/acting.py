@@ -121,7 +121,7 @@ class Acting:
             raw = seat.observation if seat.preprocessing is None else seat.preprocessing.raw
             blank = raw.unpack({key: column[0] for key, column in raw.columns(1).items()})
             self.stand_ins = {key: blank[key] for key in policy.settings.critic_keys}
-        self.engine = Engine()
+        self.engine = Engine().on(policy.device)
         self.programs: dict[tuple[int, bool, bool], Program] = {}
         self.shortcuts: dict[bool, _Shortcut] = {}
         space = seat.observation.space

@@ -58,7 +58,7 @@ class NetworkActor(Actor):
         self.memory_size = policy.memory_size
         self.drift_size = policy.drift_size
         self.seat = seat
-        self._engine = engine
+        self._engine = engine.on(policy.device)
         self.explore = explore
         self._programs: list[Program] = []
 

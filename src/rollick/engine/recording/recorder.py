@@ -111,7 +111,7 @@ class Recorder(DispatchMode):
         elif isinstance(tensor, nn.Parameter):
             self.trace.tensors[id(tensor)] = tensor
         if not tensor.is_cpu:
-            self.trace.refuse(f"it uses a tensor on {tensor.device}, and the tape runs on the CPU")
+            self.trace.device = tensor.device
         return View.of(tensor, buffer)
 
     def _viewed(self, value: Any) -> Any:

@@ -95,6 +95,7 @@ class Surroundings:
     def __init__(self) -> None:
         self.found: dict[tuple[int, str], Reading] = {}
         self._visited: dict[tuple[int, frozenset[str]], Any] = {}
+        self._importing = False
 
     @contextmanager
     def watching(self, function: Callable[..., Any]) -> Iterator[None]:
@@ -107,8 +108,14 @@ class Surroundings:
             sys.settrace(before)
             self._visited.clear()
 
-    def _entered(self, frame: FrameType, *_: Any) -> None:
+    def _entered(self, frame: FrameType, *_: Any) -> Any:
+        if self._importing:
+            return None
         module = frame.f_globals.get("__name__") or ""
+        # An import that the function sets off runs once, among objects that are only half made.
+        if frame.f_code.co_name == "_find_and_load" and module.endswith(("importlib._bootstrap", "_frozen_importlib")):
+            self._importing = True
+            return self._inside_import
         if _is_watched(module):
             names = _names(frame.f_code)
             if self._is_new(frame.f_globals, names):
@@ -120,6 +127,11 @@ class Surroundings:
             read = _BOOKKEEPING.get(code.co_name) if module == nn.Module.__module__ else _names(code)
             if read and isinstance(layer := frame.f_locals.get("self"), nn.Module):
                 self._visit(layer, read, "", 2)
+        return None
+
+    def _inside_import(self, frame: FrameType, event: str, _: Any) -> Any:
+        self._importing = event != "return"
+        return self._inside_import
 
     def _is_new(self, value: Any, names: frozenset[str]) -> bool:
         key = id(value), names

@@ -29,6 +29,8 @@ class Trace:
         self.tensors: dict[int, Tensor] = {}
         #: The first reason why a tape of this run could be wrong.
         self.refusal: str | None = None
+        #: Any device besides the CPU that its tensors were on.
+        self.device: torch.device | None = None
 
     def refuse(self, reason: str) -> None:
         self.refusal = self.refusal or reason

@@ -67,7 +67,7 @@ def try_out(function: Function, inputs: Mapping[str, np.ndarray], runner: Runner
             trace.refuse(f"it draws from {generator}, and a tape would repeat that draw for good; use Noise")
         if _overlap(recorder.outside):
             trace.refuse("it writes to memory that another of its tensors shares through NumPy")
-        outside = set() if trace.refusal else set(recorder.outside)
+        outside = set() if trace.refusal or trace.device else set(recorder.outside)
         written = dict.fromkeys(view for node in trace.nodes for view in node.written if view.buffer in outside)
         outputs = {key: as_array(each) for key, each in results.items()}
         return Trial(trace, outputs, {view: contents(view) for view in written}, surroundings)

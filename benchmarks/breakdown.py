@@ -1,0 +1,108 @@
+"""Shows where the time of each speed workload goes, in microseconds per step. It reads the clock, so run it alone.
+
+Its limit is the environment's own cost, plus its matrix products at the speed of a large one on this machine.
+"""
+
+import argparse
+import fnmatch
+import math
+import time
+import timeit
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from side_rollick import make_trainer
+from workloads import WORKLOADS, Workload
+
+from rollick.engine import Engine, Loop, set_threads
+
+PRODUCTS = ("tile", "dot")
+
+
+def peak_flops() -> float:
+    """The better of BLAS and the tape on a product that fits in the cache."""
+    set_threads(1)
+    square = np.ones((192, 192), np.float32)
+    program = Engine().record(lambda batch: {"c": batch["a"] @ batch["b"]}, {"a": square, "b": square})
+    runs: list[Callable[[], Any]] = [program.run, lambda: square @ square]
+    return 2 * 192**3 / min(min(timeit.repeat(run, number=20, repeat=20)) / 20 for run in runs)
+
+
+class Clock:
+    """Adds up the time of the functions that it wraps."""
+
+    def __init__(self) -> None:
+        self.seconds: Counter[str] = Counter()
+
+    def wrap(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = function(*arguments)
+            self.seconds[name] += time.perf_counter() - started
+            return result
+
+        return timed
+
+
+def environment_seconds(stage: Any, chunk: Callable[[], Any]) -> float:
+    """Per tick, adapter included. A Python environment is timed in training, and a compiled one by itself."""
+    worlds, clock, before = stage.worlds, Clock(), stage.ticks
+    if worlds.routine is not None and len(worlds.seats) == 1:
+        loop = Loop([worlds.routine])
+        return timeit.timeit(lambda: loop.run(2000), number=1) / 2000
+    stage.collector.step_through(clock.wrap("step", worlds.step))
+    chunk()
+    return clock.seconds["step"] / (stage.ticks - before)
+
+
+def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
+    trainer: Any = make_trainer(workload, report_every=workload.chunk)
+    reports, learner, clock = trainer.iterate(), trainer.roster.learning[0].learner, Clock()
+    next(reports)
+    trainer.stage.collect, learner.learn = (
+        clock.wrap("collect", trainer.stage.collect),
+        clock.wrap("learn", learner.learn),
+    )
+    optimizer = next(part for name, part in learner.parts().items() if name.startswith("optimizer"))
+    before, started = (trainer.steps, trainer.stage.ticks, optimizer.state_dict()["steps"].item()), time.perf_counter()
+    while (total := time.perf_counter() - started) < seconds:
+        next(reports)
+    after = trainer.steps, trainer.stage.ticks, optimizer.state_dict()["steps"].item()
+    steps, ticks, updates = (now - then for now, then in zip(after, before, strict=True))
+    collecting, learning = clock.seconds["collect"], clock.seconds["learn"]
+
+    update: Counter[str] = Counter()
+    for program in trainer.engine.programs:
+        for kernel, shapes, microseconds in program.profile(20) if program.name.startswith("update") else ():
+            kind = "products" if kernel.startswith(PRODUCTS) else "torch" if kernel.startswith("torch") else "kernels"
+            update[kind] += microseconds / 1e6 * updates
+            update["flops"] += 2 * math.prod(shapes[1]) * shapes[2][-1] * updates if kind == "products" else 0
+    environment = environment_seconds(trainer.stage, lambda: next(reports)) * ticks
+    parts = [environment, collecting - environment, update["products"], update["torch"]]
+    parts += [learning - update["products"] - update["torch"], total - collecting - learning]
+    limit = environment + update["flops"] / peak + update["torch"]
+    return [1e6 * each / steps for each in (total, *parts, limit)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="*", help="patterns for workloads")
+    parser.add_argument("--seconds", type=float, default=2, help="for each workload (%(default)s)")
+    arguments = parser.parse_args()
+    peak = peak_flops()
+    print(f"The peak is {peak / 1e9:.0f} GFLOP/s.\n")
+    headings = ["Total", "Environment", "Acting", "Products", "Calls to torch", "Rest of update", "Trainer", "Limit"]
+    print(f"| Workload | {' | '.join(headings)} |\n{'|---' * (len(headings) + 1)}|")
+    for name, workload in WORKLOADS.items():
+        if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.only.split(",")):
+            cells = (
+                f"{each:,.0f}" if each >= 100 else f"{each:.2f}"
+                for each in breakdown(workload, arguments.seconds, peak)
+            )
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
