@@ -150,6 +150,15 @@ class Minimax:
             self._command = np.zeros((1, 1), np.float32)
             self._once = self.bind(self._board, self._mask, self._command, np.ones(1, np.int64))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A routine holds addresses, so a copy binds its own."""
+        return {name: value for name, value in vars(self).items() if name != "_once"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.compiled:
+            self._once = self.bind(self._board, self._mask, self._command, np.ones(1, np.int64))
+
     @property
     def depth(self) -> int:
         """Setting it also reaches the routines that are already bound."""

@@ -1,7 +1,7 @@
 """Who plays in a run: its policies, their seats and their learners."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rollick.algorithms import Learner, Setup
@@ -17,6 +17,7 @@ from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
 from rollick.training.config import Config, PlayerConfig
+from rollick.training.devices import place
 from rollick.training.hierarchy import Hierarchy
 from rollick.training.matchmaking import Matchmaker
 from rollick.training.opponents import Contest
@@ -217,7 +218,7 @@ class Roster:
         setup = Setup(
             self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), self.count * len(taken)
         )
-        learner = algorithm.make_learner(policy, setup)
+        learner = algorithm.make_learner(policy, replace(setup, engine=self.engine.on(policy.device)))
         rewarder = make_rewarder(config.settings, learner, setup)
         if optimizers is not None:
             try:
@@ -248,6 +249,7 @@ class Roster:
             if start.init_from:
                 transfer, optimizers = take_weights(name, policy, start)
                 self.notes.append(f"{name} starts from {start.init_from}: {transfer}")
+        place(policy, run)
         policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
         return policy, optimizers
 
