@@ -92,7 +92,7 @@ MinAtar/*:
   learning_starts: 5000
   buffer_size: 100k
   batch_size: 64
-  train_freq: 8
+  train_freq: 16
   n_steps: 3
   double_q: true
   target_update_interval: 2000
