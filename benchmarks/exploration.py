@@ -17,12 +17,12 @@ MAZE = "rollick/Maze-v0"
 TRAINING_LEVELS = 1000
 
 
-def minigrid(env: str, seeds: Sequence[int]) -> None:
+def minigrid(env: str, steps: int, seeds: Sequence[int]) -> None:
     """The preset with its bonus and without: the final policy's return, and when training first passed 0.5."""
     variants: dict[str, dict[str, Any]] = {"bonus": {}, "plain": {"motivation": None}}
     for seed in seeds:
         for label, settings in variants.items():
-            with rollick.Trainer(env, seed=seed, **settings) as trainer:
+            with rollick.Trainer(env, steps=steps, seed=seed, **settings) as trainer:
                 passed = [report.steps for report in trainer.iterate() if (report.mean_return or 0) >= 0.5]
                 score = trainer.evaluate(100).mean_return
             when = f"at step {passed[0]:,}" if passed else "never"
@@ -59,8 +59,8 @@ def speed(seeds: Sequence[int]) -> None:
 
 
 EXPERIMENTS: dict[str, Callable[[Sequence[int]], None]] = {
-    "doorkey": partial(minigrid, "MiniGrid-DoorKey-8x8-v0"),
-    "multiroom": partial(minigrid, "MiniGrid-MultiRoom-N4-S5-v0"),
+    "doorkey": partial(minigrid, "MiniGrid-DoorKey-8x8-v0", 500_000),
+    "multiroom": partial(minigrid, "MiniGrid-MultiRoom-N4-S5-v0", 200_000),
     "maze": maze,
     "speed": speed,
 }

@@ -29,9 +29,7 @@ def step(world: World, action: np.ndarray) -> tuple[float, bool]:
     if tone == 0:
         world.observation[0] = uniform(world, 0.0, 1.0)
     elif tone == 1:
-        # Without the slip, wheels held at their limits would make a second trivial zone.
-        slip = uniform(world, -0.02, 0.02)
-        world.observation[0] = 0.5 + 0.24 * (math.sin(5 * (left + right)) + math.cos(4 * (left - right))) + slip
+        world.observation[0] = 0.5 + 0.24 * (math.sin(5 * (left + right)) + math.cos(4 * (left - right)))
     else:
         world.observation[0] = 0.0
     return 0.0, False
@@ -61,8 +59,15 @@ class Diary:
 def visits(motivation: str, seed: int, steps: int = STEPS) -> np.ndarray:
     """Which zone each step of a run was in, as one-hot rows. [steps, zones]"""
     diary = Diary()
-    # With gamma 0 the robot seeks the most rewarding next step, as in the paper.
-    algorithm = rollick.PPO(gamma=0, n_steps=64, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01)
+    algorithm = rollick.PPO(
+        gamma=0,  # the robot seeks the most rewarding next step, as in the paper
+        distribution="beta",  # a clipped Gaussian can pin the wheels at a limit, which is a second trivial zone
+        n_steps=64,
+        batch_size=256,
+        n_epochs=4,
+        learning_rate=1e-3,
+        ent_coef=0.1,  # for the paper's random actions: a zone that is never tried shows no progress
+    )
     with rollick.Trainer(playroom, algorithm, n_envs=8, seed=seed, motivation=motivation, shaping=diary) as trainer:
         trainer.train(steps)
     return np.eye(len(ZONES))[diary.tones[:steps]]

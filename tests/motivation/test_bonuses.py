@@ -144,10 +144,11 @@ def test_every_bonus_takes_pictures_and_mixed_actions_and_sees_what_the_actor_se
     assert bonuses["rnd"].senses.keys == ["observation.camera", "observation.dial"]
 
 
-def test_a_bonus_sees_its_keys_and_the_action_that_the_world_got():
-    policy = make_policy(Clutter.observation_space, Clutter.action_space, encoder="flatten")
+@pytest.mark.parametrize("distribution, seen", [("gaussian", -1), ("squashed", math.tanh(-1.5))])
+def test_a_bonus_sees_its_keys_and_the_action_that_the_world_got(distribution, seen):
+    policy = make_policy(Clutter.observation_space, Clutter.action_space, encoder="flatten", distribution=distribution)
     senses = make_bonuses([rollick.Part("rnd", keys=["dial"])], policy, 1, 0)["rnd"].senses
     dial = torch.tensor([5.0])
-    step = senses({"observation.dial": dial, "next.observation.dial": dial + 1, ACTION: torch.tensor([[1, 2, -7.0]])})
-    assert step.action.tolist() == [[0, 1, 0, 0, 1, -1]]
+    step = senses({"observation.dial": dial, "next.observation.dial": dial + 1, ACTION: torch.tensor([[1, 2, -1.5]])})
+    assert step.action[0].tolist() == pytest.approx([0, 1, 0, 0, 1, seen])
     assert {key: value.tolist() for key, value in step.next_observation.items()} == {"observation.dial": [[0, 0, 1]]}

@@ -1,5 +1,6 @@
 """What a bonus sees of a transition."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ class Senses(nn.Module):
 
     def __init__(self, policy: Policy, lanes: int, keys: Sequence[str] = ()) -> None:
         super().__init__()
-        self.seat, self.lanes, self.commands = policy.seat, lanes, policy.commands
+        self.seat, self.lanes, self.commands = policy.seat, lanes, copy.deepcopy(policy.commands).cpu()
         hidden = _all_but(policy, keys) if keys else policy.settings.critic_keys
         self.settings = ModelSettings(
             activation="relu", clip_observations=_CLIP, picture_codes=policy.settings.picture_codes, critic_keys=hidden
