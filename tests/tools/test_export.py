@@ -164,6 +164,17 @@ def test_every_algorithm_passes_the_check_on_real_observations(tmp_path, env, se
         assert "from the environment" in exported.notes["Checked"][0]
 
 
+@pytest.mark.slow
+def test_a_cloned_policy_with_no_environment_is_checked_on_random_observations(tmp_path):
+    random = np.random.default_rng(0)
+    observations, actions = random.normal(size=(200, 3)).astype(np.float32), random.integers(3, size=200)
+    np.savez(tmp_path / "data.npz", observations=observations, actions=actions)
+    with rollick.Trainer(algo="bc", dataset=str(tmp_path / "data.npz"), out=tmp_path / "run") as trainer:
+        trainer.train(512)
+    (exported,) = export(tmp_path / "run", tmp_path / "policy.onnx")
+    assert "on random observations only" in exported.notes["Checked"][0]
+
+
 PLAYER = """
 import importlib.util, json, pickle, sys
 import gymnasium, numpy as np, onnxruntime

@@ -11,7 +11,7 @@ import numpy as np
 from rollick.errors import require
 from rollick.policies import Policy
 from rollick.policies.inputs import short_name
-from rollick.spaces import Leaf
+from rollick.policies.readings import Picture
 from rollick.spaces.preprocessing import grey
 
 _PURPOSE = "Drawing frames"
@@ -77,7 +77,8 @@ def heated(picture: np.ndarray, saliency: np.ndarray, box: Box | None = None) ->
     top, bottom, left, right = box or (0, picture.shape[0], 0, picture.shape[1])
     heat = np.zeros((*picture.shape[:2], 1), np.float32)
     heat[top:bottom, left:right, 0] = resized(saliency.astype(np.float32), bottom - top, right - left, smooth=True)
-    dimmed = 0.65 * picture.astype(np.float32)
+    # Mostly grey, so that nothing red in the picture passes for heat.
+    dimmed = 0.2 * picture.astype(np.float32) + 0.55 * grey(picture)[..., None]
     return (dimmed + 0.8 * heat * (np.array(_HEAT, np.float32) - dimmed)).astype(np.uint8)
 
 
@@ -94,13 +95,14 @@ def bars(values: Mapping[str, float], height: int) -> np.ndarray:
     return np.asarray(image)
 
 
-def as_picture(leaf: Leaf, axes: str, values: np.ndarray) -> np.ndarray:
+def as_picture(reading: Picture, values: np.ndarray) -> np.ndarray:
     """The latest frame of an observation, for people. Planes that are no colours become shades of grey."""
+    axes, is_bytes = reading.axes, values.dtype == np.uint8
     values = values.astype(np.float32).transpose([axes.index(axis) for axis in "SHWC" if axis in axes])
     values = np.atleast_3d(values[-1] if "S" in axes else values)
-    if values.shape[2] != 3:
+    if values.shape[2] != 3 or reading.codes:
         values = (values * np.arange(1, values.shape[2] + 1)).mean(2, keepdims=True).repeat(3, 2)
-    if leaf.dtype != np.uint8 or not 32 <= values.max() <= 255:
+    if reading.codes or not is_bytes or not 32 <= values.max() <= 255:
         values = 255 * (values - values.min()) / (np.ptp(values) or 1)
     return values.astype(np.uint8)
 
@@ -123,7 +125,6 @@ class Overlay:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._leaves = {leaf.key: leaf for leaf in policy.seat.observation.leaves}
         #: Whether each picture is the frame itself. The first frame decides, so that the layout stays put.
         self._is_frame: dict[str, bool] = {}
 
@@ -135,7 +136,7 @@ class Overlay:
                 features |= dict(zip(_labels(key, values), values.ravel().tolist(), strict=True))
                 continue
             picture, box = (
-                as_picture(self._leaves[key], pictures[key].axes, seen[key]),
+                as_picture(pictures[key], seen[key]),
                 crop_box(self._policy, key, frame),
             )
             if key not in self._is_frame:

@@ -45,10 +45,10 @@ def video_file(path: str | os.PathLike[str], rate: float) -> Iterator[Sink]:
     with atomic_write(path) as temporary, tempfile.TemporaryDirectory() as scratch:
         target = str(temporary.absolute())
         if suffix == ".mp4":
-            # Players need even sides in this pixel format, and the index first in order to stream.
-            options = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p"
-            with _encoder(path, rate, *options.split(), "-movflags", "+faststart", target) as sink:
-                yield sink
+            options = "-c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -movflags +faststart"
+            with _encoder(path, rate, *options.split(), target) as sink:
+                # This pixel format, the one that all players know, needs even sides.
+                yield lambda frame: sink(np.pad(frame, [(0, len(frame) % 2), (0, frame.shape[1] % 2), (0, 0)], "edge"))
             return
         # One palette for the whole GIF takes two passes, so the frames wait on disk.
         frames, palette = f"{scratch}/frames.mov", f"{scratch}/palette.png"
