@@ -120,7 +120,7 @@ def test_the_others_go_on_while_a_lost_collector_is_replaced():
         reports = [report.metrics for report in trainer.iterate(512)]
     assert [reports[0]["collectors/live"], reports[-1]["collectors/live"]] == [1, 2]
     assert (reports[-1]["collectors/replaced"], reports[-1]["mean_length"], reports[-1]["steps"]) == (1, 3, 512)
-    assert "Collector 0 was lost at step 96" in heard[-1]
+    assert "Collector 0 was lost at step 64" in heard[-1]
 
 
 def test_a_lost_episode_is_not_joined_to_its_replacements():

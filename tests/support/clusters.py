@@ -1,23 +1,11 @@
-"""Stand-ins for a Ray cluster, and a safe place to start a real one."""
+"""A stand-in for a Ray cluster."""
 
-import os
 import pickle
-import shutil
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import cloudpickle
-import pytest
 import torch
 
 from rollick.cluster.outpost import Outpost
-
-TESTS = Path(__file__).parents[1]
-# Loopback is the only interface in there, and whatever is started inside ends with the first process.
-_UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-_ENTER = [*_UNSHARE, "sh", "-c", 'ip link set lo up && "$@"', "sh"]
 
 
 def copied(value):
@@ -56,23 +44,3 @@ class HomeCrew:
     def close(self):
         for outpost in self.outposts.values():
             outpost.close()
-
-
-def in_isolation(*arguments, cwd, timeout=900):
-    """Run Python where Ray can reach nothing outside, or skip the test. Returns the finished process."""
-    if shutil.which("unshare") is None:
-        pytest.skip("Ray is started only in a network namespace, and there is no `unshare`.")
-    if (probe := subprocess.run([*_ENTER, "true"], capture_output=True, text=True)).returncode:
-        pytest.skip(f"Ray is started only in a network namespace, and none can be made: {probe.stderr.strip()}")
-    # Short, because Ray puts its sockets below it.
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").touch()
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "PYTHONPATH": os.pathsep.join([str(TESTS), *filter(None, [os.environ.get("PYTHONPATH")])]),
-        }
-        command = [*_ENTER, sys.executable, *map(str, arguments)]
-        return subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=timeout)

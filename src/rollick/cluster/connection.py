@@ -74,12 +74,13 @@ def _start_here(ray: Any, scratch: str, cores: float, options: dict[str, Any]) -
     Path(scratch, "ray_bootstrap_config.yaml").touch()
     runtime = options["runtime_env"]
     runtime["env_vars"] = {"HOME": str(Path.home())} | runtime.get("env_vars", {})
-    with _environment({"HOME": scratch, "PYTHONUSERBASE": site.getuserbase()}):
+    with environment({"HOME": scratch, "PYTHONUSERBASE": site.getuserbase()}):
         ray.init("local", include_dashboard=False, num_cpus=max(local_cores(), math.ceil(cores)), **options)
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Inside, these environment variables are set."""
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

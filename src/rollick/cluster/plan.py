@@ -90,7 +90,9 @@ def make_plan(given: Mapping[str, Any], trust: bool = False) -> Plan:
     if not space:
         raise UsageError("There is nothing to search. Give search.space, as in {gamma: {choice: [0.9, 0.99]}}.")
     _check_values(settings, space, trust)
-    plan = Plan(settings, config, search, space)
+    # Where the search runs is nothing that a trial, or the winner's config, should know.
+    settings = {name: value for name, value in settings.items() if name not in ("ray", "ray_runtime_env")}
+    plan = Plan(settings | {"steps": run.steps or config.default_steps}, config, search, space)
     if plan.trials < (points := len(space.grid())):
         raise UsageError(f"The grid has {points:,} points, and search.trials is only {plan.trials:,}. Raise it.")
     return plan

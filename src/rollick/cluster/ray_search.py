@@ -8,6 +8,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from ray.tune.search import Searcher
 
+from rollick.cluster.connection import environment
 from rollick.cluster.plan import Plan
 from rollick.cluster.study import REDUCTION, Study
 from rollick.cluster.trainables import RunTrainable
@@ -15,6 +16,8 @@ from rollick.cluster.trial import Trial, explain, progress_of
 from rollick.seeds import generator
 from rollick.training.resuming import changeable
 
+# Relative paths keep their meaning, and a Ctrl-C ends the search as it does without Ray.
+_VARIABLES = {"RAY_CHDIR_TO_TRIAL_DIR": "0", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
 _KEPT_CHECKPOINTS = 3  # with fewer, PBT may find that the one to copy has just gone
 
 
@@ -36,9 +39,10 @@ def run_trials(study: Study, trust: bool) -> None:
         jobs = search.jobs or max(int(ray.cluster_resources().get("CPU", 0)) // plan.cores, 1)
         options |= {"search_alg": _Suggester(study), "num_samples": -1, "max_concurrent_trials": jobs}
         if search.scheduler == "asha":
-            options["scheduler"] = ASHAScheduler("check", max_t=search.checks, reduction_factor=REDUCTION)
+            options["scheduler"] = _Halving("check", max_t=search.checks, reduction_factor=REDUCTION)
     # Tune's own files, which hold pickles, are of no use once it has ended.
-    with tempfile.TemporaryDirectory(prefix=".tune-", dir=study.folder, ignore_cleanup_errors=True) as storage:
+    scratch = tempfile.TemporaryDirectory(prefix=".tune-", dir=study.folder, ignore_cleanup_errors=True)
+    with scratch as storage, environment(_VARIABLES):
         tune.Tuner(
             tune.with_resources(_trainable(study, trust), resources),
             param_space=param_space,
@@ -83,6 +87,13 @@ def _population_scheduler(plan: Plan) -> PopulationBasedTraining:
     return PopulationBasedTraining(
         "check", perturbation_interval=1, custom_explore_fn=explore, log_config=False, synch=True
     )
+
+
+class _Halving(ASHAScheduler):
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        """The first trial is what the others are compared with, so it always runs to its end."""
+        decision = super().on_trial_result(tune_controller, trial, result)
+        return decision if trial.config["trial"]["number"] else self.CONTINUE
 
 
 class _Unsaved:
