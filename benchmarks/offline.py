@@ -77,9 +77,9 @@ def lander(folder: Path, seed: int) -> Figures:
 
 
 def identification(folder: Path, seed: int) -> Figures:
-    known = record(CONNECT_FOUR, "minimax:4", 2400, opponents=OPPONENTS, out=folder / "known", seed=seed)
-    unseen = record(CONNECT_FOUR, "minimax:4", 900, opponents=OPPONENTS, out=folder / "unseen", seed=seed + 1000)
-    identifier = Identifier.train(known, folder / "identifier", players="minimax:4", seed=seed, steps=200_000)
+    known = record(CONNECT_FOUR, "minimax:4", 6000, opponents=OPPONENTS, out=folder / "known", seed=seed)
+    unseen = record(CONNECT_FOUR, "minimax:4", 1800, opponents=OPPONENTS, out=folder / "unseen", seed=seed + 1000)
+    identifier = Identifier.train(known, folder / "identifier", players="minimax:4", seed=seed)
     return {f"{games} games": share for games, share in identifier.accuracy(unseen, players="minimax:4").items()}
 
 
