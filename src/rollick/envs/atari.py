@@ -46,6 +46,7 @@ class AtariGame(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any], settings: EnvSettings, sticky: float, life_loss: bool) -> None:
         super().__init__(env)
+        self.metadata = {**env.metadata, "render_fps": 60}  # the console's rate; ALE declares half of it
         self._ale = env.unwrapped.ale  # type: ignore[attr-defined]
         self._first_state = self._ale.cloneState(include_rng=True)
         self._repeats = settings.frame_skip or 1

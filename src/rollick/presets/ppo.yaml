@@ -25,6 +25,7 @@ MountainCar-v0, rollick/MountainCar-v0:
   n_steps: 16
   n_epochs: 4
   gae_lambda: 0.98
+  learning_rate: linear(6e-4, 0)
 
 MountainCarContinuous-v0, rollick/MountainCarContinuous-v0:
   steps: 200k

@@ -94,7 +94,8 @@ class Trainer:
 
     @property
     def steps(self) -> int:
-        return self.stage.steps
+        # On resume, the stage learns its count only after the callbacks have started.
+        return max(self.stage.steps, self.learning.steps)
 
     @property
     def path(self) -> Path | None:
