@@ -209,9 +209,9 @@ def test_exports_act_alike_where_only_onnx_runtime_and_gymnasium_are_installed(t
         export(run, run / "policy.onnx")
         return json.loads(subprocess.check_output([python, "-I", "-c", PLAYER, run / "policy.onnx", what]))
 
-    for name, settings in (("Pendulum-v1", {}), ("Acrobot-v1", {"memory": "lstm", "memory_size": 8})):
-        run = stirred_run(tmp_path / name, name, **settings)
-        actions, policy, env = play(run, name), rollick.load(run), gymnasium.make(name)
+    for memory in ("none", "lstm"):
+        run = stirred_run(tmp_path / memory, "Pendulum-v1", memory=memory, memory_size=8)
+        actions, policy, env = play(run, "Pendulum-v1"), rollick.load(run), gymnasium.make("Pendulum-v1")
         observation = env.reset(seed=0)[0]
         for action in actions:
             np.testing.assert_allclose(action, policy.act(observation), atol=1e-4)

@@ -12,7 +12,7 @@ from support.tools import paper_run, quick_run, read_csv
 
 from rollick.tools.curves import load_groups
 from rollick.tools.plots import plot
-from rollick.tools.statistics import bootstrap, interquartile_mean, mean
+from rollick.tools.statistics import bootstrap, interquartile_mean
 from rollick.tools.text import write_csv
 
 pytest.importorskip("matplotlib")
@@ -41,7 +41,7 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end():
 def test_the_bootstrap_agrees_with_scipys():
     values = np.random.default_rng(0).exponential(size=30)
     expected = scipy.stats.bootstrap((values,), np.mean, method="percentile", random_state=0).confidence_interval
-    assert bootstrap(values, mean)[1:] == pytest.approx(tuple(expected), abs=0.04)
+    assert bootstrap(values, lambda each: each.mean(-1))[1:] == pytest.approx(tuple(expected), abs=0.04)
 
 
 def test_seeds_make_one_curve_that_counts_each_only_while_it_ran(tmp_path):

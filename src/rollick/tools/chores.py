@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from rollick.errors import RollickError, UsageError, unknown
+from rollick.runs.disk import inside
 from rollick.settings import parse_count
 from rollick.training.callbacks import Callback
 
@@ -35,7 +36,7 @@ class Chore(Callback, ABC):
         assert trainer.path is not None
         path = Path(self.folder, f"{trainer.steps}{self.suffix}")
         try:
-            self.write(trainer, trainer.path / path)
+            self.write(trainer, inside(trainer.path, *path.parts))
         except RollickError as error:
             warnings.warn(f"{path} was not written. {error}", stacklevel=2)
 

@@ -52,10 +52,15 @@ def resized(picture: np.ndarray, height: int, width: int, smooth: bool = False) 
     return np.asarray(module.fromarray(np.ascontiguousarray(picture)).resize((width, height), method))
 
 
+def scaled(picture: np.ndarray, factor: float) -> np.ndarray:
+    height, width = (max(round(side * factor), 1) for side in picture.shape[:2])
+    return resized(picture, height, width)
+
+
 def fitted(picture: np.ndarray, height: int, width: int) -> np.ndarray:
     """The picture at exactly this size and in its own proportions, shrunk only if it must be."""
     scale = min(height / picture.shape[0], width / picture.shape[1], 1)
-    picture = resized(picture, *(max(round(side * scale), 1) for side in picture.shape[:2]))
+    picture = scaled(picture, scale)
     if picture.shape[:2] == (height, width):
         return picture
     whole = np.full((height, width, 3), _BACKGROUND, np.uint8)
@@ -130,7 +135,7 @@ class Overlay:
 
     def draw(self, frame: np.ndarray, seen: Mapping[str, np.ndarray], saliency: Mapping[str, np.ndarray]) -> np.ndarray:
         pictures, height = self._policy.inputs.pictures, len(frame)
-        panels, features = [frame], {}
+        panels, features = [frame], dict[str, float]()
         for key, values in saliency.items():
             if key not in pictures:
                 features |= dict(zip(_labels(key, values), values.ravel().tolist(), strict=True))

@@ -19,6 +19,7 @@ from rollick.tools.chores import Chore
 from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, raw_layout, serialize
 from rollick.tools.text import suffix_of
 from rollick.training.config import Config
+from rollick.training.devices import portable
 from rollick.training.evaluation import saved_config
 from rollick.training.players import label
 from rollick.training.saved import PathLike, load, load_all
@@ -67,7 +68,7 @@ class ExportCallback(Chore):
         _require_format(self.suffix)
 
     def write(self, trainer: "Trainer", path: Path) -> None:
-        _write_all(trainer.policies, path, trainer.config)
+        _write_all({name: portable(each) for name, each in trainer.policies.items()}, path, trainer.config)
 
 
 def _require_format(suffix: str) -> None:

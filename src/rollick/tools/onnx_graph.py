@@ -3,7 +3,6 @@
 import copy
 import json
 import logging
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -72,7 +71,7 @@ class Graph(nn.Module):
 
     def forward(self, values: list[Tensor]) -> list[Tensor]:
         given = dict(zip(self.signature, values, strict=True))
-        memories = given[MEMORY].split(self.memory_sizes, 1) if MEMORY in given else ()
+        memories = given[MEMORY].split(self.memory_sizes, 1) if MEMORY in given else list[Tensor]()
         batch, carried = {}, []
         for index, (raw, leaf) in enumerate(self.leaves):
             column = self.frames[index](given[raw.key])
@@ -91,7 +90,7 @@ class Graph(nn.Module):
         if self.policy.drift_size:
             batch[DRIFT] = torch.zeros(values[0].shape[0], self.policy.drift_size)
         decision = self.policy.decide(batch, explore=False)
-        commands = decision.command.split([math.prod(action.shape) for action in self.actions], 1)
+        commands = decision.command.split([leaf.size for leaf in self.policy.seat.action.commands.leaves], 1)
         outputs = [action(command) for action, command in zip(self.actions, commands, strict=True)]
         remembered = [] if decision.memory is None else [decision.memory]
         remembered += [torch.ones_like(memories[1]), *carried] if carried else []
@@ -133,13 +132,13 @@ class _Action(nn.Module):
 
     def __init__(self, leaf: Leaf) -> None:
         super().__init__()
-        self.shape, self.type = leaf.shape, _torch_type(leaf.dtype)
+        self.shape, self.dtype = leaf.shape, _torch_type(leaf.dtype)
         # A float32 bound can lie just outside the float64 bound that it stands for.
         self.bounds = (torch.tensor(leaf.low), torch.tensor(leaf.high)) if leaf.dtype == np.float64 else None
 
     def forward(self, command: Tensor) -> Tensor:
         values = command.reshape(-1, *self.shape)
-        values = (values if self.type.is_floating_point else values.round()).to(self.type)
+        values = (values if self.dtype.is_floating_point else values.round()).to(self.dtype)
         return values if self.bounds is None else values.maximum(self.bounds[0]).minimum(self.bounds[1])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_input
 
 from rollick.policies import DRIFT, MEMORY, Policy, Trunk
 from rollick.policies.cnn import Cnn
@@ -28,7 +29,7 @@ def visual_backprop(layers: list[Layer]) -> Tensor:
     for convolution, seen, output in reversed(layers):
         active = output.relu().mean(1, keepdim=True) * mask
         # The gradient of a convolution with weights of 1 is the transposed one, padded to the size below.
-        mask = nn.grad.conv2d_input(
+        mask = conv2d_input(
             (1, 1, *seen.shape[2:]),
             torch.ones(1, 1, *convolution.kernel_size),
             active / active.max().clamp(min=1e-30),

@@ -18,10 +18,6 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
     return np.sort(values, -1) @ np.diff(edges) / (count / 2)
 
 
-def mean(values: np.ndarray) -> np.ndarray:
-    return values.mean(-1)
-
-
 def bootstrap(values: np.ndarray, statistic: Statistic) -> tuple[float, float, float]:
     """A statistic of [seeds], and the ends of its 95% percentile interval. One seed has NaN for those."""
     if len(values) < 2:

@@ -129,7 +129,7 @@ def tracing(path: str | os.PathLike[str], worlds: Worlds) -> Iterator[Trace]:
 
 
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    arrays = {key: value for key, value in row.items() if isinstance(value, np.ndarray | np.generic)}
+    arrays = {key: np.asarray(value) for key, value in row.items() if isinstance(value, np.ndarray | np.generic)}
     elements = {
         _element(key, index): array[index] for key, array in arrays.items() for index in np.ndindex(array.shape)
     }

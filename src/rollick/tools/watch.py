@@ -114,7 +114,7 @@ def _scaled(frame: np.ndarray | str, width: int | None) -> np.ndarray:
     """A small picture is enlarged by a whole factor unless a width is given."""
     picture = drawing.text_picture(frame) if isinstance(frame, str) else frame
     scale = width / picture.shape[1] if width else math.ceil(_SMALLEST_SIDE / max(picture.shape[:2]))
-    return drawing.resized(picture, *(max(round(side * scale), 1) for side in picture.shape[:2]))
+    return drawing.scaled(picture, scale)
 
 
 class _Camera(Onlooker):
