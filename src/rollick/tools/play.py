@@ -109,6 +109,8 @@ class _Game:
                 self._say(f"{names[seat]} plays {self._name_of(seat, worlds.commands[seat][0])}{thought}")
         if self._board is not None:
             self._say(f"\n{self._draw_board(worlds.final[0], 0)}\n")
+        elif isinstance(ending := worlds.render_ending(), str):
+            self._say(f"\n{ending}\n")
         returns = ended.returns[0]
         best = np.flatnonzero(returns == returns.max())
         winners = " and ".join(names[seat] for seat in best)
@@ -187,11 +189,12 @@ class _Game:
 
 
 def _open(config: Config, seed: int) -> Worlds:
-    """With rendering, if the environment has any."""
-    try:
-        return open_worlds(config, seed, count=1, evaluation=True, render=True)
-    except RollickError:
-        return open_worlds(config, seed, count=1, evaluation=True)
+    """With rendering only if that gives text."""
+    with suppress(RollickError), closing(open_worlds(config, seed, count=1, evaluation=True, render=True)) as trial:
+        trial.reset()
+        if isinstance(trial.render(), str):
+            return open_worlds(config, seed, count=1, evaluation=True, render=True)
+    return open_worlds(config, seed, count=1, evaluation=True)
 
 
 def _board_game(worlds: Worlds) -> CompiledEnv | None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 AVERAGE = 1000.0
 _POINTS = 400 / math.log(10)  # Elo points per unit of log-odds
@@ -38,7 +37,7 @@ def score_of(results: np.ndarray) -> float:
 
 def expected_score(lead: float | np.ndarray) -> np.ndarray:
     """The score of a player whose rating is this far above its opponent's."""
-    return expit(lead / _POINTS)
+    return (1 + np.tanh(lead / _POINTS / 2)) / 2
 
 
 def updated(rating: float, opponents: np.ndarray, results: np.ndarray) -> float:
@@ -65,7 +64,7 @@ def rate(results: np.ndarray) -> Ratings:
     games, points = wins + draws + losses + prior, wins + (draws + prior) / 2
     strength = np.zeros(len(results))
     for _ in range(200):
-        expected = expit(strength[:, None] - strength)
+        expected = expected_score(_POINTS * (strength[:, None] - strength))
         inverse = np.linalg.pinv(_laplacian(games * expected * (1 - expected)), hermitian=True, rcond=1e-12)
         step = inverse @ (points - games * expected).sum(1)
         strength += step / max(1.0, np.abs(step).max())
