@@ -114,7 +114,7 @@ def collectors(rounds: int = 8) -> None:
                 trainer.train((rounds + 1) * rollout)
                 speeds[count] = rounds * rollout / (time.perf_counter() - start)
         print(
-            f"{count} collectors: {speeds[count]:,.0f} steps/s at load {os.getloadavg()[0]:.1f}. The learner's processor: "
+            f"{count} collectors: {speeds[count]:,.0f} steps/s at load {os.getloadavg()[0]:.1f}. The learner takes "
             f"{statistics.median(collect) / count * 1e3:.2f} ms per collector and round, "
             f"{statistics.median(learn) / rollout * 1e6:.1f} µs per step to learn."
         )

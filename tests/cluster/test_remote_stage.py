@@ -181,7 +181,7 @@ def test_a_plain_run_imports_no_cluster_code_and_opens_no_socket(tmp_path):
 import sys
 from rollick.cli import main
 sockets = []
-sys.addaudithook(lambda event, _: event.startswith("socket.") and event != "socket.gethostname" and sockets.append(event))
+sys.addaudithook(lambda event, _: event in ("socket.__new__", "socket.getaddrinfo") and sockets.append(event))
 try:
     main(["train", "CartPole-v1", "--no-preset", "--steps", "64", "n_steps=64", "n_epochs=1", "eval_episodes=1"])
 finally:

@@ -4,8 +4,12 @@ import pytest
 import torch
 from gymnasium import spaces
 from support.runs import assert_same
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import rollick
+from rollick.engine import Engine
+from rollick.engine.primitives import watching
 from rollick.errors import UsageError
 from rollick.policies.cnn import Cnn
 from rollick.training.devices import choose_device, portable
@@ -83,6 +87,44 @@ def test_a_missing_gpu_is_refused_with_the_cause(tmp_path, monkeypatch, device):
 def test_only_auto_takes_a_gpu_and_only_for_a_large_network(monkeypatch, device, width, has_gpu, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
     assert choose_device(torch.nn.Linear(width, width, device="meta"), RunSettings(device=device)) == chosen
+
+
+class OneDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, args=(), options=None):
+        assert not any(each.is_cpu for each in tree_leaves((args, options)) if torch.is_tensor(each)), operation
+        return operation(*args, **options or {})
+
+
+@pytest.mark.parametrize(
+    ("env", "algo", "settings"),
+    [
+        ("CartPole-v1", "ppo", {"memory": "gru", "sequence_length": 2, "target_kl": 0.1}),
+        ("Pendulum-v1", "trpo", {"cg_max_steps": 1}),
+        ("rollick/TicTacToe-v0", "rainbow", {}),
+        ("Pendulum-v1", "sac", {}),
+        ("Pendulum-v1", "td3", {}),
+    ],
+)
+def test_no_recorded_function_leaves_a_tensor_on_the_cpu(monkeypatch, env, algo, settings):
+    """The meta device, which has shapes and no numbers, stands in for a GPU."""
+    names = []
+
+    def observe(primitive, arguments):
+        is_draw = primitive.name == "draw"
+        return torch.empty(arguments["shape"], device="meta") if is_draw else primitive.function(**arguments)
+
+    def try_on_meta(function, example, name, device, capture):
+        batch = {key: torch.from_numpy(value).to(device) for key, value in example.items()}
+        with monkeypatch.context() as patch, OneDevice():
+            patch.setattr(watching, "observer", observe)
+            outputs = {key: torch.zeros(value.shape) for key, value in function(batch).items()}
+        names.append(name)
+        return Engine("eager").record(lambda _: outputs, example, name)
+
+    monkeypatch.setattr("rollick.engine.core.DeviceProgram", try_on_meta)
+    monkeypatch.setattr("rollick.training.devices.choose_device", lambda *_: "meta")
+    rollick.Trainer(env, algo, preset=False, **settings).close()
+    assert {"update", "act"} <= set(names)
 
 
 @needs_cuda

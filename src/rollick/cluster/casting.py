@@ -34,7 +34,7 @@ class NetworkRole:
     def make(self, weights: Weights, engine: Engine, lanes: int) -> NetworkActor:
         with restoring(weights):
             policy = build_policy(*self.policy)
-        outbox = self.lanes and Outbox(replace(self.lanes, count=lanes), self.whole_episodes)
+        outbox = None if self.lanes is None else Outbox(replace(self.lanes, count=lanes), self.whole_episodes)
         return NetworkActor(self.name, policy, self.seat, engine, self.explore, outbox)
 
 
@@ -113,7 +113,8 @@ def _role(actor: Actor) -> NetworkRole | bytes:
         policy, lanes = actor.policy, actor.lanes
         arguments = (policy.settings, policy.seat, policy.seed, policy.seats)
         whole_episodes = lanes is not None and bool(lanes.shared["whole_episodes"][0])
-        return NetworkRole(actor.name, arguments, actor.seat, actor.explore, lanes and lanes.spec, whole_episodes)
+        spec = None if lanes is None else lanes.spec
+        return NetworkRole(actor.name, arguments, actor.seat, actor.explore, spec, whole_episodes)
     try:
         return cloudpickle.dumps(actor)
     except Exception as error:

@@ -26,7 +26,7 @@ class Crew:
 
         self._ray: Any = ray
         needs = {"num_cpus": run.collector_cpus, "num_gpus": run.collector_gpus}
-        self._house = ray.remote(Outpost).options(scheduling_strategy="SPREAD", **needs)
+        self._house = self._ray.remote(Outpost).options(scheduling_strategy="SPREAD", **needs)
 
     def start(self, index: int, generation: int) -> None:
         """Begin to open a collector, in place of any that had this index."""

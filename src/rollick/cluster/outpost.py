@@ -43,6 +43,8 @@ class Haul:
 class Outpost:
     """It knows nothing of Ray. After `open`, everything goes through `serve`."""
 
+    _collector: Collector
+
     def open(self, config: Config, index: int, generation: int) -> tuple[str, dict[str, Seat], int]:
         """Make the worlds, and say what they are. Each replacement of a collector is of a new `generation`."""
         run, share = config.run, config.run.n_envs // config.run.collectors
@@ -107,7 +109,7 @@ class Outpost:
         self._began = np.where(collector.began > ticks, collector.began - ticks + clock, self._began).astype(float)
         return Haul(
             {index: outbox.pack() for index, outbox in outboxes.items()},
-            episodes and episodes.table,
+            None if episodes is None else episodes.table,
             collector.steps - steps,
             collector.ticks - ticks,
             collector.seated.copy(),

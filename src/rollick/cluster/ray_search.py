@@ -23,14 +23,16 @@ _KEPT_CHECKPOINTS = 3  # with fewer, PBT may find that the one to copy has just 
 
 def run_trials(study: Study, trust: bool) -> None:
     plan, search = study.plan, study.plan.search
-    resources = {"cpu": plan.cores, "gpu": int(plan.config.run.device == "cuda")}
+    resources: dict[str, float] = {"cpu": plan.cores, "gpu": int(plan.config.run.device == "cuda")}
     options: dict[str, Any] = {"metric": "score", "mode": "max", "reuse_actors": True}
     if search.scheduler == "pbt":
-        members = [{"number": number, "values": values} for number, values in iter(study.start, None)]
+        # A member that has begun may have taken over another's runs since the study last heard of it.
+        members = [
+            {"number": number, "values": progress_of(study.folder_of(number)).get("values", values)}
+            for number, values in iter(study.start, None)
+        ]
         if not members:
             return
-        for member in members:
-            member["values"] = progress_of(study.folder_of(member["number"])).get("values", member["values"])
         param_space = {"trial": tune.grid_search(members)}
         options["scheduler"] = _population_scheduler(plan)
     else:

@@ -106,10 +106,8 @@ def _require_fitting(folder: Path, plan: Plan, resume: bool) -> None:
         raise UsageError(f"{folder} already holds a search. Go on with it by adding --resume, or choose another --out.")
     before, now = (_flat(data) for data in (read_config(folder / _CONFIG), to_data(plan.to_data())))
     for name in {**before, **now}:
-        if name not in _CHANGEABLE and before.get(name) != now.get(name):
-            raise UsageError(
-                f"{name} cannot change when a search goes on: it was {before.get(name)!r}, and is now {now.get(name)!r}."
-            )
+        if name not in _CHANGEABLE and (old := before.get(name)) != (new := now.get(name)):
+            raise UsageError(f"{name} cannot change when a search goes on: it was {old!r}, and is now {new!r}.")
 
 
 def _flat(data: dict[str, Any]) -> dict[str, Any]:

@@ -77,7 +77,7 @@ class Space(dict[str, Dimension]):
     def default(cls, algorithm: type, fixed: Mapping[str, Any]) -> "Space":
         """The usual space of an algorithm, less the settings that are `fixed`."""
         spaces = read_config(Path(__file__).with_name("default_spaces.yaml"))
-        usual = next((spaces[base.__name__] for base in algorithm.__mro__ if base.__name__ in spaces), {})
+        usual: Values = next((spaces[base.__name__] for base in algorithm.__mro__ if base.__name__ in spaces), {})
         return cls.parse({name: written for name, written in usual.items() if name not in fixed})
 
     def grid(self) -> list[Values]:
