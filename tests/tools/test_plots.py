@@ -76,6 +76,12 @@ def test_configs_are_named_by_what_tells_them_apart(tmp_path):
     assert labels == ["dqn", "ppo, env_kwargs.size=3", "ppo, env_kwargs.size=4"]
 
 
+def test_a_run_from_before_a_setting_existed_has_its_default(tmp_path):
+    for seed, settings in enumerate([{}, {"threads": 1}, {"threads": 2}]):
+        paper_run(tmp_path / str(seed), [1], seed=seed, **settings)
+    assert [(group.label, len(group.runs)) for group in load_groups([tmp_path])] == [("threads=1", 2), ("threads=2", 1)]
+
+
 def test_text_is_no_formula_in_csv_and_numbers_stay_numbers(tmp_path):
     write_csv(tmp_path / "table.csv", [{"@name": text, "value": -1.5} for text in ("=1+1", "+a", "-a", "\t=a", "a=")])
     rows = read_csv(tmp_path / "table.csv")

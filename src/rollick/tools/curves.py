@@ -72,14 +72,25 @@ def load_groups(paths: Iterable[str | os.PathLike[str]]) -> list[Group]:
     if not folders:
         raise UsageError("Name at least one run.")
     configs: list[tuple[dict[str, Any], list[Run]]] = []
-    for folder in folders.values():
-        run = Run(folder, dict(_flat(to_data(folder.config()))), read_metrics(folder.path))
+    for folder, config in zip(folders.values(), _completed([each.config() for each in folders.values()]), strict=True):
+        run = Run(folder, dict(_flat(to_data(config))), read_metrics(folder.path))
         own = {name: value for name, value in run.settings.items() if name.partition(".")[0] not in _CLERICAL}
         if all(own != settings for settings, _ in configs):
             configs.append((own, []))
         next(runs for settings, runs in configs if settings == own).append(run)
     labels = _labels([settings for settings, _ in configs], [runs[0].folder.path for _, runs in configs])
     return [Group(label, runs) for label, (_, runs) in zip(labels, configs, strict=True)]
+
+
+def _completed(configs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A run from a release that lacked one of the others' settings has its default."""
+    names = {name for config in configs for name in config}
+    if all(config.keys() == names for config in configs):
+        return configs
+    from rollick.training.settings import RunSettings
+
+    defaults = {name: value for name, value in RunSettings().to_data().items() if name in names}
+    return [config | {name: defaults[name] for name in defaults if name not in config} for config in configs]
 
 
 def metric_names(groups: Sequence[Group]) -> list[str]:
