@@ -42,7 +42,7 @@ class Chain(gymnasium.Env):
     """Four states in a row. Leaving on the left pays 0.8, and on the right 1."""
 
     observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
-    P = {  # noqa: RUF012
+    P = {
         state: {
             0: [(1, max(state - 1, 0), 0.8 * (state == 0), state == 0)],
             1: [(1, min(state + 1, 3), 1.0 * (state == 3), state == 3)],
@@ -197,7 +197,7 @@ class Match(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.shown = self.np_random.integers([2, 4]) + [5, -1]
+        self.shown = self.np_random.integers([5, -1], [7, 3])
         return self.shown, {}
 
     def step(self, action):
@@ -251,7 +251,7 @@ def test_branches_parametric_actions_and_pictures_are_learned(env, algo, setting
 class Nim(AECEnv):
     """Two players take one or two stones in turn, and whoever takes the last wins. A pile of three or six is lost."""
 
-    metadata = {"name": "nim"}  # noqa: RUF012
+    metadata = {"name": "nim"}
     possible_agents = ("first", "second")
 
     def observation_space(self, agent):

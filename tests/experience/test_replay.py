@@ -208,7 +208,7 @@ class Film(gymnasium.Env):
 
 
 def stacks_match_what_was_seen(env, rounds, **settings):
-    """Every stack that a batch holds is one that the worlds showed, and is followed by the one that they showed next."""
+    """Every stack that a batch holds was shown by the worlds, and is followed by the one that they showed next."""
     with rollick.Trainer(env, "dqn", preset=False, train_freq=1, learning_starts=10**6, **settings) as trainer:
         replay, worlds = trainer.roster.learning[0].learner.lanes, trainer.stage.worlds
         shape, pairs, endings = BatchShape(8), set(), 0

@@ -47,7 +47,7 @@ def test_exploration_is_epsilon_greedy_among_the_legal_actions_of_each_branch():
     policy.randomness.fill_(0.4)
     many, mask, expected = np.tile(OBSERVATION, (4096, 1)), [1, 1, 0, 1, 1], [0.2, 0.8, 0, 0.8, 0.2]
     actions = policy.act(many, mask, deterministic=False)
-    np.testing.assert_allclose(np.bincount((actions + [0, 2]).ravel()) / 4096, expected, rtol=0.12)
+    np.testing.assert_allclose(np.bincount(np.add(actions, [0, 2]).ravel()) / 4096, expected, rtol=0.12)
     np.testing.assert_allclose(policy.probabilities(OBSERVATION, mask), expected, rtol=1e-5)
     assert (policy.act(many, mask) == 1).all()
 
