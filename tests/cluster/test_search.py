@@ -94,6 +94,13 @@ def test_a_study_that_is_opened_again_hands_out_its_unfinished_trials_and_then_n
     assert values not in [values for _, values in first]
 
 
+def test_the_sampler_takes_the_first_trial_for_the_nearest_point_of_the_space(tmp_path):
+    space = {"vf_coef": {"uniform": [0, 1]}, "max_grad_norm": {"uniform": [1, 2]}, "gamma": {"choice": [0.5, 0.97]}}
+    with open_study(tmp_path, space=space | {"memory": {"choice": ["lstm", "gru"]}}) as study:
+        assert study.start() == (0, {})
+        assert study._study.trials[0].params == {"vf_coef": 0.5, "max_grad_norm": 1, "gamma": "0.97"}
+
+
 def test_the_sampler_closes_in_on_the_best_value(tmp_path):
     errors = []
     with open_study(tmp_path, trials=30, checks=1, space={"gamma": {"uniform": [0, 1]}}) as study:

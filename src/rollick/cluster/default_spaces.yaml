@@ -1,11 +1,11 @@
 # What a search varies when its config names no space. An algorithm takes the entry of its nearest base class.
 PPO:
-  learning_rate: {log_uniform: [5e-5, 3e-3]}
-  n_steps: {choice: [32, 128, 512, 2048]}
-  batch_size: {choice: [64, 128, 256]}
+  learning_rate: {log_uniform: [1e-4, 3e-3]}
+  n_steps: {choice: [128, 512, 1024, 2048]}
+  batch_size: {choice: [64, 256]}
   n_epochs: {choice: [4, 10, 20]}
   gamma: {choice: [0.98, 0.99, 0.995, 0.999]}
-  gae_lambda: {choice: [0.8, 0.9, 0.95, 0.98]}
+  gae_lambda: {choice: [0.9, 0.95, 0.98]}
   ent_coef: {log_uniform: [1e-5, 3e-2]}
   clip_range: {uniform: [0.1, 0.4]}
 A2C:

@@ -49,6 +49,16 @@ class Dimension:
         rounded = round(number) if self.kind == "integer" else round(number, 3 - math.floor(math.log10(scale)))
         return min(max(rounded, low), high)
 
+    def nearest(self, value: Any) -> Any:
+        """The value itself if it is one of these, else the nearest number, else None."""
+        if self.is_list and value in self.values:
+            return self.values[self.values.index(value)]
+        if not all(type(each) in (int, float) for each in (value, *self.values)):
+            return None
+        if self.is_list:
+            return min(self.values, key=lambda each: abs(each - value))
+        return self.tidy(min(max(value, self.values[0]), self.values[1]))
+
     def examples(self) -> list[Any]:
         """Enough values to show whether the setting takes them all."""
         return self.values if self.is_list else [*self.values, self.at(1 / math.pi)]

@@ -20,6 +20,7 @@ from rollick.settings import dump_yaml
 TABLE, BEST = "trials.csv", "best.yaml"
 #: Each rung of successive halving lets one in this many go on.
 REDUCTION = 2
+_RANDOM_TRIALS = 6
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "stopped", TrialState.FAIL: "failed"}
 
 
@@ -52,10 +53,12 @@ class Study:
         )
         trials = self._study.get_trials(deepcopy=False)
         self._unfinished = [trial.number for trial in trials if trial.state == TrialState.RUNNING]
-        self._count = len(trials)
+        self._count = sum(trial.state != TrialState.WAITING for trial in trials)
         # Seeded anew at each start, or a resumed search would draw its first trials again.
         seed = derive(plan.config.run.seed, "search", self._count) % 2**32
-        self._study.sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+        self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True)
+        if not trials:
+            self._study.enqueue_trial(self._standing())
         self._grid = plan.space.grid()
         self._deadline = time.monotonic() + (plan.search.time or float("inf"))
         self._open: dict[int, optuna.Trial] = {}
@@ -75,7 +78,7 @@ class Study:
         else:
             trial, self._count = self._study.ask(), self._count + 1
         if "values" not in trial.user_attrs:
-            trial.set_user_attr("values", self._draw(trial) if trial.number else {})
+            trial.set_user_attr("values", self._draw(trial))
         self._open[trial.number] = trial
         return trial.number, trial.user_attrs["values"]
 
@@ -130,7 +133,19 @@ class Study:
         self._storage.remove_session()
         self._storage.engine.dispose()
 
+    def _standing(self) -> Values:
+        """The point of the space nearest to the config, so that the sampler can learn from the first trial."""
+        config, point = self.plan.config.to_data(), {}
+        for name, dimension in self.plan.space.items():
+            if dimension.kind != "grid" and (value := dimension.nearest(config.get(name))) is not None:
+                point[name] = as_text(value) if dimension.is_list else value
+        return point
+
     def _draw(self, trial: optuna.Trial) -> Values:
+        if not trial.number:
+            for name in self._standing():
+                _suggest(trial, name, self.plan.space[name])
+            return {}
         point = self._grid[(trial.number - 1) % len(self._grid)]
         return {
             name: point[name] if name in point else _suggest(trial, name, dimension)
