@@ -94,7 +94,7 @@ def read_results(path: Path) -> list[dict[str, Any]]:
 
 
 def table(rows: list[Row], results: list[dict[str, Any]]) -> str:
-    lines = ["| Algorithm | Environment | Steps | Target | Median | Each seed | CPU seconds |", "|---" * 7 + "|"]
+    lines = ["| Algorithm | Environment | Steps | Target | Median | Each seed |", "|---" * 6 + "|"]
     for row in rows:
         found = {each["seed"]: each for each in results if each["row"] == row.name}
         if not found:
@@ -109,7 +109,6 @@ def table(rows: list[Row], results: list[dict[str, Any]]) -> str:
             f"{row.target:,}",
             f"{median:,.{digits}f}" + ("" if median >= row.target else " (short)"),
             " / ".join(f"{each:,.{digits}f}" for each in scores),
-            f"{statistics.median(each['cpu_seconds'] for each in found.values()):,.0f}",
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -164,6 +164,18 @@ def test_a_run_that_cannot_start_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_strangers_run_reads_no_data_set_without_trust(tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "episode,obs,action\n" + "".join(f"{row // 4},0.{row},{row % 2}\n" for row in range(40))
+    )
+    with rollick.Trainer(None, "bc", dataset=str(tmp_path / "log.csv"), out=tmp_path / "own", batch_size=8) as trainer:
+        trainer.train(16)
+    copy = shutil.copytree(tmp_path / "own", tmp_path / "copy")
+    with pytest.raises(UsageError, match=r"reads a data set.*--trust"):
+        rollick.Trainer.resume(copy)
+    rollick.Trainer.resume(copy, trust=True).close()
+
+
 PARTS = """
 import torch, rollick
 from support.toys import Constant
