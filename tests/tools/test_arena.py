@@ -58,6 +58,15 @@ def test_a_policy_plays_only_the_seats_that_it_fits():
         rollick.arena(TIC_TAC_TOE, {"a": big, "b": "random"})
 
 
+def test_a_player_that_crushes_random_is_shown_up_by_minimax():
+    def central(observation, mask):
+        return next(column for column in (3, 2, 4, 1, 5, 0, 6) if mask[column])
+
+    standings = rollick.arena("rollick/ConnectFour-v0", {"central": central, "random": "random", "deep": "minimax:4"})
+    assert standings.score("central", "random") > 0.85
+    assert standings.score("central", "deep") < 0.15
+
+
 def test_continuous_actions_are_counted_in_ranges():
     counted = histograms(ActionLayout(spaces.Box(0, 10, (1,))), np.array([[0.5], [0.7], [10]]))
     assert {label: count for label, count in counted["action[0]"].items() if count} == {"0 to 1": 2, "9 to 10": 1}
