@@ -34,6 +34,8 @@ LunarLander-v3, LunarLanderContinuous-v3:
   gamma: 0.995
   ent_coef: 1e-5
   learning_rate: linear(8.3e-4, 0)
+  normalize_observations: false
+  normalize_rewards: false
 
 Ant-v[45], BipedalWalker-v3, HalfCheetah-v[45], Hopper-v[45], Swimmer-v[45], Walker2d-v[45]:
   steps: 2M
