@@ -42,7 +42,7 @@ def weights(policy):
     return {name: value for name, value in policy.state_dict().items() if not name.startswith("noise.")}
 
 
-@pytest.mark.parametrize(("algo", "settings"), [("ppo", PPO), ("dqn", DQN)])
+@pytest.mark.parametrize(("algo", "settings"), [("ppo", PPO), pytest.param("dqn", DQN, marks=pytest.mark.slow)])
 def test_it_learns_from_rows_that_were_collected_elsewhere(algo, settings):
     with rollick.Trainer(Cue, algo, **settings) as trainer:
         trainer.train(2000)

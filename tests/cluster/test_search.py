@@ -101,6 +101,7 @@ def test_the_sampler_takes_the_first_trial_for_the_nearest_point_of_the_space(tm
         assert study._study.trials[0].params == {"vf_coef": 0.5, "max_grad_norm": 1, "gamma": "0.97"}
 
 
+@pytest.mark.slow
 def test_the_sampler_closes_in_on_the_best_value(tmp_path):
     errors = []
     with open_study(tmp_path, trials=30, checks=1, space={"gamma": {"uniform": [0, 1]}}) as study:
