@@ -1,9 +1,8 @@
 """A search for settings, from its config to its results."""
 
-import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +12,10 @@ import filelock
 from rollick.cluster.connection import connected
 from rollick.cluster.plan import Plan, make_plan
 from rollick.cluster.trial import score_of
-from rollick.envs import env_name
 from rollick.errors import UsageError, require
 from rollick.runs import atomic_write
-from rollick.runs.disk import slug, storage_errors
+from rollick.runs.disk import storage_errors
+from rollick.runs.folder import new_folder
 from rollick.settings import dump_yaml, read_config, to_data
 from rollick.training.machine_settings import MachineSettings
 from rollick.training.trainer import Trainer
@@ -117,7 +116,7 @@ def _flat(data: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def _claimed(out: str | os.PathLike[str] | None, plan: Plan) -> Iterator[Path]:
     with storage_errors(f"create a search in {out or 'runs'}", "Choose another place with --out."):
-        folder = (_unused(plan) if out is None else Path(out).expanduser()).absolute()
+        folder = (new_folder(f"{plan.config.run.name}-search") if out is None else Path(out).expanduser()).absolute()
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
@@ -127,13 +126,3 @@ def _claimed(out: str | os.PathLike[str] | None, plan: Plan) -> Iterator[Path]:
         with atomic_write(folder / _CONFIG) as path:
             path.write_text(dump_yaml(plan.to_data()), encoding="utf-8")
         yield folder
-
-
-def _unused(plan: Plan) -> Path:
-    run = plan.config.run
-    for count in itertools.count(1):
-        path = Path("runs", f"{slug(run.algo.name.rpartition(':')[2] + '-' + env_name(run))}-search-{count}")
-        with suppress(FileExistsError):
-            path.mkdir(parents=True)
-            break
-    return path

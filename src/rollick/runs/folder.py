@@ -229,6 +229,13 @@ def locate(path: str | os.PathLike[str]) -> tuple[RunFolder, Which]:
     return RunFolder.open(given), "latest"
 
 
+def new_folder(name: str) -> Path:
+    """A new, empty runs/<name>-<n>, for a group of runs."""
+    with storage_errors(f"create a folder in {_RUNS}", "Choose another place with --out."):
+        Path(_RUNS).mkdir(exist_ok=True)
+        return _claim_numbered(Path(_RUNS), f"{slug(name)}-")
+
+
 def is_strangers(path: Path) -> bool:
     """Whether this is a run that is not marked as this user's."""
     return _is_run(path) and not RunFolder(path).trusted

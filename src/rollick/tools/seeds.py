@@ -18,7 +18,7 @@ from typing import Any
 
 from rollick.errors import RollickError, UsageError
 from rollick.runs import RunFolder, read_metrics
-from rollick.runs.disk import slug, storage_errors
+from rollick.runs.folder import new_folder
 from rollick.tools.text import number
 
 _MOST_SEEDS = 1000
@@ -65,14 +65,13 @@ def train_seeds(
     trust: bool = False,
 ) -> list[Outcome]:
     """Train each seed in `out`/seed-N, as many at once as there are cores for. One that fails stops no other."""
-    from rollick.envs import env_name
     from rollick.training.config import make_config, refuse_options
 
     refuse_options(settings)
     run = make_config(settings, trust=trust).run
     if resume and out is None:
         raise UsageError("To start or continue runs with one command, say where they are kept with --out.")
-    out = out.expanduser() if out else _unused(f"{run.algo.name.rpartition(':')[2]}-{env_name(run)}")
+    out = out.expanduser() if out else new_folder(f"{run.name}-seeds")
     paths = {seed: out / f"seed-{seed}" for seed in seeds}
     for path in paths.values():
         if path.exists() and not resume:
@@ -89,16 +88,6 @@ def train_seeds(
     finally:
         with suppress(OSError):
             out.rmdir()  # which fails unless no run began
-
-
-def _unused(name: str) -> Path:
-    with storage_errors("create a folder in runs", "Choose another place with --out."):
-        for count in itertools.count(1):
-            path = Path("runs", f"{slug(name)}-seeds-{count}")
-            with suppress(FileExistsError):
-                path.mkdir(parents=True)
-                break
-    return path
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from rollick.envs import EnvSettings
+from rollick.envs import EnvSettings, env_name
 from rollick.settings import Count, Duration, Field, Part, Settings
 from rollick.training.curriculum import CurriculumSettings
 from rollick.training.evaluation_settings import EvaluationSettings
@@ -41,6 +41,12 @@ class LoopSettings(Settings):
     callbacks: list[Part] = Field(
         [], description="Callbacks: arena, export, log_episodes, progress, video or your own."
     )
+
+    @property
+    def name(self) -> str:
+        """What the run's folder is called, unless it is given one."""
+        return f"{self.algo.name.rpartition(':')[2]}-{env_name(self)}"
+
     engine: Literal["auto", "tape", "eager"] = Field(
         "auto", description="auto uses the tape, and plain PyTorch for a function that cannot be recorded."
     )
@@ -64,3 +70,8 @@ class RunSettings(
     policies: dict[str, dict[str, Any]] = Field(
         {}, description="Named policies, each with its seats and any settings of its own."
     )
+
+    @property
+    def name(self) -> str:
+        """What the run's folder is called, unless it is given one."""
+        return f"{self.algo.name.rpartition(':')[2]}-{env_name(self)}"

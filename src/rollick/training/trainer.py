@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from rollick.engine import Engine, compile_kernels, set_threads
-from rollick.envs import env_name
 from rollick.errors import EnvError, RollickError, UsageError
 from rollick.policies import Policy
 from rollick.runs import RunFolder, Which, locate
@@ -59,8 +58,7 @@ class Trainer:
             plan(config)  # which may refuse it, before there is a folder
         folder = None
         if out:
-            name = f"{config.run.algo.name.rpartition(':')[2]}-{env_name(config.run)}"
-            folder = RunFolder.create(None if out is True else out, name, resume_ok=resume)
+            folder = RunFolder.create(None if out is True else out, config.run.name, resume_ok=resume)
         self._open(config, folder, "latest", trust, announce)
 
     @classmethod
