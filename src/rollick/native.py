@@ -107,6 +107,10 @@ class Records:
                 value = value.ctypes.data
             self.array[name][index] = value
 
+    def fields(self) -> dict[str, Any]:
+        """Each field as a sequence with a number per record, which Python reads and writes faster than an array."""
+        return {name: self.array[name].data for name in self.array.dtype.names or ()}
+
     def __len__(self) -> int:
         return len(self.array)
 

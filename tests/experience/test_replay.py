@@ -245,10 +245,10 @@ def test_an_atari_step_takes_7_kb_and_its_stacks_survive_a_lost_life():
 
 def test_a_buffer_that_cannot_fit_is_refused_with_the_largest_that_can(monkeypatch):
     monkeypatch.setattr(replay_module, "free_memory", lambda: 1_000_000)
-    with pytest.raises(UsageError, match="1,000,000 steps needs 42 MB, and 1 MB of memory is free") as refusal:
+    with pytest.raises(UsageError, match="1,000,000 steps needs 43 MB, and 1 MB of memory is free") as refusal:
         Replay(LaneSpec(SEAT, 1), 1_000_000, 4, 0)
     largest = int(re.search(r"buffer_size=(\d+)", str(refusal.value))[1])
-    assert Replay(LaneSpec(SEAT, 1), largest, 4, 0).capacity * 42 > 900_000
+    assert Replay(LaneSpec(SEAT, 1), largest, 4, 0).capacity * 43 > 900_000
 
 
 def test_sizes_are_written_in_round_units():

@@ -95,7 +95,7 @@ class OffPolicyLearner(Learner):
         self.collected = self._counted = 0
         self._periodic: dict[str, Stateful] = {}
         self._epsilon = 0.0
-        self._randomness: Any = memoryview(policy.randomness.numpy()) if policy.randomness.is_cpu else policy.randomness
+        self._randomness: Any = policy.randomness.numpy().data if policy.randomness.is_cpu else policy.randomness
         self.set_epsilon(0.0)
         if self.lanes.priorities is not None:
             self.follow("prioritized_replay_beta", self.lanes.priorities.set_beta)

@@ -27,7 +27,7 @@ def gather_settings(
 
     overrides = list(overrides or ())
     if target is not None and "=" in target and not Path(target).exists():
-        target, overrides = None, [target, *overrides]
+        overrides, target = [target, *overrides], None
     given, flags = parse_overrides(overrides), {name: value for name, value in flags.items() if value is not None}
     for name in given.keys() & flags.keys():
         raise UsageError(f"{name} is given twice: as --{name.replace('_', '-')} and as {name}=.")

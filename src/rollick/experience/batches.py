@@ -65,7 +65,7 @@ class Minibatches:
         self._records.set(
             0, targets=targets, target_count=len(targets), memory=memory, memory_count=len(memory), weight=batch[WEIGHT]
         )
-        self._parts, self._part = (memoryview(self._records.array[name]) for name in ("parts", "part"))
+        self._parts, self._part = (self._records.fields()[name] for name in ("parts", "part"))
         routine = _deal.bind(self._records)
         self.address, self.context, self.run = routine.address, routine.context, routine.run
 

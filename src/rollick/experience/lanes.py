@@ -74,7 +74,7 @@ class Lanes:
             clip=math.inf if spec.clip_rewards in ("sign", None) else spec.clip_rewards,
         )
         #: The fields of the record that compiled code shares, each as a sequence of one number.
-        self.shared: dict[str, Any] = {name: memoryview(self.records.array[name]) for name in LANES.names or ()}
+        self.shared = self.records.fields()
         self.columns: Columns = {}
         self._fresh = np.zeros(0, np.int32)
         self._allocate(capacity)

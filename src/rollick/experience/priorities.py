@@ -66,7 +66,7 @@ class Priorities:
         self.values = self._tree[leaves : leaves + capacity]
         self.records = Records(PRIORITIES, [{"lanes": lanes, "tree": self._tree, "leaves": leaves}])
         self.records.set(0, alpha=alpha, epsilon=_EPSILON, highest=1.0)
-        self._shared: dict[str, Any] = {name: memoryview(self.records.array[name]) for name in PRIORITIES.names or ()}
+        self._shared = self.records.fields()
         self.admit = _admit.bind(self.records).run
 
     def set_beta(self, beta: float) -> None:

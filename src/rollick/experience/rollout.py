@@ -160,7 +160,7 @@ class Rollout(Lanes):
             scale=1.0,
             **self._saved,
         )
-        self._plan: dict[str, Any] = {name: memoryview(self.plan.array[name]) for name in ROLLOUT.names or ()}
+        self._plan = self.plan.fields()
         self._estimate, self._carry_over = _estimate.bind(self.plan), _carry_over.bind(self.plan)
 
     def estimate(self, gae_lambda: float) -> None:

@@ -139,6 +139,10 @@ class RunFolder:
             self.metrics.cut_back(step, early)
         return aside
 
+    def keep(self) -> None:
+        """From now on, `discard` only closes the run."""
+        self.created, self._made_folders = False, []
+
     def discard(self) -> None:
         """Remove a run that this object has just created. One that was there before is only closed."""
         if self.created:
@@ -153,7 +157,7 @@ class RunFolder:
                 (self.path / _LOCK).unlink(missing_ok=True)
             for folder in self._made_folders:
                 folder.rmdir()
-        self.created, self._made_folders = False, []
+        self.keep()
 
     def close(self) -> None:
         """Let another writer in. Reading still works."""

@@ -43,7 +43,7 @@ def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
     if all(limit is None for limit in limits.values()):
         limits["steps"] = config.default_steps
     target = asked.target_return if "target_return" in given else run.target_return
-    recorded = limits | {"target_return": target}
+    recorded: dict[str, Any] = limits | {"target_return": target}
     if limits["steps"] is not None:
         recorded["steps"] = max(limits["steps"], run.steps or 0)
     horizon = run.schedule_steps or recorded["steps"] or run.steps or (config.default_steps if config.preset else None)

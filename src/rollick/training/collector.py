@@ -73,9 +73,7 @@ class Collector:
         )
         if worlds.routine is not None:
             self._records.set(0, step_address=worlds.routine.address, step_context=worlds.routine.context)
-        self._shared: dict[str, Any] = {
-            name: memoryview(self._records.array[name]) for name in ticks.COLLECTOR.names or ()
-        }
+        self._shared = self._records.fields()
         self._advance = ticks.advance.bind(self._records)
         for actor in actors:
             self.add(actor)

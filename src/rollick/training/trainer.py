@@ -40,6 +40,17 @@ class Trainer:
     is already there goes on. `announce` hears of anything slow at the start, such as the one-time compile.
     """
 
+    config: Config
+    folder: RunFolder | None
+    #: The limits of the latest call of `train` or `iterate`.
+    budget: Budget | None
+    stage: Stage
+    roster: Roster
+    learning: Learning
+    _sound: bool
+    _saved: tuple[int, int]
+    _resources: ExitStack
+
     def __init__(
         self,
         env: Any = None,
@@ -188,7 +199,7 @@ class Trainer:
 
     def _open(self, config: Config, folder: RunFolder | None, which: Which, trust: bool, announce: Announce) -> None:
         self.config, self.folder = config, folder
-        self.budget: Budget | None = None
+        self.budget = None
         self.latest: Report | None = None
         self.notes: list[str] = []
         #: Whether every resume so far has brought all environments back to where they were.
@@ -199,33 +210,31 @@ class Trainer:
         self._reports_made = 0
         with ExitStack() as resources, config.guard():
             if folder is not None:
-                resources.push(lambda failure, *_: folder.discard() if failure and not opened else folder.close())
-            opened = False
-            start = self._keeper and self._keeper.find_start(config, which)
+                resources.callback(folder.discard)
+            start = None if self._keeper is None else self._keeper.find_start(config, which)
             self._assemble(resources, start.parts if start else None, trust, announce)
             if self._keeper is not None:
                 self.notes += self._keeper.rewind(start)
                 self._keeper.folder.write_config(config.to_data())
-            self._saved, opened = (self.steps, self.learning.updates), True
+                self._keeper.folder.keep()
+            self._saved = (self.steps, self.learning.updates)
             self._resources = resources.pop_all()
 
     def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, trust: bool, announce: Announce) -> None:
         config = self.config
-        self.stage: Stage = make_stage(config, announce)
+        self.stage = make_stage(config, announce)
         resources.callback(self.stage.close)
         set_threads(config.run.threads)
         if config.run.engine != "eager":
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
-        self.roster: Roster = Roster(
-            config, self.stage.seats, self.stage.count, self.engine, saved, trust, self.stage.worlds
-        )
+        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, trust, self.stage.worlds)
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]
         self.callbacks += [make_callback(part) for part in config.run.callbacks]
         listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
-        listeners = [self.reporter.hear, *(partial(callback.on_episodes, self) for callback in listening)]
+        listeners: list[Any] = [self.reporter.hear, *(partial(callback.on_episodes, self) for callback in listening)]
         self.learning = Learning(self.stage, self.roster, listeners, derive(config.run.seed, "torch"))
         self._interrupts = Interrupts(self.stage.interrupt)
         self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
