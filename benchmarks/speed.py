@@ -34,7 +34,7 @@ def python_for(side: str) -> str:
 
 
 def one_thread() -> dict[str, str]:
-    """The environment for both sides. A forced OpenBLAS core type can halve its speed, and no bytecode slows a start."""
+    """The environment for both sides. A forced OpenBLAS core type can halve speed; no bytecode slows a start."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith(_UNWANTED)}
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     return variables | threads | {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"}

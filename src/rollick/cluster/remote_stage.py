@@ -32,7 +32,7 @@ class RemoteStage(Stage):
         _refuse_misfits(config)
         self._run = run = config.run
         self._announce = announce or (lambda message: None)
-        self._counters = dict.fromkeys(("steps", "episodes", "ticks", "replaced"), 0)
+        self._counters = dict.fromkeys(("steps", "episodes", "ticks", "replaced", "generation"), 0)
         self._losses: Counter[int] = Counter()
         self._numbers: Numbers = {}
         self._episodes: list[Episodes] = []
@@ -194,6 +194,8 @@ class RemoteStage(Stage):
         return answers
 
     def _replace(self, index: int) -> None:
+        # A replacement can itself be lost, on a node whose death Ray has not yet noticed.
+        self._counters["replaced"] += index in self._live
         self._live.discard(index)
         self._abandon(range(index * self._share, (index + 1) * self._share))
         self._losses[index] += 1
@@ -202,9 +204,9 @@ class RemoteStage(Stage):
                 f"Collector {index} died {self._losses[index]} times in a row, at step {self.steps:,}. "
                 f"{self.name} may crash its process or run out of memory: try it with collectors=0."
             )
-        self._counters["replaced"] += 1
+        self._counters["generation"] += 1
         self._announce(f"Collector {index} was lost at step {self.steps:,}, with its episodes. It is being replaced.")
-        self._crew.start(index, self._counters["replaced"])
+        self._crew.start(index, self._counters["generation"])
 
     def _welcome(self) -> None:
         """Bring in the replacements that are ready. If no collector is left, wait for one."""
