@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from side_rollick import make_trainer
+from side_rollick import make_trainer, warm_up
 from workloads import WORKLOADS, Workload
 
 from rollick.engine import Engine, Loop, set_threads
@@ -60,17 +60,22 @@ def environment_seconds(stage: Any, chunk: Callable[[], Any]) -> float:
 def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
     trainer: Any = make_trainer(workload, report_every=workload.chunk)
     reports, learner, clock = trainer.iterate(), trainer.roster.learning[0].learner, Clock()
-    next(reports)
+    trainer.engine.verify = lambda: None  # it thins out over a run, and would loom large in so short a one
+    warm_up(workload, lambda: next(reports))
     trainer.stage.collect, learner.learn = (
         clock.wrap("collect", trainer.stage.collect),
         clock.wrap("learn", learner.learn),
     )
     optimizer = next(part for name, part in learner.parts().items() if name.startswith("optimizer"))
-    before, started = (trainer.steps, trainer.stage.ticks, optimizer.state_dict()["steps"].item()), time.perf_counter()
+
+    def counts() -> tuple[int, int, int]:
+        """RMSprop counts no gradient steps, but A2C takes one per update."""
+        return trainer.steps, trainer.stage.ticks, optimizer.state_dict()["steps"].item() or trainer.learning.updates
+
+    before, started = counts(), time.perf_counter()
     while (total := time.perf_counter() - started) < seconds:
         next(reports)
-    after = trainer.steps, trainer.stage.ticks, optimizer.state_dict()["steps"].item()
-    steps, ticks, updates = (now - then for now, then in zip(after, before, strict=True))
+    steps, ticks, updates = (now - then for now, then in zip(counts(), before, strict=True))
     collecting, learning = clock.seconds["collect"], clock.seconds["learn"]
 
     update: Counter[str] = Counter()

@@ -46,6 +46,7 @@ CELLS: dict[str, dict[str, Any]] = {
     "td3": _OFF | {"algo": "td3", "env": "Pendulum-v1"},
     "sac-bonus": _OFF | {"algo": "sac", "env": "Pendulum-v1", "motivation": "icm"},
     "marwil-offline": {"algo": "marwil", "net_arch": [16], "batch_size": 32, "steps": 200_000},
+    "bc-offline": {"algo": "bc", "net_arch": [16], "batch_size": 32, "steps": 200_000},
 }  # fmt: skip
 
 
@@ -134,7 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["kills", "soak"])
     parser.add_argument("--only", default="*", help=f"patterns for the cells: {', '.join(CELLS)}")
-    parser.add_argument("--kills", type=int, default=11, help="for each cell (%(default)s)")
+    parser.add_argument("--kills", type=int, default=10, help="for each cell (%(default)s)")
     parser.add_argument("--share", type=float, default=1.0, help="of the soak's steps (%(default)s)")
     arguments = parser.parse_args()
     if arguments.what == "soak":

@@ -27,7 +27,7 @@ def side(workload: Workload) -> Callable[[], int]:
     }
     if workload.algo == "sac":
         sizes = dict.fromkeys(("ACTOR_HIDDEN_DIM", "CRITIC_HIDDEN_DIM", "ACTOR_BATCH_SIZE", "CRITIC_BATCH_SIZE"), 256)
-        module, per_call = rltools.SAC(env, STEP_LIMIT=10**6, N_WARMUP_STEPS=100, **sizes, **common), 1
+        module, per_call = rltools.SAC(env, STEP_LIMIT=10**6, N_WARMUP_STEPS=256, **sizes, **common), 1
     else:
         settings = {"n_steps": 2048, "batch_size": 64, "n_epochs": 10, "activation": "tanh"} | workload.settings
         per_call = workload.n_envs * settings["n_steps"]

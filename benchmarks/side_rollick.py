@@ -24,6 +24,12 @@ def make_trainer(workload: Workload, **more: Any) -> rollick.Trainer:
     return rollick.Trainer(workload.env, workload.algo, preset=False, steps=10**9, **settings | more)
 
 
+def warm_up(workload: Workload, chunk: Callable[[], Any]) -> None:
+    """Until the pool is full and the first checks of the tapes have gone by. Slow workloads need only one chunk."""
+    for _ in range(8 if workload.chunk > 1024 else 1):
+        chunk()
+
+
 def side(workload: Workload) -> Callable[[], int]:
     trainer = make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[3:]))
     reports, game = trainer.iterate(), len(trainer.stage.seats) > 1
@@ -36,9 +42,7 @@ def side(workload: Workload) -> Callable[[], int]:
         next(reports)
         return moves() - before
 
-    # Warm-up: the pool fills, and the early checks of the tapes go by.
-    for _ in range(8 if workload.chunk > 1024 else 0):
-        advance()
+    warm_up(workload, advance)
     return advance
 
 
