@@ -46,15 +46,10 @@ class Clock:
         return timed
 
 
-def environment_seconds(stage: Any, chunk: Callable[[], Any]) -> float:
-    """Per tick, adapter included. A Python environment is timed in training, and a compiled one by itself."""
-    worlds, clock, before = stage.worlds, Clock(), stage.ticks
-    if worlds.routine is not None and len(worlds.seats) == 1:
-        loop = Loop([worlds.routine])
-        return timeit.timeit(lambda: loop.run(2000), number=1) / 2000
-    stage.collector.step_through(clock.wrap("step", worlds.step))
-    chunk()
-    return clock.seconds["step"] / (stage.ticks - before)
+def compiled_tick_seconds(worlds: Any) -> float:
+    """Timed by itself. A game's ticks are left under acting, since they need legal moves."""
+    loop = Loop([worlds.routine])
+    return timeit.timeit(lambda: loop.run(2000), number=1) / 2000 if len(worlds.seats) == 1 else 0.0
 
 
 def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
@@ -66,6 +61,9 @@ def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
         clock.wrap("collect", trainer.stage.collect),
         clock.wrap("learn", learner.learn),
     )
+    worlds = trainer.stage.worlds
+    if worlds.routine is None:
+        trainer.stage.collector.step_through(clock.wrap("step", worlds.step))
     optimizer = next(part for name, part in learner.parts().items() if name.startswith("optimizer"))
 
     def counts() -> tuple[int, int, int]:
@@ -84,7 +82,7 @@ def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
             kind = "products" if kernel.startswith(PRODUCTS) else "torch" if kernel.startswith("torch") else "kernels"
             update[kind] += microseconds / 1e6 * updates
             update["flops"] += 2 * math.prod(shapes[1]) * shapes[2][-1] * updates if kind == "products" else 0
-    environment = environment_seconds(trainer.stage, lambda: next(reports)) * ticks
+    environment = clock.seconds["step"] if worlds.routine is None else compiled_tick_seconds(worlds) * ticks
     parts = [environment, collecting - environment, update["products"], update["torch"]]
     parts += [learning - update["products"] - update["torch"], total - collecting - learning]
     limit = environment + update["flops"] / peak + update["torch"]

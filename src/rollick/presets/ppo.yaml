@@ -10,6 +10,7 @@ CartPole-v[01], rollick/CartPole-v1:
   gae_lambda: 0.8
   learning_rate: linear(1e-3, 0)
   clip_range: linear(0.2, 0)
+  normalize_observations: false
 
 Acrobot-v1, rollick/Acrobot-v1:
   steps: 1M

@@ -42,11 +42,6 @@ class LoopSettings(Settings):
         [], description="Callbacks: arena, export, log_episodes, progress, video or your own."
     )
 
-    @property
-    def name(self) -> str:
-        """What the run's folder is called, unless it is given one."""
-        return f"{self.algo.name.rpartition(':')[2]}-{env_name(self)}"
-
     engine: Literal["auto", "tape", "eager"] = Field(
         "auto", description="auto uses the tape, and plain PyTorch for a function that cannot be recorded."
     )
