@@ -26,8 +26,8 @@ SETTINGS = {
     "a2c": ON_POLICY | {"learning_rate": 5e-3, "optimizer": "adam", "n_steps": 2, "ent_coef": 0.01},
     "trpo": ON_POLICY | {"learning_rate": 5e-3, "target_kl": 0.03},
     "dqn": OFF_POLICY | {"learning_rate": 5e-3, "target_update_interval": 100, "exploration_final_eps": 0.3},
-    "ddpg": OFF_POLICY | {"learning_rate": 3e-3, "tau": 0.05, "learning_starts": 1000},
-    "td3": OFF_POLICY | {"learning_rate": 3e-3, "tau": 0.05, "learning_starts": 1000},
+    "ddpg": OFF_POLICY | {"tau": 0.05, "learning_starts": 1000},
+    "td3": OFF_POLICY | {"tau": 0.05, "learning_starts": 1000},
     "sac": OFF_POLICY | {"learning_rate": 5e-3, "tau": 0.05, "ent_coef": 0.05},
 }
 
