@@ -210,7 +210,7 @@ class DatasetStage(Stage):
 
 def _refuse_misfits(config: Config) -> None:
     run = config.run
-    players = [each for each in config.players.values() or [config.default_player] if each.settings.learns]
+    players = [each for each in config.every_player if each.settings.learns]
     for player in players:
         name = type(player.algorithm).__name__.lower()
         if not player.algorithm.offline:

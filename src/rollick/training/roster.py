@@ -51,8 +51,7 @@ class Player:
 
 def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
     """The run's environments. The options are those of `make_worlds`."""
-    players = config.players.values() or [config.default_player]
-    central = any(player.settings.learns and player.algorithm.central_critic for player in players)
+    central = any(player.settings.learns and player.algorithm.central_critic for player in config.every_player)
     if central and config.run.hierarchy:
         raise UsageError("central_critic does not combine with hierarchy. Leave one of them out.")
     with config.guard():
