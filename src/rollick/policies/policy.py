@@ -29,6 +29,9 @@ class Policy(nn.Module, ABC):
     A subclass builds its networks, sets `memory_size` and `drift_size` if it carries either between decisions, and
     defines `decide`; also `values` and `action_distribution`, if it has them. `seed` seeds `noise`, its only source of
     chance; the starting weights come from torch's generator. `seats` is how many a central critic must tell apart.
+
+    `adapted_by` holds the settings, such as `frame_stack` and `resize`, by which the policy's run changed its
+    environment, so that evaluation, recording and export can do the same. It is empty for a policy made outside a run.
     """
 
     def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int = 1) -> None:
@@ -39,6 +42,7 @@ class Policy(nn.Module, ABC):
         self.seats = seats
         self.memory_size = 0
         self.drift_size = 0
+        self.adapted_by: dict[str, Any] = {}
         self.noise = Noise(seed)
         self.inputs = Inputs(seat, settings, seats)
         self.commands = Commands(seat.action)
