@@ -122,7 +122,10 @@ class Routine:
         self.address = address
         self.context: int = records.array.ctypes.data
         self.records = records
-        self.run: Callable[[], int] = functools.partial(_C_FUNCTION(address), ctypes.c_int64(self.context))
+        # In `kernel.bind(records).run()` the routine is gone before the call, so the argument holds the records too.
+        argument: Any = ctypes.c_int64(self.context)
+        argument.records = records
+        self.run: Callable[[], int] = functools.partial(_C_FUNCTION(address), argument)
 
 
 def record(integers: str, floats: str = "") -> np.dtype[Any]:
