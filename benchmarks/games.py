@@ -13,7 +13,7 @@ import numpy as np
 
 import rollick
 from rollick.settings import parse_overrides
-from rollick.training.ratings import rate
+from rollick.training.games.ratings import rate
 
 EPISODES = 100
 TAG, SPREAD = "mpe2:simple_tag_v4", "mpe2:simple_spread_v4"

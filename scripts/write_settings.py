@@ -8,8 +8,8 @@ from rollick.algorithms.off_policy import OffPolicy
 from rollick.algorithms.on_policy import OnPolicy
 from rollick.policies import ModelSettings
 from rollick.settings import Part, Settings, reference_table
-from rollick.training.player_settings import SeatSettings
-from rollick.training.settings import RunSettings
+from rollick.training.settings.players import SeatSettings
+from rollick.training.settings.run import RunSettings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 OPENING = """# Settings

@@ -30,11 +30,11 @@ from .tools.record import record as record
 from .tools.watch import watch as watch
 from .training.callbacks import Callback as Callback
 from .training.callbacks import Report as Report
-from .training.evaluation import Evaluation as Evaluation
-from .training.evaluation import evaluate as evaluate
-from .training.hierarchy import Goals as Goals
-from .training.saved import load as load
-from .training.saved_motivation import load_motivation as load_motivation
+from .training.evaluation.evaluator import Evaluation as Evaluation
+from .training.evaluation.evaluator import evaluate as evaluate
+from .training.games.hierarchy import Goals as Goals
+from .training.saving.bonuses import load_motivation as load_motivation
+from .training.saving.policies import load as load
+from .training.saving.transfer import compare_weights as compare_weights
 from .training.shaping import Transitions as Transitions
 from .training.trainer import Trainer as Trainer
-from .training.transfer import compare_weights as compare_weights

@@ -15,7 +15,7 @@ from rollick.experience.replay import Replay
 from rollick.experience.rows import COMPLETE, CUT, TERMINAL
 from rollick.training.actors import NetworkActor
 from rollick.training.collector import Collector
-from rollick.training.saved import build_policy
+from rollick.training.saving.policies import build_policy
 
 NEVER = 10**9
 

@@ -9,7 +9,7 @@ from torch import nn
 
 import rollick
 from rollick.tools.saliency import Saliency, visual_backprop
-from rollick.training.saved import build_policy
+from rollick.training.saving.policies import build_policy
 
 MODELS = built_in_models()
 

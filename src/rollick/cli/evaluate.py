@@ -58,8 +58,8 @@ def evaluate(
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
     from rollick.tools import sweeps, traces
-    from rollick.training.evaluation import Examiner, Onlooker, saved_config
-    from rollick.training.saved import load_all
+    from rollick.training.evaluation.evaluator import Examiner, Onlooker, saved_config
+    from rollick.training.saving.policies import load_all
 
     if out is not None:
         sweeps.table_format(out)

@@ -78,7 +78,7 @@ def resume(
 def _run(trainer: "Trainer") -> None:
     from rollick.cli.progress import show_progress
     from rollick.training.interrupts import Interrupted
-    from rollick.training.keeper import shown
+    from rollick.training.saving.keeper import shown
 
     with trainer:
         reports = trainer.iterate()

@@ -43,7 +43,7 @@ def tune(
         settings = merge(settings, {"search": given})
     from rollick.cluster import search
     from rollick.cluster.space import as_text
-    from rollick.training.keeper import shown
+    from rollick.training.saving.keeper import shown
 
     found = search.tune(settings, out, resume=resume, trust=trust, announce=note)
     from rollick.cluster.study import BEST, TABLE

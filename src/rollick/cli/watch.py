@@ -40,7 +40,7 @@ def watch(
     """See an agent play, and what it looks at."""
     from rollick.tools import watch as tool
     from rollick.tools.video import has_screen
-    from rollick.training.saved import load
+    from rollick.training.saving.policies import load
     from rollick.training.trainer import Trainer
 
     if untrained and checkpoint is not None:

@@ -14,7 +14,7 @@ from rollick.experience import LaneSpec
 from rollick.policies import restoring
 from rollick.spaces import Seat
 from rollick.training.actors import Actor, NetworkActor
-from rollick.training.saved import build_policy
+from rollick.training.saving.policies import build_policy
 
 Weights = dict[str, np.ndarray]
 

@@ -14,7 +14,7 @@ from rollick.cluster.study import REDUCTION, Study
 from rollick.cluster.trainables import RunTrainable
 from rollick.cluster.trial import Trial, explain, progress_of
 from rollick.seeds import generator
-from rollick.training.resuming import changeable
+from rollick.training.saving.resuming import changeable
 
 # Relative paths keep their meaning, and a Ctrl-C ends the search as it does without Ray.
 _VARIABLES = {"RAY_CHDIR_TO_TRIAL_DIR": "0", "TUNE_DISABLE_SIGINT_HANDLER": "1"}

@@ -17,9 +17,9 @@ from rollick.errors import EnvError, UsageError
 from rollick.experience import Lanes
 from rollick.training.config import Config
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation import Evaluation
+from rollick.training.evaluation.evaluator import Evaluation
 from rollick.training.roster import Roster
-from rollick.training.stage import Stage, info_metrics, seat_owners
+from rollick.training.stages.stage import Stage, info_metrics, seat_owners
 from rollick.training.ticks import WORLD
 
 _MOST_LOSSES_IN_A_ROW = 3

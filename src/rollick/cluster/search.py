@@ -17,7 +17,7 @@ from rollick.runs import atomic_write
 from rollick.runs.disk import storage_errors
 from rollick.runs.folder import new_folder
 from rollick.settings import dump_yaml, read_config, to_data
-from rollick.training.machine_settings import MachineSettings
+from rollick.training.settings.machines import MachineSettings
 from rollick.training.trainer import Trainer
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from rollick.tools.standings import Standings
 from rollick.tools.tournament import Tournament
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
-from rollick.training.player_settings import Patterns, Players
+from rollick.training.games.seating import alike, find_sides
 from rollick.training.players import MisfitError, Venue, label, make_actor
-from rollick.training.seating import alike, find_sides
+from rollick.training.settings.players import Patterns, Players
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

@@ -87,7 +87,7 @@ def _completed(configs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     names = {name for config in configs for name in config}
     if all(config.keys() == names for config in configs):
         return configs
-    from rollick.training.settings import RunSettings
+    from rollick.training.settings.run import RunSettings
 
     defaults = {name: value for name, value in RunSettings().to_data().items() if name in names}
     return [config | {name: defaults[name] for name in defaults if name not in config} for config in configs]

@@ -20,9 +20,9 @@ from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, raw_layout, serialize
 from rollick.tools.text import suffix_of
 from rollick.training.config import Config
 from rollick.training.devices import portable
-from rollick.training.evaluation import saved_config
+from rollick.training.evaluation.evaluator import saved_config
 from rollick.training.players import label
-from rollick.training.saved import PathLike, load, load_all
+from rollick.training.saving.policies import PathLike, load, load_all
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

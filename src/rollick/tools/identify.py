@@ -18,9 +18,9 @@ from rollick.experience.datasets.guessing import guess_spaces
 from rollick.policies import Policy
 from rollick.runs import locate
 from rollick.runs.disk import parsing, read_file, write_file
-from rollick.training.offline import open_dataset, select
 from rollick.training.players import label
-from rollick.training.saved import PathLike, load
+from rollick.training.saving.policies import PathLike, load
+from rollick.training.stages.offline import open_dataset, select
 from rollick.training.trainer import Trainer
 
 _OPPONENTS = "opponents.json"

@@ -13,9 +13,9 @@ from rollick.spaces import MASK, Columns, Seat
 from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, mask_size, raw_layout
 from rollick.training.collector import Collector
 from rollick.training.config import Config
+from rollick.training.games.seating import assign_seats
 from rollick.training.players import make_actor
 from rollick.training.roster import open_worlds
-from rollick.training.seating import assign_seats
 
 ROWS = 96
 _BATCH = 7

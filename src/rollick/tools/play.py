@@ -18,11 +18,11 @@ from rollick.spaces import MASK, Columns
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config
-from rollick.training.evaluation import saved_config
+from rollick.training.evaluation.evaluator import saved_config
+from rollick.training.games.seating import Assignment, assign_seats
 from rollick.training.players import Venue, make_actor
 from rollick.training.roster import open_worlds
-from rollick.training.saved import PathLike, load_all
-from rollick.training.seating import Assignment, assign_seats
+from rollick.training.saving.policies import PathLike, load_all
 
 _QUIT = ("q", "quit", "exit")
 _MOST_SHOWN = 12

@@ -27,13 +27,13 @@ from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
 from rollick.training.config import make_config
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation import own_randomness
-from rollick.training.evaluation_settings import LONGEST_EPISODE
+from rollick.training.evaluation.evaluator import own_randomness
+from rollick.training.games.seating import matching
 from rollick.training.players import Venue, label, make_actor
 from rollick.training.roster import ADAPTING, cast, open_worlds
-from rollick.training.saved import PathLike, load_all, stranger
-from rollick.training.seating import matching
-from rollick.training.stage import LocalStage
+from rollick.training.saving.policies import PathLike, load_all, stranger
+from rollick.training.settings.evaluation import LONGEST_EPISODE
+from rollick.training.stages.stage import LocalStage
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

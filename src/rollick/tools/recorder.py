@@ -13,7 +13,7 @@ from rollick.runs.disk import slug
 from rollick.spaces import MASK, TERMINATED, Columns, Seat
 from rollick.spaces.layout import MASK_KEY
 from rollick.training.collector import Collector
-from rollick.training.seating import alike
+from rollick.training.games.seating import alike
 
 _COMMAND, _REWARD = "command", "reward"
 #: The rows of one seat's episode so far, by column.

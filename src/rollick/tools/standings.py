@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollick.spaces import ActionLayout
-from rollick.training.ratings import Ratings, rate, score_of
+from rollick.training.games.ratings import Ratings, rate, score_of
 
 _BINS = 10
 

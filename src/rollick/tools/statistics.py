@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rollick.training.evaluation_results import CONFIDENCE
+from rollick.training.evaluation.results import CONFIDENCE
 
 _RESAMPLES = 2000
 

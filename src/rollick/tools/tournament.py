@@ -13,10 +13,10 @@ from rollick.seeds import derive
 from rollick.tools.standings import Standings, histograms
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
-from rollick.training.evaluation import own_randomness
-from rollick.training.evaluation_settings import LONGEST_EPISODE
+from rollick.training.evaluation.evaluator import own_randomness
+from rollick.training.games.ratings import outcomes
 from rollick.training.players import make_actor
-from rollick.training.ratings import outcomes
+from rollick.training.settings.evaluation import LONGEST_EPISODE
 
 _TRIES = 50  # to get an opening that does not end the game
 

@@ -13,7 +13,7 @@ from rollick.runs import atomic_write, strict_json
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Leaf, Seat
 from rollick.tools.text import csv_rows, span, suffix_of
 from rollick.training.collector import Collector
-from rollick.training.evaluation import Onlooker
+from rollick.training.evaluation.evaluator import Onlooker
 
 _BINS = 10
 _LARGEST_TRACED = 1024  # numbers in one leaf of an observation

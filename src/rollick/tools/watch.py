@@ -21,9 +21,9 @@ from rollick.tools.saliency import Saliency
 from rollick.training.actors import NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config
-from rollick.training.evaluation import OWN, Evaluator, Onlooker, config_of_set, play_episodes, saved_config
-from rollick.training.evaluation_settings import LONGEST_EPISODE
-from rollick.training.saved import PathLike, build_policy, load_all
+from rollick.training.evaluation.evaluator import OWN, Evaluator, Onlooker, config_of_set, play_episodes, saved_config
+from rollick.training.saving.policies import PathLike, build_policy, load_all
+from rollick.training.settings.evaluation import LONGEST_EPISODE
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

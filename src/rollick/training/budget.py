@@ -7,7 +7,7 @@ from typing import Any
 
 from rollick.errors import UsageError
 from rollick.training.config import Config
-from rollick.training.settings import LoopSettings
+from rollick.training.settings.run import LoopSettings
 
 _LIMITS = ("steps", "episodes", "time")
 

@@ -13,10 +13,10 @@ from rollick.policies import ActorCriticSettings
 from rollick.settings import Field, Part, Settings, is_trusted_context, merge, parse_count, unknown_setting, untrusted
 from rollick.settings.imports import untrusted_source
 from rollick.settings.messages import SettingError
-from rollick.training.player_settings import SeatSettings
-from rollick.training.saved import load
-from rollick.training.settings import PolicyDefaults, RunSettings
-from rollick.training.transfer import source_of
+from rollick.training.saving.policies import load
+from rollick.training.saving.transfer import source_of
+from rollick.training.settings.players import SeatSettings
+from rollick.training.settings.run import PolicyDefaults, RunSettings
 
 DEFAULT_STEPS = 1_000_000
 # These describe how a model starts or explores, so a run that takes over its weights keeps its own.

@@ -11,8 +11,8 @@ from rollick.seeds import generator
 from rollick.settings import Schedule
 from rollick.settings.messages import SettingError
 from rollick.training.callbacks import Callback
-from rollick.training.curriculum_settings import Curriculum, CurriculumSettings, Difficulty
 from rollick.training.episodes import Episodes
+from rollick.training.settings.curriculum import Curriculum, CurriculumSettings, Difficulty
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rollick.errors import UsageError
 from rollick.policies import Batch, Policy
 from rollick.policies.encoders import Encoder
-from rollick.training.settings import RunSettings
+from rollick.training.settings.run import RunSettings
 
 # Below this, launching a GPU's kernels should cost more than the tape's whole step. It is an estimate.
 _FEWEST_PARAMETERS_FOR_GPU = 500_000

@@ -11,7 +11,7 @@ from rollick.errors import RollickError
 from rollick.training.budget import Budget
 from rollick.training.episodes import Episodes
 from rollick.training.roster import Player, Roster
-from rollick.training.stage import Stage
+from rollick.training.stages.stage import Stage
 
 
 class Learning:

@@ -11,9 +11,9 @@ from rollick.errors import UsageError
 from rollick.seeds import derive
 from rollick.settings import Part
 from rollick.training.actors import Actor
+from rollick.training.games.ratings import AVERAGE
+from rollick.training.games.seating import by_seat
 from rollick.training.players import Venue, actor_state, label, make_actor, restore_actor
-from rollick.training.ratings import AVERAGE
-from rollick.training.seating import by_seat
 
 
 @dataclass(eq=False)

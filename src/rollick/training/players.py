@@ -20,7 +20,7 @@ from rollick.settings import Part, import_object, is_trusted_context
 from rollick.settings.imports import untrusted_source
 from rollick.spaces import Seat
 from rollick.training.actors import Actor, NetworkActor
-from rollick.training.saved import POLICY, load, policy_names
+from rollick.training.saving.policies import POLICY, load, policy_names
 from rollick.training.scripted_actors import MinimaxActor, PythonActor, RandomActor, ScriptedActor
 
 #: The key of a saved policy that lists the seats it played.

@@ -18,16 +18,16 @@ from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
 from rollick.training.config import Config, PlayerConfig
 from rollick.training.devices import place
-from rollick.training.hierarchy import Hierarchy
-from rollick.training.matchmaking import Matchmaker
+from rollick.training.games.hierarchy import Hierarchy
+from rollick.training.games.matchmaking import Matchmaker
+from rollick.training.games.seating import Assignment, assign_seats, by_seat, find_sides
+from rollick.training.games.teams import TeamSpirit
 from rollick.training.opponents import Contest
 from rollick.training.players import PLAYS, Venue, actor_state, check_fit, label, make_actor, restore_actor
 from rollick.training.rewards import Rewarder, make_rewarder
-from rollick.training.saved import LEARNER, POLICY, build_policy, load, policy_from_state, policy_to_state
+from rollick.training.saving.policies import LEARNER, POLICY, build_policy, load, policy_from_state, policy_to_state
+from rollick.training.saving.transfer import source_of, take_weights
 from rollick.training.scripted_actors import PythonActor
-from rollick.training.seating import Assignment, assign_seats, by_seat, find_sides
-from rollick.training.teams import TeamSpirit
-from rollick.training.transfer import source_of, take_weights
 
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
 ADAPTING = (

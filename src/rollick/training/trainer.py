@@ -17,18 +17,18 @@ from rollick.training.budget import Budget, crossed, next_multiple, plan
 from rollick.training.callbacks import Callback, Report, by_name, make_callback
 from rollick.training.config import Config, make_config, refuse_options
 from rollick.training.curriculum import curriculum_callbacks
-from rollick.training.evaluation import Evaluation
+from rollick.training.evaluation.evaluator import Evaluation
+from rollick.training.evaluation.periodic import PeriodicEvaluation
 from rollick.training.header import header, summary
 from rollick.training.interrupts import Interrupted, Interrupts
-from rollick.training.keeper import Keeper
 from rollick.training.learning import Learning
-from rollick.training.periodic_evaluation import PeriodicEvaluation
 from rollick.training.reporting import Reporter
-from rollick.training.resuming import with_changes
 from rollick.training.roster import Roster
-from rollick.training.saved import PathLike, stranger
-from rollick.training.stage import Stage
-from rollick.training.stages import make_stage
+from rollick.training.saving.keeper import Keeper
+from rollick.training.saving.policies import PathLike, stranger
+from rollick.training.saving.resuming import with_changes
+from rollick.training.stages.choice import make_stage
+from rollick.training.stages.stage import Stage
 
 Announce = Callable[[str], None] | None
 

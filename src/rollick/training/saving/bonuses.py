@@ -6,9 +6,9 @@ from rollick.errors import StorageError, UsageError
 from rollick.motivation import Bonus, make_bonuses
 from rollick.runs import Which, locate
 from rollick.settings import untrusted
-from rollick.training.resuming import with_changes
 from rollick.training.rewards import RewardSettings
-from rollick.training.saved import PathLike, choose_policy, load, read_checkpoint, stranger
+from rollick.training.saving.policies import PathLike, choose_policy, load, read_checkpoint, stranger
+from rollick.training.saving.resuming import with_changes
 
 
 def load_motivation(

@@ -21,11 +21,11 @@ from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config, make_config
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation_results import Evaluation as Evaluation
-from rollick.training.evaluation_settings import LONGEST_EPISODE, EvaluationSet
+from rollick.training.evaluation.results import Evaluation as Evaluation
 from rollick.training.players import check_fit
 from rollick.training.roster import cast, open_worlds
-from rollick.training.saved import PathLike, load_all, stranger
+from rollick.training.saving.policies import PathLike, load_all, stranger
+from rollick.training.settings.evaluation import LONGEST_EPISODE, EvaluationSet
 
 #: What stands for the run's own environment among the names of its evaluation sets.
 OWN = "default"

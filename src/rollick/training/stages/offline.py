@@ -19,9 +19,9 @@ from rollick.settings.data import is_marker, pass_again
 from rollick.spaces import Seat
 from rollick.spaces.layout import MASK_KEY
 from rollick.training.config import Config
-from rollick.training.offline_settings import Supplied, as_sources
 from rollick.training.roster import ADAPTING, Player, Roster, open_worlds
-from rollick.training.stage import Stage
+from rollick.training.settings.offline import Supplied, as_sources
+from rollick.training.stages.stage import Stage
 
 _MOST_HELD_OUT = 5_000  # steps, since they are all judged at every report
 _SLOW_TO_CHECK = 2_000_000  # steps

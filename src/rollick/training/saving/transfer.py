@@ -10,8 +10,8 @@ from rollick.policies import Policy, Transfer
 from rollick.policies.weights import check_same
 from rollick.runs import locate
 from rollick.spaces import Seat
-from rollick.training.player_settings import StartSettings
-from rollick.training.saved import LEARNER, POLICY, choose_policy, policy_names
+from rollick.training.saving.policies import LEARNER, POLICY, choose_policy, policy_names
+from rollick.training.settings.players import StartSettings
 
 
 def source_of(start: StartSettings, name: str | None) -> str:

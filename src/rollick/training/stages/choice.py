@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 
 from rollick.training.config import Config
-from rollick.training.stage import LocalStage, Stage
+from rollick.training.stages.stage import LocalStage, Stage
 
 
 def make_stage(config: Config, announce: Callable[[str], None] | None) -> Stage:
@@ -12,7 +12,7 @@ def make_stage(config: Config, announce: Callable[[str], None] | None) -> Stage:
         # By name, because it builds on this package, and a run without collectors must not import it.
         return importlib.import_module("rollick.cluster.remote_stage").RemoteStage(config, announce)
     if config.algorithm.offline or config.run.dataset:
-        from rollick.training.offline import DatasetStage
+        from rollick.training.stages.offline import DatasetStage
 
         return DatasetStage(config, announce)
     return LocalStage(config, announce)

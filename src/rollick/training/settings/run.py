@@ -5,11 +5,11 @@ from typing import Any, Literal
 from rollick.envs import EnvSettings, env_name
 from rollick.settings import Count, Duration, Field, Part, Settings
 from rollick.training.curriculum import CurriculumSettings
-from rollick.training.evaluation_settings import EvaluationSettings
-from rollick.training.machine_settings import MachineSettings
-from rollick.training.offline_settings import OfflineSettings
-from rollick.training.player_settings import GameSettings, StartSettings
 from rollick.training.rewards import RewardSettings
+from rollick.training.settings.evaluation import EvaluationSettings
+from rollick.training.settings.machines import MachineSettings
+from rollick.training.settings.offline import OfflineSettings
+from rollick.training.settings.players import GameSettings, StartSettings
 
 
 class LoopSettings(Settings):

@@ -12,11 +12,11 @@ from rollick.settings import Part
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
 from rollick.training.episodes import Episodes
-from rollick.training.ladder import Ladder
+from rollick.training.games.ladder import Ladder
+from rollick.training.games.pool import Pool
+from rollick.training.games.ratings import outcomes, score_of
 from rollick.training.opponents import Contest, Opponent
-from rollick.training.player_settings import GameSettings
-from rollick.training.pool import Pool
-from rollick.training.ratings import outcomes, score_of
+from rollick.training.settings.players import GameSettings
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

@@ -9,7 +9,7 @@ from support.toys import Constant
 
 import rollick
 from rollick.runs import read_metrics
-from rollick.training.evaluation_results import mean_interval
+from rollick.training.evaluation.results import mean_interval
 
 SETS = {
     "long": {"env_kwargs": {"length": 9}, "episodes": 3},

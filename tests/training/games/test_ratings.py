@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from rollick.training.ratings import outcomes, rate, updated
+from rollick.training.games.ratings import outcomes, rate, updated
 
 STRENGTHS = np.array([750.0, 950, 1050, 1250])
 

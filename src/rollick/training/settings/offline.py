@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 from rollick.errors import UsageError
 from rollick.settings import Count, Field, Settings
 from rollick.settings.data import Describable, is_marker, marker_for
-from rollick.training.player_settings import Patterns
+from rollick.training.settings.players import Patterns
 
 
 class Supplied(Describable):

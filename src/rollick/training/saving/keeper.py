@@ -11,8 +11,8 @@ from rollick.errors import UsageError
 from rollick.runs import Checkpoint, RunFolder, Which
 from rollick.training.budget import crossed
 from rollick.training.config import Config
-from rollick.training.resuming import refuse_changes
-from rollick.training.saved import read_checkpoint
+from rollick.training.saving.policies import read_checkpoint
+from rollick.training.saving.resuming import refuse_changes
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 

@@ -10,10 +10,10 @@ from rollick.policies import Policy
 from rollick.seeds import derive
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
+from rollick.training.games.ratings import AVERAGE, updated
 from rollick.training.opponents import Opponent
-from rollick.training.player_settings import SelfPlaySettings
 from rollick.training.players import frozen_copy
-from rollick.training.ratings import AVERAGE, updated
+from rollick.training.settings.players import SelfPlaySettings
 
 _LEAST_WEIGHT = 0.01  # so that a beaten snapshot is still checked on now and then
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rollick.training.games.ratings import score_of
 from rollick.training.opponents import Opponent
-from rollick.training.player_settings import LadderSettings
-from rollick.training.ratings import score_of
+from rollick.training.settings.players import LadderSettings
 
 
 class Ladder:

@@ -7,9 +7,9 @@ from rollick.algorithms import Algorithm
 from rollick.errors import UsageError
 from rollick.settings import supplied_in_python, to_data
 from rollick.training.config import Config
-from rollick.training.evaluation_settings import EvaluationSettings
-from rollick.training.machine_settings import MachineSettings
-from rollick.training.settings import LoopSettings
+from rollick.training.settings.evaluation import EvaluationSettings
+from rollick.training.settings.machines import MachineSettings
+from rollick.training.settings.run import LoopSettings
 
 # Besides these and the coefficients, every setting shapes something that is saved.
 _FREE = {

@@ -9,8 +9,8 @@ import rollick
 from rollick.envs import EnvSettings, make_worlds
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED
-from rollick.training.hierarchy import Hierarchy
-from rollick.training.player_settings import HierarchySettings
+from rollick.training.games.hierarchy import Hierarchy
+from rollick.training.settings.players import HierarchySettings
 
 
 class Road(gymnasium.Env):

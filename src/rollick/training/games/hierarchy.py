@@ -11,7 +11,7 @@ from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError, UsageError
 from rollick.settings import Part
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, ActionLayout, Columns, Layout, Seat
-from rollick.training.player_settings import HierarchySettings
+from rollick.training.settings.players import HierarchySettings
 
 MANAGER, WORKER = "manager", "worker"
 

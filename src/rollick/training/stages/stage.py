@@ -15,7 +15,7 @@ from rollick.training.episodes import Episodes
 from rollick.training.roster import Roster, open_worlds
 
 if TYPE_CHECKING:
-    from rollick.training.evaluation import Examiner
+    from rollick.training.evaluation.evaluator import Examiner
 
 
 class Stage(ABC):

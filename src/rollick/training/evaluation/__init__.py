@@ -1,0 +1,1 @@
+"""Measuring policies, apart from training."""

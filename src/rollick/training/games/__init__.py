@@ -1,0 +1,1 @@
+"""Several seats: who plays which, teams, self-play, the ladder and hierarchies."""

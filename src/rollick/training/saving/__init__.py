@@ -1,0 +1,1 @@
+"""What a run writes to its checkpoints, and what is made from them again."""
