@@ -12,6 +12,7 @@ from rollick.envs.layers import check_control
 from rollick.envs.recipe import Copy, Recipe, kind_of
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.solo import SoloWorld
+from rollick.envs.stretch import stretch
 from rollick.envs.values import Numbers, merge_numbers
 from rollick.envs.world import World
 from rollick.envs.worlds import Worlds
@@ -25,7 +26,6 @@ _WORLDS: dict[str, type[SoloWorld | TurnBasedGame | ParallelGame]] = {
     "aec": TurnBasedGame,
     "parallel": ParallelGame,
 }
-_TICKS_BETWEEN_TRIMS = 4096
 
 
 def make_copy(recipe: Recipe, index: int, count: int = 1, seed: int = 0) -> Copy:
@@ -82,39 +82,40 @@ class LocalWorlds(Worlds):
         super().__init__(name, seats, len(worlds))
         self.worlds = worlds
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].recipe.settings.frame_skip)
-        self._until_trim = _TICKS_BETWEEN_TRIMS
+        self._stretch = stretch(worlds, self)
         for row, world in enumerate(worlds):
             world.bind(self, row)
 
     def reset(self) -> None:
+        self._end_stretch()
         for world in self.worlds:
             _naming_failure(world, world.reset)
 
     def reseed(self, seed: int) -> None:
+        self._end_stretch()
         for world in self.worlds:
             world.reseed(seed)
 
     def step(self) -> None:
         try:
-            for world in self.worlds:
-                world.step()
-        except BaseException as error:
+            next(self._stretch)
+        except BaseException:
+            self._end_stretch()
             # Some worlds have played this tick and some have not, so none is at a point to come back to.
-            for other in self.worlds:
-                other.forget()
-            if isinstance(error, Exception):
-                raise world.failure(error) from error
-            raise
-        self._until_trim -= 1
-        if not self._until_trim:
-            self._until_trim = _TICKS_BETWEEN_TRIMS
             for world in self.worlds:
-                world.trim()
+                world.forget()
+            raise
+
+    def _end_stretch(self) -> None:
+        self._stretch.close()
+        self._stretch = stretch(self.worlds, self)
 
     def state_dict(self) -> dict[str, Any]:
+        self._end_stretch()
         return {"worlds": [world.state_dict() for world in self.worlds]}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        self._end_stretch()
         pairs = enumerate(zip(self.worlds, check_saved(self.name, state, self.count), strict=True))
         return [row for row, (world, saved) in pairs if not _naming_failure(world, world.load_state_dict, saved)]
 
@@ -139,6 +140,7 @@ class LocalWorlds(Worlds):
         return self.worlds[world].last_frame
 
     def close(self) -> None:
+        self._end_stretch()
         with ExitStack() as stack:
             for world in self.worlds:
                 stack.callback(world.close)

@@ -1,6 +1,7 @@
 """One seat's rows in the arrays of its worlds: observations go in, and actions come out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from operator import call
 from typing import Any
 from zlib import crc32
 
@@ -96,8 +97,8 @@ class SeatRows:
 class _Converted(dict[float, Any]):
     """Numbers as NumPy scalars, which take five times as long to make as to look up."""
 
-    def __init__(self, kind: Callable[[int], Any]) -> None:
-        self._kind = kind
+    def __init__(self, space: spaces.Discrete) -> None:
+        self._kind = np.dtype(space.dtype).type
 
     def __missing__(self, number: float) -> Any:
         self[number] = self._kind(int(number))
@@ -108,8 +109,15 @@ def _action_reader(layout: ActionLayout, command: np.ndarray) -> Callable[[], An
     """A function that gives the current command as a new action of the environment's own type."""
     space = layout.space
     if isinstance(space, spaces.Discrete):
-        number, actions = command.data, _Converted(np.dtype(space.dtype).type)
+        number, actions = command.data, _Converted(space)
         return lambda: actions[number[0]]
     if isinstance(space, spaces.Box) and space.dtype == np.float32:
         return command.reshape(space.shape).copy
     return lambda: layout.unpack(command)
+
+
+def action_readers(layout: ActionLayout, commands: np.ndarray) -> tuple[Callable[[Any], Any], Sequence[Any]]:
+    """The same for many worlds, as `read` and `sources`: a world's action is `read(sources[world])`."""
+    if isinstance(layout.space, spaces.Discrete):
+        return _Converted(layout.space).__getitem__, commands[:, 0].data
+    return call, [_action_reader(layout, command) for command in commands]

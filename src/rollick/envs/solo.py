@@ -1,6 +1,7 @@
 """A Gymnasium environment as a world with one seat."""
 
-from collections.abc import Callable
+from functools import reduce
+from operator import add
 from typing import Any
 from zlib import crc32
 
@@ -17,8 +18,6 @@ from rollick.envs.wrappers import is_observation_and_info, peel
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Layout, Seat
 from rollick.spaces.seat import Padding
-
-_PLAIN_NUMBERS = frozenset((float, int, np.float64, np.float32, np.int64))
 
 
 class SoloWorld(World):
@@ -49,50 +48,38 @@ class SoloWorld(World):
     def _connect(self) -> None:
         super()._connect()
         self._rows[0].mask_method = find_method(self.env, MASK_METHOD)
-        if self._rows[0].plain_row is not None and not (self._info_keys or self.recipe.atari):
-            self._tick = self._swift_play()
 
     def _open(self, start: Any) -> None:
         self._acting[0] = 1
         self._checksum = self._rows[0].show(start[0], start[1], self._checksum)
 
     def _play(self) -> None:
+        self.note_command()
+        self.record(self.env.step(self._rows[0].action()))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step within an episode needs nothing but its observation and reward copied."""
+        return self._rows[0].plain_row is not None and not (self._info_keys or self.recipe.atari or self._has_shield)
+
+    @property
+    def steps_left(self) -> float:
+        return self._limit - self._elapsed
+
+    def catch_up(self, commands: np.ndarray, seen: np.ndarray, rewards: np.ndarray) -> None:
+        """Take note of plain steps that were played for this world. [steps, ...]"""
+        self._journal += commands.tobytes()
+        self._elapsed += len(commands)
+        self._checksum = crc32(seen.tobytes(), self._checksum)
+        # Not `sum`, whose rounding differs from that of adding one step at a time.
+        self._earned = reduce(add, rewards[:, 0].tolist(), self._earned)
+
+    def note_command(self) -> None:
         self._journal += self._rows[0].command.data
         self._elapsed += 1
-        self._record(self.env.step(self._rows[0].action()))
 
-    def _swift_play(self) -> Callable[[], None]:
-        """`_play` with a short cut for the commonest step: one small array, a plain reward, and no ending."""
-        (rows,) = self._rows
-        row = rows.plain_row
-        assert row is not None
-        step, action, note, command = self.env.step, rows.action, self._journal.extend, rows.command.data
-        rewards, ending, over, limit = self._reward, self._ending, self._over, self._limit
-        shape, memory, array = row.shape, row.reshape(-1).data, np.ndarray
-        scalars = () if shape else _PLAIN_NUMBERS
-
-        def play() -> None:
-            note(command)
-            self._elapsed = elapsed = self._elapsed + 1
-            result = step(action())
-            try:
-                observation, reward, terminated, truncated, _ = result
-            except (TypeError, ValueError):
-                return self._record(result)
-            fits = observation.shape == shape if type(observation) is array else type(observation) in scalars
-            if not fits or terminated or truncated or elapsed == limit or type(reward) not in _PLAIN_NUMBERS:
-                return self._record(result)
-            row[...] = observation
-            rewards[0] = reward
-            if elapsed == 1:
-                ending[0] = over[0] = 0
-            self._earned += rewards[0]
-            self._checksum = crc32(memory, self._checksum)
-            return None
-
-        return play
-
-    def _record(self, result: Any) -> None:
+    def record(self, result: Any) -> None:
+        """Take in what the environment's `step` returned."""
         try:
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):

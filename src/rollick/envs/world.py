@@ -45,12 +45,6 @@ class World(ABC):
     since only it shows where masks are; the first call of `reset` takes its result.
     """
 
-    # What every step touches is quicker to reach in a slot.
-    __slots__ = ("__dict__", "_checksum", "_earned", "_elapsed", "step")
-
-    #: Plays one tick, and begins the next episode if this one ends.
-    step: Callable[[], None]
-
     def __init__(self, recipe: Recipe, made: Copy, index: int, seed: int) -> None:
         self.recipe, self.index = recipe, index
         self._habits = habits_of(made.env, recipe)
@@ -81,7 +75,6 @@ class World(ABC):
         self._reward: Any = worlds.reward[row].data
         self._over, self._success = worlds.over[row:].data, worlds.success[row:]
         self._connect()
-        self._choose_step()
 
     @abstractmethod
     def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace]]:
@@ -101,7 +94,6 @@ class World(ABC):
 
     def _connect(self) -> None:
         """Look up the methods of a new environment."""
-        self._tick = self._play
         for rows in self._rows:
             rows.state_method = find_method(self.env, "state") if self.recipe.state else None
 
@@ -119,6 +111,10 @@ class World(ABC):
         self._episode -= len(first)
         self._unseeded_steps = math.inf
         self._shielded(self._next_episode)
+
+    def step(self) -> None:
+        """Play one tick, and begin the next episode if this one ends."""
+        self._shielded(self._play)
 
     def _clear(self) -> None:
         self._over[0] = 0
@@ -165,20 +161,16 @@ class World(ABC):
             self._made.close()
             self._adopt(self.recipe.make(self.index))
             self._connect()
-            self._choose_step()
             changes = self._controls
         for name, value in changes.items():
             apply_control(self.env, name, value)
 
+    @property
+    def _has_shield(self) -> bool:
+        return self._random is not None and self._random.needed
+
     def _shielded(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._random.call(function, *arguments) if self._random else function(*arguments)
-
-    def _choose_step(self) -> None:
-        self.step = self._shielded_play if self._random and self._random.needed else self._tick
-
-    def _shielded_play(self) -> None:
-        self._shielded(self._tick)
-        self._choose_step()
+        return self._random.call(function, *arguments) if self._random and self._has_shield else function(*arguments)
 
     def trim(self) -> None:
         """Keep an endless episode from filling the memory."""
@@ -244,7 +236,6 @@ class World(ABC):
         if self._random and replay["global_random"]:
             # The trial may have ended within the episode. Prolonging it changes nothing that the environment sees.
             self._random.load_state_dict(replay["global_random"] | {"trial": len(commands) + 2})
-            self._choose_step()
         self._episode = replay["episode"] - 1
         try:
             self.reset()
@@ -260,7 +251,6 @@ class World(ABC):
         finally:
             if self._random and replay["global_random"]:
                 self._random.load_state_dict(replay["global_random"])
-                self._choose_step()
         return self._fingerprint() == replay["fingerprint"]
 
 
