@@ -38,6 +38,14 @@ def test_resizing_and_grey_agree_with_opencv():
     assert np.abs(steps.frame("observation", frame).astype(int) - expected).max() <= 1
 
 
+@pytest.mark.parametrize(("old", "new"), [((15, 8), (6, 6)), ((7, 5), (3, 4)), ((4, 6), (6, 9))])
+def test_each_resized_pixel_is_the_mean_of_its_area(old, new):
+    frames = np.random.default_rng(0).random((2, *old, 3), np.float32)
+    steps = Preprocessing(Layout(spaces.Box(0, 1, (*old, 3))), {"observation": "HWC"}, resize=new)
+    fine = frames.repeat(new[0], 1).repeat(new[1], 2).reshape(2, new[0], old[0], new[1], old[1], 3)
+    np.testing.assert_allclose(steps.frame("observation", frames), fine.mean((2, 4)), rtol=1e-5)
+
+
 def test_a_reader_stacks_frames_within_an_episode():
     steps = Preprocessing(Layout(spaces.Discrete(9)), {}, frame_stack=3)
     seat = Seat.from_data(Seat(steps.layout, ActionLayout(spaces.Discrete(2)), preprocessing=steps).to_data())

@@ -1,6 +1,7 @@
 """Cropping, grey, resizing and frame stacks, as data that an environment's adapter and a loaded policy both apply."""
 
 import functools
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -139,8 +140,12 @@ def _resize(array: np.ndarray, axes: str, height: int, width: int) -> np.ndarray
     """Each new pixel is the mean of the area that it covers, as with OpenCV's INTER_AREA when shrinking."""
     if axes.endswith("C"):
         return np.moveaxis(_resize(np.moveaxis(array, -1, -3), "HW", height, width), -3, -1)
-    rows, columns = area_weights(array.shape[-2], height), area_weights(array.shape[-1], width)
-    return rows @ np.ascontiguousarray(array, np.float32) @ columns.T
+    *batch, old_height, old_width = array.shape
+    # The weights repeat wherever an old edge meets a new one, and a product with one such block skips most zeros.
+    down, across = math.gcd(old_height, height), math.gcd(old_width, width)
+    rows, columns = area_weights(old_height // down, height // down), area_weights(old_width // across, width // across)
+    lower = rows @ np.ascontiguousarray(array, np.float32).reshape(*batch, down, old_height // down, old_width)
+    return (lower.reshape(*batch, height * across, old_width // across) @ columns.T).reshape(*batch, height, width)
 
 
 @functools.cache
