@@ -56,6 +56,11 @@ def test_a_policy_inherits_the_runs_settings_only_if_it_has_the_same_algorithm()
         ({"gamma": 1.5}, "'gamma'.* from 0 to 1"),
         ({"algo": "json:loads"}, "not an algorithm"),
         ({"sequence_length": 4}, "without a memory"),
+        ({"init_only": "encoder"}, "init_only has no effect without init_from"),
+        ({"policies": {"red": {"init_optimizer": True}}}, "init_optimizer has no effect without init_from"),
+        ({"holdout": 0.2}, "holdout has no effect without a dataset"),
+        ({"self_play": {"snapshot_every": 0}}, "50% of the games would stay against the untrained"),
+        ({"self_play": {"opponent_share": 0}, "ladder": True}, "the ladder is never played"),
     ],
 )
 def test_a_bad_setting_is_one_line_that_names_it(settings, message):
@@ -68,3 +73,34 @@ def test_a_bad_setting_is_one_line_that_names_it(settings, message):
 def test_every_preset_is_valid_and_survives_being_saved(algo, env, settings):
     data = make_config({"env": env, "algo": algo, **settings}).to_data()
     assert make_config(data, fresh=False).to_data() == data
+
+
+def test_a_run_may_be_named_by_a_path():
+    given = {"init_from": Path("a"), "ladder": {"rungs": [Path("b")]}, "policies": {"red": {"scripted": Path("c")}}}
+    data = make_config({"env": "x", **given}, fresh=False).to_data()
+    assert (data["init_from"], data["ladder"]["rungs"], data["policies"]["red"]["scripted"]) == ("a", ["b"], "c")
+
+
+def test_a_hierarchy_discounts_by_tick_unless_told_otherwise_and_its_config_says_so():
+    policies = {"manager": {"algo": "dqn"}, "walk": {}, "jump": {"discount_by": "decision"}}
+    config = make_config({"env": "x", "hierarchy": {"skills": ["walk", "jump"]}, "policies": policies})
+    players = make_config(config.to_data(), fresh=False).players.values()
+    assert [player.algorithm.discount_by for player in players] == ["tick", "tick", "decision"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"team_spirit": "linear(0, 1)"}, "team_spirit"),
+        ({"curriculum": [{"promote": 1}, {"settings": {"gamma": "linear(0.9, 1)"}}]}, "gamma"),
+        ({"motivation": {"name": "rnd", "scale": "linear(1, 0)"}}, "rnd's scale"),
+    ],
+)
+def test_no_schedule_stands_still_under_a_budget_of_time(settings, name):
+    with pytest.raises(UsageError, match=f"schedule of {name} is in shares"):
+        plan(make_config({"env": "x", **settings}), time=1)
+
+
+def test_one_policys_offline_algorithm_asks_for_a_dataset():
+    with pytest.raises(UsageError, match="bc learns from recorded episodes"):
+        rollick.Trainer("CartPole-v1", policies={"agent": {"algo": "bc"}})

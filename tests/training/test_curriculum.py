@@ -166,6 +166,7 @@ def two(first=(), second=(), **options):
         (Climb, two(second={"env": {"level": object()}}), "phases.1.env.*level cannot be saved"),
         (Climb, two(metric="mean_reward"), "curriculum.metric.*mean_return"),
         (Climb, two(metric="win_rate"), "needs opponents"),
+        (Climb, two(metric="win_rate") | {"hierarchy": {"skills": "walk"}}, "needs opponents"),
         (Climb, two(policy="hunters"), "Unknown policy"),
         (Climb, two(second={"settings": {"n_steps": 5}}), "cannot change 'n_steps'.*gamma"),
         (Climb, two(second={"settings": {"gamma": 2}}), "phases.1.*gamma.*from 0 to 1"),
@@ -198,3 +199,9 @@ def test_adaptive_difficulty_leads_to_the_hardest_unseen_mazes():
         trainer.train()
     held_out = {"difficulty": 1, "first_level": 1000}
     assert rollick.evaluate(trainer.policy, MAZE, 200, env_kwargs=held_out).mean_return > 0.8
+
+
+def test_a_manager_does_not_win_by_earning_more_than_its_workers():
+    settings = TINY | {"hierarchy": {"skills": "walk", "every": 2}, "adaptive_difficulty": "reward"}
+    with rollick.Trainer(Constant, **settings) as trainer, pytest.raises(UsageError, match="cannot tell a win"):
+        trainer.train(100)

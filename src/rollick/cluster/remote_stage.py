@@ -247,7 +247,7 @@ class _RemoteExaminer:
 
 def _refuse_misfits(config: Config) -> None:
     run = config.run
-    if config.algorithm.offline or run.dataset:
+    if config.offline:
         raise UsageError("collectors does not combine with learning from a data set. Leave it out.")
     if run.env is None:
         raise UsageError("Name an environment, such as CartPole-v1.")

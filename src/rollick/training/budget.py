@@ -1,11 +1,12 @@
 """When training stops, and how far along its schedules are."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rollick.errors import UsageError
+from rollick.settings import Schedule
 from rollick.training.config import Config
 from rollick.training.settings.run import LoopSettings
 
@@ -57,13 +58,21 @@ def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
 
 
 def _refuse_shares(config: Config) -> None:
-    for player in config.every_player:
-        for name, schedule in (player.algorithm.schedules() | player.settings.reward_schedules()).items():
-            if schedule.needs_horizon:
-                raise UsageError(
-                    f"The schedule of {name} is in shares of the budget, and learning must not depend on the clock. "
-                    "Give schedule_steps, or write the schedule in steps, as in linear(1e-3, 0, over=1M)."
-                )
+    for name, schedule in _schedules(config):
+        if schedule.needs_horizon:
+            raise UsageError(
+                f"The schedule of {name} is in shares of the budget, and learning must not depend on the clock. "
+                "Give schedule_steps, or write the schedule in steps, as in linear(1e-3, 0, over=1M)."
+            )
+
+
+def _schedules(config: Config) -> Iterator[tuple[str, Schedule]]:
+    """All that the run may follow."""
+    yield "team_spirit", config.run.team_spirit
+    for player in config.learners:
+        yield from (player.algorithm.schedules() | player.settings.reward_schedules()).items()
+        for phase in config.run.curriculum.phases if config.run.curriculum else ():
+            yield from phase.schedules(player.algorithm).items()
 
 
 def crossed(every: int | None, before: int, steps: int) -> bool:

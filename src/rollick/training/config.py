@@ -21,6 +21,7 @@ from rollick.training.settings.run import PolicyDefaults, RunSettings
 DEFAULT_STEPS = 1_000_000
 # These describe how a model starts or explores, so a run that takes over its weights keeps its own.
 _NOT_INHERITED = ("encoder_weights", "freeze_encoder", "init", "central_critic", "noise_correlation")
+_NEED_A_START = ("init_policy", "init_only", "init_optimizer")
 
 
 class PlayerSettings(PolicyDefaults, SeatSettings):
@@ -45,10 +46,21 @@ class Config:
     preset: bool = False
     #: The run that this was read from, if it is not trusted. Whatever makes things from it does so inside `guard`.
     stranger: str | None = None
+    #: Whether other runs that it names, as a start or as players, may import code.
+    trust: bool = False
 
     @property
     def every_player(self) -> list[PlayerConfig]:
         return list(self.players.values()) or [self.default_player]
+
+    @property
+    def learners(self) -> list[PlayerConfig]:
+        return [player for player in self.every_player if player.settings.learns]
+
+    @property
+    def offline(self) -> bool:
+        """Whether anything in it asks for learning from recorded episodes."""
+        return bool(self.run.dataset) or any(player.algorithm.offline for player in self.learners)
 
     @property
     def default_player(self) -> PlayerConfig:
@@ -75,7 +87,7 @@ class Config:
 
 def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = True) -> Config:
     """Settings over the environment's preset over the defaults. A run that is not `fresh` has no use for a preset."""
-    given = _with_algorithm_spelled_out(given)
+    given = with_algorithm_spelled_out(given)
     use_preset = _Switch(preset=given.pop("preset", True)).preset and fresh
     settings_class = algorithm_class(Part.of(given.get("algo", "ppo"), "algo"))
     _refuse_unknown(given, RunSettings, settings_class)
@@ -85,25 +97,28 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
         del given["self_play"]
     run = RunSettings(**{key: value for key, value in merge(preset, given).items() if key in RunSettings.model_fields})
 
-    def algorithm(cls: type[Algorithm], start: PolicyDefaults, name: str | None, chosen: dict[str, Any]) -> Algorithm:
-        inherits = fresh and start.init_from and not getattr(start, "scripted", None)
-        model = _model_of(start, name, trust) if inherits else {}
-        layered = (preset | model | given if cls is settings_class else model) | chosen
+    # A manager's decisions last for different numbers of steps.
+    implied = {"discount_by": "tick"} if run.hierarchy else {}
+
+    def algorithm(cls: type[Algorithm], model: dict[str, Any], own: dict[str, Any]) -> Algorithm:
+        layered = (preset | implied | model | given if cls is settings_class else implied | model) | own
         return cls(**{key: value for key, value in layered.items() if key in cls.model_fields})
 
     # Named policies each look for their own model in the run that they start from.
-    own = algorithm(settings_class, PolicyDefaults() if run.policies else run, None, {})
-    config = Config(run, own, {}, default_steps, bool(preset), untrusted_source())
+    default = algorithm(settings_class, _model_of(run, None, trust) if fresh and not run.policies else {}, {})
+    config = Config(run, default, {}, default_steps, bool(preset), untrusted_source(), trust)
     for name, entry in run.policies.items():
         try:
-            entry = _with_algorithm_spelled_out(entry)
+            entry = with_algorithm_spelled_out(entry)
             cls = algorithm_class(Part.of(entry["algo"], "algo")) if entry.get("algo") else settings_class
             _refuse_unknown(entry, PlayerSettings, cls)
             inherited = dict(config.default_player.settings)
             settings = PlayerSettings(**inherited | {key: entry[key] for key in entry if key in inherited})
-            config.players[name] = PlayerConfig(settings, algorithm(cls, settings, name, entry))
+            model = _model_of(settings, name, trust) if fresh and settings.scripted is None else {}
+            config.players[name] = PlayerConfig(settings, algorithm(cls, model, entry))
         except SettingError as error:
             raise error.under(f"policies.{name}") from None
+    _refuse_idle_starts(config)
     return config
 
 
@@ -131,7 +146,7 @@ class _Switch(Settings):
     preset: bool
 
 
-def _with_algorithm_spelled_out(given: Mapping[str, Any]) -> dict[str, Any]:
+def with_algorithm_spelled_out(given: Mapping[str, Any]) -> dict[str, Any]:
     """Settings in which an `algo` such as `PPO(gamma=0.9)` or `{name: ppo, gamma: 0.9}` is a name and flat settings."""
     algo = given.get("algo")
     if isinstance(algo, Algorithm):
@@ -157,11 +172,20 @@ def _refuse_unknown(given: Mapping[str, Any], settings: type[Settings], algorith
             raise unknown_setting(name, known)
 
 
+def _refuse_idle_starts(config: Config) -> None:
+    """A policy may start afresh beside others that do not, so an option is idle only if nobody uses it."""
+    for name in _NEED_A_START:
+        asking = [player.settings for player in config.every_player if getattr(player.settings, name)]
+        if asking and not any(settings.init_from for settings in asking):
+            raise UsageError(f"{name} has no effect without init_from. Name a run to start from, or leave it out.")
+
+
 def _model_of(start: PolicyDefaults, name: str | None, trust: bool) -> dict[str, Any]:
     """The model settings of the policy that a run starts from, so that its weights fit unless others are given."""
+    if not start.init_from:
+        return {}
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} starts from another folder. If you trust it, pass --trust.")
-    assert start.init_from is not None
     # Loading it checks that any code which these settings name may be imported.
     source = load(start.init_from, policy=source_of(start, name), trust=trust).settings
     names = ["encoder", "normalize_observations", "picture_codes"] if start.init_only == "encoder" else None

@@ -8,7 +8,6 @@ import numpy as np
 from rollick.algorithms import Learner
 from rollick.errors import UsageError, unknown
 from rollick.seeds import generator
-from rollick.settings import Schedule
 from rollick.settings.messages import SettingError
 from rollick.training.callbacks import Callback
 from rollick.training.episodes import Episodes
@@ -16,8 +15,6 @@ from rollick.training.settings.curriculum import Curriculum, CurriculumSettings,
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
-
-__all__ = ["AdaptiveDifficulty", "CurriculumSettings", "Phases", "curriculum_callbacks"]
 
 _RESULTS = {"mean_return": "return", "mean_length": "length", "success_rate": "success", "win_rate": "outcome"}
 
@@ -35,7 +32,9 @@ def _actor_of(trainer: "Trainer", policy: str | None, setting: str) -> int:
 
 
 def _has_opponents(trainer: "Trainer") -> bool:
-    return len(trainer.roster.players) > 1 or trainer.roster.matchmaker is not None
+    """The seats of a hierarchy are not rivals."""
+    rivals = len(trainer.roster.players) > 1 and trainer.config.run.hierarchy is None
+    return rivals or trainer.roster.matchmaker is not None
 
 
 class Phases(Callback):
@@ -54,7 +53,7 @@ class Phases(Callback):
         self._actor = _actor_of(trainer, curriculum.policy, "curriculum")
         if curriculum.metric == "win_rate" and not _has_opponents(trainer):
             raise UsageError(
-                f"The curriculum's metric win_rate needs opponents, and one policy plays all of {trainer.stage.name}. "
+                f"The curriculum's metric win_rate needs opponents, and this run of {trainer.stage.name} has none. "
                 "Use success_rate or mean_return."
             )
         learners = [player.learner for player in trainer.roster.learning if player.learner is not None]
@@ -65,7 +64,7 @@ class Phases(Callback):
                     trainer.stage.control(name, value, worlds=[])  # checks the name, and changes nothing
                 _require_schedules(phase.settings, learners)
                 for learner, schedules in self._schedules:
-                    schedules.append(schedules[-1] | _as_schedules(phase.settings, learner))
+                    schedules.append(schedules[-1] | phase.schedules(learner.settings))
             except UsageError as error:
                 raise SettingError(f"curriculum.phases.{index}", str(error)) from error
         self._enter(trainer)
@@ -137,16 +136,6 @@ def _require_schedules(changes: dict[str, Any], learners: list[Learner]) -> None
     for name in changes:
         if name not in known:
             raise UsageError(f"A phase cannot change {name!r}. It can change {', '.join(known)}.")
-
-
-def _as_schedules(changes: dict[str, Any], learner: Learner) -> dict[str, Schedule]:
-    """Those of the changes that a learner has, checked as its own settings are."""
-    settings = learner.settings
-    own = {name: value for name, value in changes.items() if name in settings.schedules()}
-    changed = type(settings)(**dict(settings) | own).schedules()
-    if missing := own.keys() - changed.keys():
-        raise UsageError(f"A phase cannot turn {min(missing)} off. Give it a number or a schedule.")
-    return {name: changed[name] for name in own}
 
 
 class AdaptiveDifficulty(Callback):

@@ -51,7 +51,7 @@ class Player:
 
 def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
     """The run's environments. The options are those of `make_worlds`."""
-    central = any(player.settings.learns and player.algorithm.central_critic for player in config.every_player)
+    central = any(player.algorithm.central_critic for player in config.learners)
     if central and config.run.hierarchy:
         raise UsageError("central_critic does not combine with hierarchy. Leave one of them out.")
     with config.guard():
@@ -94,10 +94,11 @@ def cast(
     lineups = []
     for index, opponent_part in enumerate(players or (run.ladder.rungs if run.ladder else [Part("random")])):
         # A network that never samples would play one game again and again.
-        opponent = contest.recruit(opponent_part, derive(seed, "opponent", index), True, engine)
+        opponent = contest.recruit(opponent_part, derive(seed, "opponent", index), True, engine, config.trust)
         opponent.join(add)
         lineups += contest.lineups(opponent)
-    return actors, lineups
+    # The first learner's score is the run's, so it plays even in an evaluation of one episode.
+    return actors, sorted(lineups, key=lambda lineup: 0 not in lineup)
 
 
 def _sides(config: Config, venue: Venue, assigned: Assignment) -> list[list[int]]:
@@ -127,17 +128,16 @@ class Roster:
         count: int,
         engine: Engine,
         saved: Mapping[str, Any] | None = None,
-        trust: bool = False,
         worlds: Worlds | None = None,
     ) -> None:
         self.config, self.seats, self.count, self.engine = config, seats, count, engine
-        run, self._trust = config.run, trust
+        run = config.run
         name = "the environment" if run.env is None else run.env.name
         self._venue = Venue.of(worlds, run.env_kwargs) if worlds else Venue(name, seats, run.env_kwargs.get("connect"))
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
         assigned = assign_seats(config, seats)
-        if not any(player.settings.learns for player, _ in assigned.values()):
+        if not config.learners:
             raise UsageError("No policy learns: all are frozen or scripted. To compare players, use `rollick arena`.")
         contest = _contest(config, self._venue, assigned)
         self.teams = self._find_teams(assigned, contest)
@@ -148,7 +148,7 @@ class Roster:
         learners = {player.index: player.policy for player in self.learning if player.policy is not None}
         #: What chooses the opponents, in self-play or on a ladder.
         self.matchmaker = (
-            Matchmaker(run, contest, learners, engine, derive(run.seed, "matches"), trust) if contest else None
+            Matchmaker(run, contest, learners, engine, derive(run.seed, "matches"), config.trust) if contest else None
         )
         self._spirit = None if run.team_spirit.is_constant else TeamSpirit(run.team_spirit)
         #: What the line-ups need done during the run.
@@ -211,8 +211,6 @@ class Roster:
         self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None
     ) -> Player:
         run, algorithm = self.config.run, config.algorithm
-        if run.hierarchy:
-            algorithm = algorithm.model_copy(update={"discount_by": "tick"})
         policy, optimizers = self._make_policy(name, config, taken, saved)
         setup = Setup(
             self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), self.count * len(taken)
@@ -281,7 +279,7 @@ class Roster:
             self.notes.append(f"{name} is played by {label(source)}")
         else:
             assert settings.init_from is not None
-            source = load(settings.init_from, source_of(settings, name), trust=self._trust)
+            source = load(settings.init_from, source_of(settings, name), trust=self.config.trust)
             self.notes.append(f"{name} is frozen, with all the weights of {settings.init_from}")
         seed = derive(self.config.run.seed, "policy", name)
         return make_actor(
@@ -292,5 +290,5 @@ class Roster:
             seed=seed,
             explore=not settings.deterministic,
             engine=self.engine,
-            trust=self._trust,
+            trust=self.config.trust,
         )

@@ -70,7 +70,7 @@ class Trainer:
         folder = None
         if out:
             folder = RunFolder.create(None if out is True else out, config.run.name, resume_ok=resume)
-        self._open(config, folder, "latest", trust, announce)
+        self._open(config, folder, "latest", announce)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], **options: Any) -> Self:
@@ -95,10 +95,10 @@ class Trainer:
         """
         found, named = locate(run)
         with untrusted(stranger(found, trust)):
-            config = make_config(with_changes(found.config(), changes), fresh=False)
+            config = make_config(with_changes(found.config(), changes), trust=trust, fresh=False)
         trainer = cls.__new__(cls)
         which = named if checkpoint is None else checkpoint
-        trainer._open(config, RunFolder.open(found.path, write=True), which, trust, announce)
+        trainer._open(config, RunFolder.open(found.path, write=True), which, announce)
         return trainer
 
     @property
@@ -197,7 +197,7 @@ class Trainer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open(self, config: Config, folder: RunFolder | None, which: Which, trust: bool, announce: Announce) -> None:
+    def _open(self, config: Config, folder: RunFolder | None, which: Which, announce: Announce) -> None:
         self.config, self.folder = config, folder
         self.budget = None
         self.latest: Report | None = None
@@ -212,7 +212,7 @@ class Trainer:
             if folder is not None:
                 resources.callback(folder.discard)
             start = None if self._keeper is None else self._keeper.find_start(config, which)
-            self._assemble(resources, start.parts if start else None, trust, announce)
+            self._assemble(resources, start.parts if start else None, announce)
             if self._keeper is not None:
                 self.notes += self._keeper.rewind(start)
                 self._keeper.folder.write_config(config.to_data())
@@ -220,7 +220,7 @@ class Trainer:
             self._saved = (self.steps, self.learning.updates)
             self._resources = resources.pop_all()
 
-    def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, trust: bool, announce: Announce) -> None:
+    def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, announce: Announce) -> None:
         config = self.config
         self.stage = make_stage(config, announce)
         resources.callback(self.stage.close)
@@ -228,7 +228,7 @@ class Trainer:
         if config.run.engine != "eager":
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
-        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, trust, self.stage.worlds)
+        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, self.stage.worlds)
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]

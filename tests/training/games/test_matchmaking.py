@@ -134,3 +134,9 @@ def test_the_presets_self_play_gives_way_to_named_opponents():
         assert trainer.roster.matchmaker.pool is not None
     with rollick.Trainer(TIC_TAC_TOE, policies={"player_1": {}, "bot": {"scripted": "random"}}, **small) as trainer:
         assert trainer.roster.matchmaker is None
+
+
+def test_the_first_learner_plays_in_an_evaluation_of_one_episode():
+    settings = {"policies": {"right": {}, "left": {}}, "teams": ["left", "right"], "self_play": True}
+    with auction(eval_every=10, eval_episodes=1, engine="eager", **settings) as trainer:
+        assert "eval/right/mean_return" in trainer.train(10).metrics

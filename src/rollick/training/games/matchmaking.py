@@ -38,7 +38,7 @@ class Matchmaker(Callback):
         seed: int,
         trust: bool,
     ) -> None:
-        self.contest, self._self_play = contest, settings.self_play
+        self.contest, self._self_play, self._shares = contest, settings.self_play, settings.shares
         self._learners, self._engine, self._seed = learners, engine, seed
         self._rng = generator(seed, "draws")
 
@@ -102,7 +102,7 @@ class Matchmaker(Callback):
     def describe(self) -> list[str]:
         lines = [] if self.ladder is None else [f"ladder: {', '.join(rung.name for rung in self.ladder.rungs)}"]
         if self._self_play is not None:
-            mirror, fixed, pooled = self._shares()
+            mirror, fixed, pooled = self._shares
             names = ", ".join([opponent.name for opponent in self.fixed] + ["the ladder"] * bool(self.ladder))
             shares = {"itself": mirror, f"its last {self._self_play.window} snapshots": pooled, names: fixed}
             lines.append("self-play: " + ", ".join(f"{share:.0%} {whom}" for whom, share in shares.items() if share))
@@ -129,18 +129,10 @@ class Matchmaker(Callback):
     def _standing(self) -> list[Opponent]:
         return [*self.fixed, *([self.ladder.current] if self.ladder else ())]
 
-    def _shares(self) -> tuple[float, float, float]:
-        """Of games against the learners themselves, against fixed opponents and against snapshots."""
-        if self._self_play is None:
-            return 0.0, 1.0, 0.0
-        fixed = self._self_play.opponent_share if self._standing() else 0.0
-        mirror = min(self._self_play.mirror, 1 - fixed)
-        return mirror, fixed, round(1 - mirror - fixed, 9)
-
     def _swap(self, steps: int) -> None:
         groups: list[list[Any]] = [[None], self._standing(), self.pool.draw(self._rng) if self.pool else []]
         met = [opponent for group in groups for opponent in group]
-        shares = [share / len(group) for group, share in zip(groups, self._shares(), strict=True) for _ in group]
+        shares = [share / len(group) for group, share in zip(groups, self._shares, strict=True) for _ in group]
         # Evenly spaced draws give each opponent its share of the table to within one place.
         draws = (np.arange(_PAIRINGS) + self._rng.random()) / _PAIRINGS
         chosen = self._rng.permutation(np.searchsorted(np.cumsum(shares)[:-1], draws, side="right"))

@@ -6,14 +6,15 @@ from rollick.errors import StorageError, UsageError
 from rollick.motivation import Bonus, make_bonuses
 from rollick.runs import Which, locate
 from rollick.settings import untrusted
-from rollick.training.rewards import RewardSettings
 from rollick.training.saving.policies import PathLike, choose_policy, load, read_checkpoint, stranger
 from rollick.training.saving.resuming import with_changes
+from rollick.training.settings.rewards import RewardSettings
 
 
 def load_motivation(
     run: PathLike,
     policy: str | None = None,
+    *,
     checkpoint: Which | None = None,
     trust: bool = False,
     **supplied: Any,
@@ -33,7 +34,7 @@ def load_motivation(
         )
     saved = read_checkpoint(folder, which, [part])
     changes = {"motivation": supplied.pop("motivation")} if "motivation" in supplied else {}
-    owner = load(folder.path, name, saved.step, trust, **supplied)
+    owner = load(folder.path, name, checkpoint=saved.step, trust=trust, **supplied)
     try:
         state = saved.parts[part]
         with untrusted(stranger(folder, trust)):

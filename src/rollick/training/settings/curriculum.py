@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from rollick.algorithms import Algorithm
 from rollick.errors import UsageError
-from rollick.settings import Count, Field, Settings, supplied_in_python, to_data
+from rollick.settings import Count, Field, Schedule, Settings, supplied_in_python, to_data
 from rollick.settings.messages import SettingError
 
 
@@ -26,6 +27,14 @@ class Phase(Settings):
     settings: dict[str, Any] = Field({}, description="Settings that can follow a schedule, such as gamma.")
     promote: float | None = Field(None, description="Go on to the next phase when the metric reaches this.")
     demote: float | None = Field(None, description="Go back to the phase before when the metric is worse than this.")
+
+    def schedules(self, algorithm: Algorithm) -> dict[str, Schedule]:
+        """Those of its settings that an algorithm has, checked as the algorithm's own are."""
+        own = {name: value for name, value in self.settings.items() if name in algorithm.schedules()}
+        changed = type(algorithm)(**dict(algorithm) | own).schedules()
+        if missing := own.keys() - changed.keys():
+            raise UsageError(f"A phase cannot turn {min(missing)} off. Give it a number or a schedule.")
+        return {name: changed[name] for name in own}
 
 
 class Curriculum(Settings):

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from rollick.errors import UsageError
 from rollick.settings import Count, Field, Settings
@@ -67,3 +67,10 @@ class OfflineSettings(Settings):
         description="The share of episodes that is judged but not learned from, up to 5,000 steps. "
         "The default is 0.1, or 0 with an environment.",
     )
+
+    @model_validator(mode="after")
+    def _nothing_is_idle(self) -> Self:
+        used = [name for name in ("dataset_columns", "dataset_players", "holdout") if getattr(self, name)]
+        if used and not self.dataset:
+            raise UsageError(f"{used[0]} has no effect without a dataset. Name one, or leave it out.")
+        return self

@@ -1,5 +1,6 @@
 """Settings about who plays: where a policy starts from, which seats it takes, and how seats relate."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
@@ -12,19 +13,23 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _switched(value: Any) -> Any:
     """`true` is a group of settings with its defaults, and `false` is none."""
     return ({} if value else None) if isinstance(value, bool) else value
 
 
 Patterns = Annotated[list[str], BeforeValidator(_as_list)]
-Players = Annotated[list[Part], BeforeValidator(_as_list)]
+Players = Annotated[list[Annotated[Part, BeforeValidator(_path_as_text)]], BeforeValidator(_as_list)]
 
 
 class StartSettings(Settings):
     """Where a policy's first weights come from."""
 
-    init_from: str | None = Field(
+    init_from: Annotated[str | None, BeforeValidator(_path_as_text)] = Field(
         None, description="A run, or one of its checkpoint folders, whose weights and model settings to start from."
     )
     init_policy: str | None = Field(
@@ -43,7 +48,7 @@ class SeatSettings(Settings):
         description="Patterns such as 'adversary_*', or a function that says whether a seat's name is its own. "
         "The default is the seat of its own name, or else all that no other policy takes.",
     )
-    scripted: Part | None = Field(
+    scripted: Annotated[Part | None, BeforeValidator(_path_as_text)] = Field(
         None, description="Play by a rule: random, minimax:DEPTH, or your own function or class."
     )
     frozen: bool = Field(False, description="Play without learning, as a rule with weights from init_from.")
@@ -83,7 +88,7 @@ class SelfPlaySettings(Settings):
     eval_opponents: Players = Field([], description="Whom an evaluation plays, if not the fixed opponents or random.")
 
     @model_validator(mode="after")
-    def _takes_snapshots(self) -> Self:
+    def _options_agree(self) -> Self:
         if self.win_rate is None and self.win_rate_rise:
             raise UsageError("win_rate_rise has no bar to raise. Set win_rate too.")
         if self.opponents and self.mirror + self.opponent_share > 1 + 1e-9:
@@ -137,3 +142,24 @@ class GameSettings(Settings):
         None, description="Play against ever stronger opponents: true, or its options."
     )
     hierarchy: HierarchySettings | None = Field(None, description="Let a manager set goals or pick skills.")
+
+    @property
+    def shares(self) -> tuple[float, float, float]:
+        """Of games against the learners themselves, against fixed opponents and against snapshots."""
+        if self.self_play is None:
+            return 0.0, 1.0, 0.0
+        fixed = self.self_play.opponent_share if self.self_play.opponents or self.ladder else 0.0
+        mirror = min(self.self_play.mirror, 1 - fixed)
+        return mirror, fixed, round(1 - mirror - fixed, 9)
+
+    @model_validator(mode="after")
+    def _opponents_move_on(self) -> Self:
+        _, fixed, pooled = self.shares
+        if self.ladder and not fixed:
+            raise UsageError("With self_play.opponent_share=0 the ladder is never played. Raise it.")
+        if self.self_play and pooled and not self.self_play.snapshot_every and self.self_play.win_rate is None:
+            raise UsageError(
+                f"With self_play.snapshot_every=0 no snapshot is taken, and {pooled:.0%} of the games would stay "
+                "against the untrained policy. Give self_play.win_rate, or mirror=1."
+            )
+        return self

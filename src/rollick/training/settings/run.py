@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from rollick.envs import EnvSettings, env_name
 from rollick.settings import Count, Duration, Field, Part, Settings
-from rollick.training.curriculum import CurriculumSettings
-from rollick.training.rewards import RewardSettings
+from rollick.training.settings.curriculum import CurriculumSettings
 from rollick.training.settings.evaluation import EvaluationSettings
 from rollick.training.settings.machines import MachineSettings
 from rollick.training.settings.offline import OfflineSettings
 from rollick.training.settings.players import GameSettings, StartSettings
+from rollick.training.settings.rewards import RewardSettings
 
 
 class LoopSettings(Settings):

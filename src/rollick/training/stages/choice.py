@@ -11,7 +11,7 @@ def make_stage(config: Config, announce: Callable[[str], None] | None) -> Stage:
     if config.run.collectors:
         # By name, because it builds on this package, and a run without collectors must not import it.
         return importlib.import_module("rollick.cluster.remote_stage").RemoteStage(config, announce)
-    if config.algorithm.offline or config.run.dataset:
+    if config.offline:
         from rollick.training.stages.offline import DatasetStage
 
         return DatasetStage(config, announce)

@@ -209,8 +209,7 @@ class DatasetStage(Stage):
 
 
 def _refuse_misfits(config: Config) -> None:
-    run = config.run
-    players = [each for each in config.every_player if each.settings.learns]
+    run, players = config.run, config.learners
     for player in players:
         name = type(player.algorithm).__name__.lower()
         if not player.algorithm.offline:
