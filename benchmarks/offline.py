@@ -18,7 +18,7 @@ from gymnasium import spaces
 import rollick
 from rollick.experience.datasets import Episode, Labels, MinariWriter
 from rollick.spaces import ActionLayout, Layout, Seat
-from rollick.tools.identify import Identifier
+from rollick.tools.identify import OpponentIdentifier
 from rollick.tools.record import record
 
 POLE, LANDER, CONNECT_FOUR = "CartPole-v1", "LunarLander-v3", "rollick/ConnectFour-v0"
@@ -79,7 +79,7 @@ def lander(folder: Path, seed: int) -> Figures:
 def identification(folder: Path, seed: int) -> Figures:
     known = record(CONNECT_FOUR, "minimax:4", 6000, opponents=OPPONENTS, out=folder / "known", seed=seed)
     unseen = record(CONNECT_FOUR, "minimax:4", 1800, opponents=OPPONENTS, out=folder / "unseen", seed=seed + 1000)
-    identifier = Identifier.train(known, folder / "identifier", players="minimax:4", seed=seed)
+    identifier = OpponentIdentifier.train(known, folder / "identifier", players="minimax:4", seed=seed)
     return {f"{games} games": share for games, share in identifier.accuracy(unseen, players="minimax:4").items()}
 
 

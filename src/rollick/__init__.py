@@ -3,4 +3,12 @@
 import lazy_loader
 
 # __init__.pyi lists the public names. Each is imported on first use, so `rollick --help` does not wait for PyTorch.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        from importlib import metadata
+
+        return metadata.version(__name__)
+    return _import(name)

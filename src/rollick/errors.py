@@ -2,6 +2,8 @@
 
 import difflib
 import importlib
+import shlex
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -44,7 +46,9 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
 
 def missing_extra(purpose: str, package: str, extra: str) -> UsageError:
     """The error for an optional dependency that is not installed."""
-    return UsageError(f'{purpose} needs {package}. In Rollick\'s source folder, run: pip install ".[{extra}]"')
+    # Under scripts/rollick, a plain `pip` would be another environment's.
+    install = f'{shlex.quote(sys.executable)} -m pip install ".[{extra}]"'
+    return UsageError(f"{purpose} needs {package}. In Rollick's source folder, run: {install}")
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -62,6 +62,13 @@ def test_resume_goes_on_and_says_when_there_is_nothing_to_do():
         (["train", "CartPole-v1", "num_envs=4"], "Did you mean 'n_envs'"),
         (["train", "CartPole-v1", "--steps", "many"], "'steps'"),
         (["train", "CartPole-v1", "--seed", "1", "seed=2"], "given twice"),
+        (["train", "CartPole-v1", "env=Acrobot-v1"], "given twice"),
+        (["tune", "CartPole-v1", "--trials", "2", "search.trials=3"], "given twice"),
+        (["train", "CartPole-v1", "--seeds", "1-2", "seed=3"], "--seeds does not combine"),
+        (["train", "CartPole-v1", "--learning-rate", "0.1"], "write learning_rate=VALUE"),
+        (["train", "CartPole-v1", "--stesp=5"], "Did you mean --steps?"),
+        (["record", "CartPole-v1", "env=Acrobot-v1", "--out", "demos"], "given twice"),
+        (["arena", "rollick/TicTacToe-v0", "random", "random", "trust=true"], "Unknown setting 'trust'"),
         (["train", "CartPole-v1", "out=here"], "--out"),
         (["train", "CartPole-v1", "--resume"], "--out"),
         (["train", "CartPole-v1", "--time", "1s", "--no-preset", "gamma=linear(0.9, 1)"], "schedule_steps"),
@@ -86,6 +93,18 @@ def test_the_config_of_someone_elses_run_needs_trust():
     code, _, err = command("train", "theirs/config.yaml")
     assert (code, "--trust" in err) == (2, True)
     assert command("train", "theirs/config.yaml", "--trust")[0] == 0
+    # Each of these gets past the question of trust, to a mistake that is quick to find.
+    for arguments in (["check"], ["tune"], ["watch", "--untrained", "--out", "clip.gif"]):
+        assert "--trust" in command(*arguments, "theirs/config.yaml", "gama=1")[2]
+        assert "Did you mean 'gamma'" in command(*arguments, "theirs/config.yaml", "gama=1", "--trust")[2]
+    assert "rollick resume" in command("train", "own")[2]
+
+
+def test_the_last_lines_give_each_learners_return():
+    policies = "policies={one: {seats: player_1}, two: {seats: player_2}}"
+    _, out, _ = command("train", "rollick/TicTacToe-v0", "--no-preset", "--steps", 1, "engine=eager", policies, *QUICK)
+    one, two = (float(line.split()[3]) for line in out.splitlines()[1:])
+    assert ([line.split()[0] for line in out.splitlines()[1:]], one) == (["one:", "two:"], -two)
 
 
 def test_check_reports_findings_and_the_engine():

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-import rollick
 from rollick.algorithms import BUILT_IN, algorithm_class
 from rollick.cluster.plan import make_plan
 from rollick.cluster.space import Dimension, Space, with_values
 from rollick.errors import UsageError
+from rollick.settings import Part
 
 POLE = {"env": "CartPole-v1"}
 
@@ -42,7 +42,7 @@ def test_perturbing_roams_the_whole_dimension_and_never_leaves_it(dimension):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_algorithm_takes_all_of_its_default_space(name):
-    algorithm = algorithm_class(rollick.Part(name))
+    algorithm = algorithm_class(Part(name))
     space = Space.default(algorithm, {})
     assert "learning_rate" in space
     for setting, dimension in space.items():

@@ -12,6 +12,7 @@ import rollick
 from rollick.engine import Engine
 from rollick.experience import ACTION, FIRST, NEXT, Lanes, LaneSpec
 from rollick.motivation import BUILT_IN, Drive, make_bonuses
+from rollick.settings import Part
 
 RAW = {"scale": 1, "normalize": "none", "squash": "none"}
 NOISE, LEARNABLE = 0, 1
@@ -19,7 +20,7 @@ NOISE, LEARNABLE = 0, 1
 
 def make_drive(name, observation, action, engine="tape", **options):
     policy = make_policy(observation, action)
-    (bonus,) = make_bonuses([rollick.Part(name, **RAW | options)], policy, lanes=1, seed=0).values()
+    (bonus,) = make_bonuses([Part(name, **RAW | options)], policy, lanes=1, seed=0).values()
     lanes = Lanes(LaneSpec(policy.seat, 1), 1, quota=256)
     return Drive(name, bonus, lanes, Engine(engine), seed=0)
 
@@ -147,7 +148,7 @@ def test_every_bonus_takes_pictures_and_mixed_actions_and_sees_what_the_actor_se
 @pytest.mark.parametrize("distribution, seen", [("gaussian", -1), ("squashed", math.tanh(-1.5))])
 def test_a_bonus_sees_its_keys_and_the_action_that_the_world_got(distribution, seen):
     policy = make_policy(Clutter.observation_space, Clutter.action_space, encoder="flatten", distribution=distribution)
-    senses = make_bonuses([rollick.Part("rnd", keys=["dial"])], policy, 1, 0)["rnd"].senses
+    senses = make_bonuses([Part("rnd", keys=["dial"])], policy, 1, 0)["rnd"].senses
     dial = torch.tensor([5.0])
     step = senses({"observation.dial": dial, "next.observation.dial": dial + 1, ACTION: torch.tensor([[1, 2, -1.5]])})
     assert step.action[0].tolist() == pytest.approx([0, 1, 0, 0, 1, seen])

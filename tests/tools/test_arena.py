@@ -9,7 +9,7 @@ from support.runs import command
 import rollick
 from rollick.errors import UsageError
 from rollick.spaces import ActionLayout
-from rollick.tools.standings import histograms
+from rollick.tools.histograms import histograms
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeated another")
 BIDDERS = {str(amount): {"name": bid, "amount": amount} for amount in range(3)}
@@ -72,15 +72,27 @@ def test_continuous_actions_are_counted_in_ranges():
     assert {label: count for label, count in counted["action[0]"].items() if count} == {"0 to 1": 2, "9 to 10": 1}
 
 
+class Lopsided(Auction):
+    def action_space(self, agent):
+        return spaces.Discrete(3 if agent == "left" else 5)
+
+
+def test_a_player_in_seats_with_different_actions_has_a_histogram_for_each():
+    assert rollick.arena(Lopsided, {"a": BIDDERS["2"], "b": "random"}, games=2).actions["a"] == {
+        "left action": {"0": 0, "1": 0, "2": 3},
+        "right action": {"0": 0, "1": 0, "2": 3, "3": 0, "4": 0},
+    }
+
+
 def test_the_command_ranks_minimax_by_depth_as_a_table_or_json():
     arguments = ("arena", "rollick/ConnectFour-v0", "random", "minimax:4", "minimax:2", "env_kwargs.columns=6")
     code, out, _ = command(*arguments, "--json", "--opening", 2)
     players = json.loads(out)["players"]
     assert (code, list(players)) == (0, ["minimax:4", "minimax:2", "random"])
-    assert players["minimax:2"]["elo_interval"][0] > players["random"]["elo_interval"][1]
+    assert players["minimax:2"]["elo_low"] > players["random"]["elo_high"]
     assert len(players["random"]["actions"]["action"]) == 6
     code, out, _ = command(*arguments, "--games", 10)
-    assert all(heading in out for heading in ("95% interval", "As player_1", "W-D-L against", "% of action"))
+    assert all(heading in out for heading in ("95% interval", "as player_1", "W-D-L against", "% of action"))
 
 
 @pytest.mark.parametrize(

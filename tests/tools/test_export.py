@@ -136,6 +136,8 @@ def test_a_missing_extra_and_an_unknown_format_are_named(tmp_path, monkeypatch):
         export(make_policy(), tmp_path / "policy.onnx")
     with pytest.raises(rollick.UsageError, match=r"\.onnx or \.safetensors or \.npz"):
         export(make_policy(), tmp_path / "policy.pt")
+    with pytest.raises(rollick.UsageError, match="checkpoint 'best' would come from a run"):
+        export(make_policy(), tmp_path / "policy.npz", checkpoint="best")
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ import pytest
 
 import rollick
 from rollick.errors import UsageError
-from rollick.tools.identify import AdaptivePlayer, Identifier, mean_returns
+from rollick.tools.identify import AdaptivePlayer, OpponentIdentifier, mean_returns
 from rollick.tools.record import record
 
 HABITS = {"lefty": 0.25, "righty": 0.75}
@@ -40,12 +40,12 @@ SMALL = {"memory_size": 8, "net_arch": [], "sequence_length": 4, "batch_size": 1
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("identifier")
-    Identifier.train(games(400, 0), out, steps=60_000, learning_rate="linear(0.02, 0)", **SMALL)
+    OpponentIdentifier.train(games(400, 0), out, steps=60_000, learning_rate="linear(0.02, 0)", **SMALL)
     return out
 
 
 def test_beliefs_come_near_those_of_bayes_rule(folder):
-    identifier = Identifier(folder)
+    identifier = OpponentIdentifier(folder)
     evidence = identifier.evidence(moves(1, 0, 1))
     assert identifier.belief([]) == pytest.approx({"lefty": 0.5, "righty": 0.5})
     assert identifier.belief([evidence])["righty"] == pytest.approx(0.75, abs=0.1)
@@ -54,7 +54,7 @@ def test_beliefs_come_near_those_of_bayes_rule(folder):
 
 
 def test_accuracy_on_unseen_games_grows_with_their_number(folder):
-    accuracy = Identifier(folder).accuracy(games(150, 1), (1, 5))
+    accuracy = OpponentIdentifier(folder).accuracy(games(150, 1), (1, 5))
     assert accuracy[1] == pytest.approx(0.844, abs=0.07)  # the chance that most of three moves follow the habit
     assert accuracy[5] > 0.92
 
@@ -77,11 +77,11 @@ def test_it_learns_from_recorded_games_and_takes_a_seat_in_new_ones(tmp_path):
         trainer.train(1)
     known = record(game, run, 8, opponents=opponents, out=tmp_path / "known")
     assert np.mean(list(mean_returns(known)[str(run)].values())) == known.mean_returns[str(run)]
-    identifier = Identifier.train(known, tmp_path / "identifier", players=str(run), steps=100, **SMALL)
+    identifier = OpponentIdentifier.train(known, tmp_path / "identifier", players=str(run), steps=100, **SMALL)
     assert identifier.opponents == sorted(opponents)
     options = {"identifier": tmp_path / "identifier", "policies": [run], "returns": known.path}
     assert (
         record(game, {"name": AdaptivePlayer, **options}, 4, opponents=["random"], out=tmp_path / "new").episodes == 4
     )
     with pytest.raises(UsageError, match="two or more opponents"):
-        Identifier.train(known, tmp_path / "other", players="random")
+        OpponentIdentifier.train(known, tmp_path / "other", players="random")

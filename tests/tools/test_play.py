@@ -43,7 +43,7 @@ def test_a_person_meets_the_agent_by_default_sees_its_probabilities_and_can_leav
 
 def test_two_agents_play_move_by_move_even_with_a_memory(tmp_path):
     run = trained(tmp_path, TIC_TAC_TOE, memory="gru", memory_size=4)
-    code, out, _ = command("play", run, "--against", "minimax:9", "--seed", 0)
+    code, out, _ = command("play", run, "--opponent", "minimax:9", "--seed", 0)
     assert code == 0
     assert out.endswith(("Winner: minimax:9 (player_1).\n", "A draw.\n"))
     assert out.count("agent (player_2) plays") >= 2

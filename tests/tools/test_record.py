@@ -7,6 +7,7 @@ from gymnasium import spaces
 from support import random_spaces
 from support.recordings import Sampled, episodes_of
 from support.runs import assert_same, command
+from support.tools import quick_run
 from support.toy_envs import Counter
 from support.toys import Constant, Thermostat
 
@@ -138,6 +139,24 @@ def test_a_run_is_recorded_as_it_acts_and_with_its_frame_stack(tmp_path):
         assert clone.policy.act(np.zeros(4)) in (0, 1)
 
 
+def test_changes_to_a_runs_environment_are_merged_with_its_own(tmp_path):
+    run = quick_run(tmp_path / "run", "support.toys:Constant", env_kwargs={"reward": -2.0})
+    assert record(run, episodes=1, out=tmp_path / "demos", env_kwargs={"length": 3}).mean_returns == {"agent": -6}
+
+
+def test_a_player_can_be_any_checkpoint_and_policy_of_a_run_under_any_name(tmp_path):
+    run = quick_run(tmp_path / "lr=0.5", "CartPole-v1", 32, frame_stack=2, learning_rate=0.5, checkpoint_every=16)
+    ways = [[run], ["CartPole-v1", "--policy", run], ["CartPole-v1", "--policy", f"{run}:agent"]]
+    for index, arguments in enumerate(ways):
+        out = tmp_path / str(index)
+        code, _, err = command("record", *arguments, "--checkpoint", 16, "--episodes", 1, "--out", out)
+        assert code == 0, err
+        (episode,) = episodes_of(out)
+        assert_same(episode.actions, rollick.load(run, checkpoint=16).act(episode.observations[:-1]))
+    with pytest.raises(UsageError, match="environment comes first"):
+        record(rollick.load(run), "CartPole-v1", out=tmp_path / "swapped")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -147,6 +166,7 @@ def test_a_run_is_recorded_as_it_acts_and_with_its_frame_stack(tmp_path):
         (["--opponent", "random"], "only one seat"),
         (["--policy", "nobody"], "no player or folder"),
         (["--policy", "left=random"], "matches no seat"),
+        (["--checkpoint", "best"], "none is named"),
         (["out=elsewhere"], "Unknown setting"),
     ],
 )

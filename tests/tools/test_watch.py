@@ -59,6 +59,18 @@ def test_an_untrained_agent_is_the_one_that_training_began_with(tmp_path):
     assert_same(as_untrained(rollick.load(tmp_path / "run")).state_dict(), first)
 
 
+def test_a_policy_in_memory_is_shown_as_its_run_is(seeing, shown):
+    watch(seeing)
+    of_run, policy = list(shown), rollick.load(seeing)
+    shown.clear()
+    assert watch(policy, env="support.tools:Fader", env_kwargs={"sees": True}).tolist() == [5]
+    assert_same(shown, of_run)
+    with pytest.raises(rollick.UsageError, match="Name it with env"):
+        watch(policy)
+    with pytest.raises(rollick.UsageError, match="none is named"):
+        watch(policy, env="support.tools:Fader", checkpoint="best")
+
+
 def test_an_environment_can_be_watched_with_no_run_and_no_screen(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
@@ -126,6 +138,8 @@ def test_what_cannot_be_shown_gets_a_plain_error_and_leaves_no_file(fader, seein
         ([seeing, "--video", tmp_path / "none.mp4"], "no video file"),
         ([fader, "--video", tmp_path / "junk.mp4"], "needs a policy that sees pictures"),
         ([fader, "--saliency", "--policy", "agnet"], "Did you mean 'agent'"),
+        ([fader, "--policy", "agent"], "Turn saliency on"),
+        ([fader, "--untrained", "--checkpoint", "best"], "has no checkpoint"),
         ([fader, "--fps", 0], "fps"),
     ]:
         code, _, err = command("watch", *arguments, "--out", out / "clip.mp4")
@@ -146,6 +160,9 @@ def test_videos_during_training_change_nothing(tmp_path):
 def test_a_run_that_cannot_be_filmed_is_refused_and_one_bad_film_is_only_a_warning(tmp_path):
     with pytest.raises(rollick.UsageError, match="cannot be drawn"):
         quick_run(tmp_path / "blind", "support.toys:Constant", callbacks=["video"])
+    misspelt = [{"name": "video", "saliency": True, "policy": "agnet"}]
+    with pytest.raises(rollick.UsageError, match="Did you mean 'agent'"):
+        quick_run(tmp_path / "run", "support.tools:Fader", callbacks=misspelt)
     callbacks = [{"name": "video", "every": 16}]
     with pytest.warns(UserWarning, match="16.mp4 was not written"):
         quick_run(tmp_path / "run", "support.tools:Fader", callbacks=callbacks, env_kwargs={"broken_at": 2})

@@ -1,47 +1,43 @@
 """`rollick arena`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rollick.cli.options import Json, Trust, gather_settings
+from rollick.cli import options
 from rollick.cli.output import say, say_json, say_table
 
-commands = typer.Typer()
 _WIDEST_HISTOGRAM = 20
 
 
-@commands.command()
 def arena(
-    env: Annotated[str, typer.Argument(help="The game.", show_default=False)],
-    players: Annotated[
+    env: Annotated[str, typer.Argument(metavar="ENV", help="The game.")],
+    overrides: Annotated[
         list[str],
         typer.Argument(
-            metavar="PLAYER... [NAME=VALUE]...",
-            help="random, minimax:DEPTH, module:function, or a run or checkpoint folder with an optional :policy. "
-            "Then any settings of the environment.",
-            show_default=False,
+            metavar="PLAYER|NAME=VALUE", help=f"Two players or more: {options.PLAYER} Then any settings of the game."
         ),
     ],
-    games: Annotated[int, typer.Option(help="Games for each pair of players.")] = 100,
-    opening: Annotated[int | None, typer.Option(help="Random moves at the start of each game.")] = None,
-    sample: Annotated[bool, typer.Option("--sample", help="Networks sample their actions.")] = False,
-    seed: Annotated[int, typer.Option(help="All of the games' randomness is derived from this.")] = 0,
-    as_json: Json = False,
-    trust: Trust = False,
+    games: Annotated[int | None, options.count_option("Games for each pair of players.", "100")] = None,
+    opening: Annotated[int | None, options.count_option("Random moves at the start of each game.")] = None,
+    sample: options.Sample = False,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+    trust: options.Trust = False,
 ) -> None:
     """Rate players in a round robin."""
-    from rollick.errors import UsageError
+    players = [each for each in overrides if not options.is_override(each)]
+    settings = options.read_overrides(
+        [each for each in overrides if each not in players],
+        env=env,
+        games=games,
+        opening=opening,
+        deterministic=False if sample else None,
+    )
+    from rollick.tools.arena import ArenaSettings, arena
 
-    overrides = [each for each in players if "=" in each and not Path(each).exists()]
-    settings = gather_settings(None, overrides, opening=opening, deterministic=False if sample else None)
-    for name in settings.keys() & {"env", "players", "games", "seed", "trust"}:
-        raise UsageError(f"{name!r} is not a setting here. See `rollick arena --help`.")
-    from rollick.tools.arena import arena
-
-    entrants = [each for each in players if each not in overrides]
-    data = arena(env, entrants, games, seed=seed, trust=trust, **settings).to_data()
+    ArenaSettings(**settings)  # so that trust=true, say, cannot pass for an argument
+    data = arena(players=players, seed=seed, trust=trust, **settings).to_data()
     if as_json:
         say_json(data)
     else:
@@ -51,12 +47,12 @@ def arena(
 def _show(players: dict[str, Any]) -> None:
     seats = sorted({seat for player in players.values() for seat in player["seats"]})
     say_table(
-        ["Player", "Elo", "95% interval", "Score", "W-D-L", *(f"As {seat}" for seat in seats)],
+        ["player", "Elo", "95% interval", "score", "W-D-L", *(f"as {seat}" for seat in seats)],
         (
             [
                 name,
                 round(player["elo"]),
-                "{:,.0f} to {:,.0f}".format(*player["elo_interval"]),
+                "{elo_low:,.0f} to {elo_high:,.0f}".format(**player),
                 f"{player['score']:.1%}",
                 _record(player),
                 *(_record(player["seats"].get(seat)) for seat in seats),
@@ -76,6 +72,7 @@ def _show(players: dict[str, Any]) -> None:
 
 def _show_histogram(element: str, counts: dict[str, dict[str, int]]) -> None:
     values = list(dict.fromkeys(value for each in counts.values() for value in each))
+    values.sort(key=lambda value: float(value.partition(" to ")[0].replace(",", "")))
     commonest = sorted(values, key=lambda value: -sum(each.get(value, 0) for each in counts.values()))
     shown = sorted(commonest[:_WIDEST_HISTOGRAM], key=values.index)
     say("")

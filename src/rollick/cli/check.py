@@ -4,21 +4,19 @@ from typing import Annotated
 
 import typer
 
-from rollick.cli.options import Overrides, Trust, gather_settings
+from rollick.cli import options
 from rollick.cli.output import labelled, note, say
 
-commands = typer.Typer()
 
-
-@commands.command()
 def check(
-    target: Annotated[str, typer.Argument(metavar="ENV", help="What `train` would be given.", show_default=False)],
-    overrides: Overrides = None,
-    algo: Annotated[str | None, typer.Option(help="The algorithm to check it with.", show_default="ppo")] = None,
-    trust: Trust = False,
+    target: Annotated[str, typer.Argument(metavar="ENV", help=options.TARGET)],
+    overrides: options.Overrides = None,
+    algo: options.Algo = None,
+    no_preset: options.NoPreset = False,
+    trust: options.Trust = False,
 ) -> None:
-    """Say whether an environment is sound, and which engine it gets and why."""
-    settings = gather_settings(target, overrides, trust, algo=algo)
+    """Test an environment, and show what train would make of it."""
+    settings = options.read_target(target, overrides, trust, algo=algo, preset=False if no_preset else None)
     from rollick.envs.check import check_worlds
     from rollick.training.config import make_config
     from rollick.training.trainer import Trainer

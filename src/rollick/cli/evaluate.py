@@ -7,12 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from rollick.cli.options import Checkpoint, Json, Overrides, Run, Trust, gather_settings
+from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
 from rollick.errors import UsageError
-from rollick.tools.text import span
-
-commands = typer.Typer()
+from rollick.tools.text import counted, span
 
 _HEADINGS = {
     "steps": "steps",
@@ -29,32 +27,35 @@ _HEADINGS = {
 _LONGEST_BAR = 40
 
 
-@commands.command()
 def evaluate(
-    run: Run,
-    overrides: Overrides = None,
-    episodes: Annotated[int | None, typer.Option(help="Episodes to play.", show_default="the run's, or 10")] = None,
-    checkpoint: Checkpoint = None,
+    run: options.Run,
+    overrides: options.EnvOverrides = None,
+    episodes: Annotated[int | None, options.count_option("Episodes to play.", "the run's eval_episodes")] = None,
+    env: options.Env = None,
+    eval_set: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this evaluation set; 'default' is the run's own. Repeat it for more."),
+    ] = None,
     checkpoints: Annotated[
         str | None, typer.Option(metavar="all|N", help="Evaluate all the kept checkpoints, or every Nth.")
     ] = None,
-    env: Annotated[str | None, typer.Option(help="Another environment than the run's.")] = None,
-    sets: Annotated[
-        list[str] | None, typer.Option("--set", help="Only this evaluation set; 'default' is the run's environment.")
-    ] = None,
-    sample: Annotated[bool, typer.Option("--sample/--deterministic", help="Draw actions as in training.")] = False,
-    seed: Annotated[int, typer.Option(help="Chooses the episodes.")] = 0,
-    max_steps: Annotated[int | None, typer.Option(help="Cut off an episode that lasts this long.")] = None,
     actions: Annotated[bool, typer.Option("--actions", help="Show how often each action was taken.")] = False,
     out: Annotated[
-        Path | None, typer.Option(help="Write a row for each episode, or for each checkpoint, as .csv or .json.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a row for each episode, or for each checkpoint, as .csv or .json."),
     ] = None,
-    trace: Annotated[Path | None, typer.Option(help="Write a row for each decision, as .csv or .jsonl.")] = None,
-    as_json: Json = False,
-    trust: Trust = False,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a row for each decision, as .csv or .jsonl.")
+    ] = None,
+    sample: options.Sample = False,
+    seed: options.Seed = 0,
+    max_steps: options.MaxSteps = None,
+    checkpoint: options.Checkpoint = None,
+    as_json: options.Json = False,
+    trust: options.Trust = False,
 ) -> None:
-    """Measure a trained agent, in its environment and its evaluation sets."""
-    changes = gather_settings(None, overrides, env=env)
+    """Measure a trained agent."""
+    changes, sets = options.read_overrides(overrides, env=env), eval_set or ()
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
     from rollick.tools import sweeps, traces
@@ -64,22 +65,22 @@ def evaluate(
     if out is not None:
         sweeps.table_format(out)
     config = saved_config(run, trust, changes)
-    options: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
+    played: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
     counts = traces.ActionCounts()
     if checkpoints is not None:
         steps = sweeps.chosen_steps(run, checkpoints)
-        note(f"Evaluating {len(steps)} checkpoints.")
-        found = sweeps.sweep(run, config, steps, sets=sets or (), deterministic=not sample, trust=trust, **options)
+        note(f"Evaluating {counted(len(steps), 'checkpoint')}.")
+        found = sweeps.sweep(run, config, steps, sets=sets, deterministic=not sample, trust=trust, **played)
         shown = kept = list(found)
         data: dict[str, Any] = {"checkpoints": shown}
     else:
         with ExitStack() as stack:
             policies = load_all(run, checkpoint, trust=trust)
-            examiner = stack.enter_context(closing(Examiner(config, policies, not sample, only=sets or ())))
+            examiner = stack.enter_context(closing(Examiner(config, policies, not sample, only=sets)))
             onlookers: list[Onlooker] = [counts] if actions else []
             if trace is not None:
                 onlookers.append(stack.enter_context(traces.tracing(trace, examiner.worlds)))
-            evaluation = examiner.run(**options, onlookers=onlookers)
+            evaluation = examiner.run(**played, onlookers=onlookers)
         shown, kept = sweeps.summary_rows(evaluation), sweeps.episode_rows(evaluation)
         data = evaluation.to_data() | ({"actions": counts.histograms()} if actions else {})
     if as_json:

@@ -6,23 +6,24 @@ from typing import Annotated
 
 import typer
 
-from rollick.cli.options import Checkpoint, Run, Trust
+from rollick.cli import options
 from rollick.cli.output import say
 
-commands = typer.Typer()
 
-
-@commands.command()
 def play(
-    run: Run,
-    seat: Annotated[str | None, typer.Option(help="Your seat, by its name or its number from 1.")] = None,
-    against: Annotated[
-        str | None, typer.Option(help="A player to take your seat: random, minimax:DEPTH, module:function or a run.")
+    run: options.Run,
+    seat: Annotated[
+        str | None, typer.Option(metavar="NAME|N", help="Your seat, by its name or its number from 1.")
     ] = None,
-    sample: Annotated[bool, typer.Option("--sample", help="Networks sample their moves, so games vary.")] = False,
-    seed: Annotated[int | None, typer.Option(help="To repeat a game.", show_default="a new one each time")] = None,
-    checkpoint: Checkpoint = None,
-    trust: Trust = False,
+    opponent: Annotated[
+        str | None, typer.Option(metavar="PLAYER", help=f"Plays the agent in your place: {options.PLAYER}")
+    ] = None,
+    sample: options.Sample = False,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="To repeat a game.", show_default="a new one each time")
+    ] = None,
+    checkpoint: options.Checkpoint = None,
+    trust: options.Trust = False,
 ) -> None:
     """Play against a trained agent in the terminal."""
     from rollick.tools.play import play
@@ -30,7 +31,7 @@ def play(
     play(
         run,
         seat=seat,
-        against=against,
+        opponent=opponent,
         checkpoint=checkpoint,
         deterministic=not sample,
         seed=secrets.randbits(32) if seed is None else seed,

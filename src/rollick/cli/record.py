@@ -5,59 +5,62 @@ from typing import Annotated
 
 import typer
 
-from rollick.cli.options import Json, Overrides, Trust, gather_settings
+from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
+from rollick.errors import UsageError
+from rollick.tools.text import counted
 
-commands = typer.Typer()
 
-
-@commands.command()
 def record(
-    env: Annotated[str, typer.Argument(help="An environment, or a run folder for its own.", show_default=False)],
-    out: Annotated[Path, typer.Option(help="The new folder for the data set.", show_default=False)],
-    overrides: Overrides = None,
+    env: Annotated[str, typer.Argument(metavar="ENV", help="An environment, or a run folder for its own.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="The new folder for the data set.")],
+    overrides: options.EnvOverrides = None,
     policy: Annotated[
         list[str] | None,
         typer.Option(
-            help="A run folder, module:function, minimax:DEPTH or random. SEATS=PLAYER, repeated, fills seats apart.",
+            metavar="PLAYER",
+            help=f"{options.PLAYER} Repeat it as SEATS=PLAYER to fill seats apart.",
             show_default="the run's, or random",
         ),
     ] = None,
     opponent: Annotated[
-        list[str] | None, typer.Option(help="Fills the other seats while the policy takes each in turn. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="PLAYER", help="Has the other seats while the policy takes each. Repeat it for more."),
     ] = None,
-    episodes: Annotated[str, typer.Option(metavar="COUNT", help="How many episodes or games to play.")] = "10",
-    noise: Annotated[float, typer.Option(help="The chance that an action is replaced by a random one.")] = 0.0,
-    jitter: Annotated[float, typer.Option(help="Gaussian noise on continuous actions, in half ranges.")] = 0.0,
-    sample: Annotated[bool, typer.Option("--sample", help="Let networks sample their actions.")] = False,
-    seed: Annotated[int, typer.Option(help="The seed of all randomness.")] = 0,
-    as_json: Json = False,
-    trust: Trust = False,
+    episodes: Annotated[int, options.count_option("Episodes to play.", True)] = 10,
+    noise: Annotated[
+        float, typer.Option(metavar="CHANCE", help="How likely an action is to be replaced by a random one.")
+    ] = 0.0,
+    jitter: Annotated[
+        float, typer.Option(metavar="SIZE", help="Gaussian noise on continuous actions, in half ranges.")
+    ] = 0.0,
+    sample: options.Sample = False,
+    seed: options.Seed = 0,
+    max_steps: options.MaxSteps = None,
+    checkpoint: options.Checkpoint = None,
+    as_json: options.Json = False,
+    trust: options.Trust = False,
 ) -> None:
     """Record episodes as a Minari data set."""
-    changes = gather_settings(None, overrides)
+    settings = options.read_overrides(overrides, env=env)
     from rollick.envs import EnvSettings
-    from rollick.errors import UsageError
     from rollick.tools.record import record
 
-    EnvSettings(**changes)
-    pairs = [each.partition("=") for each in policy or ()]
-    by_seats = {seats if equals else "*": player if equals else seats for seats, equals, player in pairs}
-    if len(by_seats) < len(pairs):
-        raise UsageError("--policy is given twice for the same seats. Write SEATS=PLAYER, or use --opponent.")
+    EnvSettings(**settings)  # so that trust=true, say, cannot pass for an argument
     try:
         recording = record(
-            env,
-            by_seats["*"] if list(by_seats) == ["*"] else by_seats or None,
-            episodes,
+            policy=_players(policy or []),
+            episodes=episodes,
             out=out,
             opponents=opponent or (),
             noise=noise,
             jitter=jitter,
             deterministic=not sample,
             seed=seed,
+            max_steps=max_steps,
+            checkpoint=checkpoint,
             trust=trust,
-            **changes,
+            **settings,
         )
     except KeyboardInterrupt as interruption:
         note(" ".join(["Stopped.", *getattr(interruption, "__notes__", ())]))
@@ -66,5 +69,14 @@ def record(
         say_json(vars(recording) | {"path": str(recording.path)})
         return
     cut = f" {recording.capped:,} did not end, and were cut off." if recording.capped else ""
-    say(f"Recorded {recording.episodes:,} episodes ({recording.steps:,} steps) in {recording.path}.{cut}")
-    say_table(["Player", "Mean return"], recording.mean_returns.items())
+    size = f"{counted(recording.episodes, 'episode')} ({counted(recording.steps, 'step')})"
+    say(f"Recorded {size} in {recording.path}.{cut}")
+    say_table(["player", "mean return"], recording.mean_returns.items())
+
+
+def _players(arguments: list[str]) -> str | dict[str, str] | None:
+    """One player for all seats, or one for each pattern of seats."""
+    by_seats = dict(each.split("=", 1) if options.is_override(each) else ("*", each) for each in arguments)
+    if len(by_seats) < len(arguments):
+        raise UsageError("--policy is given twice for the same seats. Write SEATS=PLAYER, or use --opponent.")
+    return by_seats["*"] if list(by_seats) == ["*"] else by_seats or None

@@ -16,9 +16,9 @@ from rollick.tools.text import number, span
 
 def train_seeds(settings: Mapping[str, Any], seeds: str, out: Path | None, *, resume: bool, trust: bool) -> None:
     outcomes = tool.train_seeds(settings, tool.parse_seeds(seeds), out, note, resume=resume, trust=trust)
-    rows = [(each.seed, (each.summary or {}).get("steps"), each.score, str(each.path)) for each in outcomes]
-    say_table(("seed", "steps", "mean return", "run"), [(str(seed), *rest) for seed, *rest in rows])
-    if scores := [each.score for each in outcomes if each.score is not None]:
+    rows = [(str(each.seed), (each.summary or {}).get("steps"), each.score, str(each.path)) for each in outcomes]
+    say_table(("seed", "steps", "mean return", "run"), rows)
+    if len(scores := [each.score for each in outcomes if each.score is not None]) > 1:
         middle, low, high = bootstrap(np.array(scores), interquartile_mean)
         say(f"Interquartile mean {number(middle)} over {len(scores)} seeds (95% interval {span(low, high)}).")
     if failed := [str(each.seed) for each in outcomes if each.summary is None]:

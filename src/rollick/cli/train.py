@@ -1,53 +1,45 @@
 """`rollick train` and `rollick resume`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rollick.cli.options import Checkpoint, Overrides, Run, Trust, gather_settings
-from rollick.cli.output import labelled, note, number, say
+from rollick.cli import options
+from rollick.cli.output import labelled, note, say
+from rollick.errors import UsageError
+from rollick.tools.text import counted, number
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
-
-commands = typer.Typer()
 
 Steps = Annotated[str | None, typer.Option(metavar="COUNT", help="The run's total of steps, such as 2e5 or 1M.")]
 Time = Annotated[str | None, typer.Option(metavar="DURATION", help="The run's total time, such as 90s or 10m.")]
 
 
-@commands.command()
 def train(
-    target: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="ENV", help="An id, module:id, module:factory, file.py:Class or a config file.", show_default=False
-        ),
-    ] = None,
-    overrides: Overrides = None,
-    algo: Annotated[
-        str | None, typer.Option(help="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, bc, marwil or module:Name.")
-    ] = None,
+    target: Annotated[str | None, typer.Argument(metavar="ENV", help=options.TARGET)] = None,
+    overrides: options.Overrides = None,
+    algo: options.Algo = None,
     steps: Steps = None,
     time: Time = None,
-    seed: Annotated[int | None, typer.Option(help="The seed of all randomness.", show_default="0")] = None,
-    seeds: Annotated[str | None, typer.Option(help="Train several seeds side by side, such as 1-5 or 1,4,9.")] = None,
-    out: Annotated[Path | None, typer.Option(help="The run folder.", show_default="runs/ALGO-ENV-N")] = None,
-    no_preset: Annotated[bool, typer.Option("--no-preset", help="Use the plain defaults.")] = False,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of all randomness.", show_default="0")] = None,
+    seeds: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Train several seeds side by side, such as 1-5 or 1,4,9.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="The run folder.", show_default="runs/ALGO-ENV-N")
+    ] = None,
+    no_preset: options.NoPreset = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, if there is one.")] = False,
-    trust: Trust = False,
+    trust: options.Trust = False,
 ) -> None:
     """Train an agent."""
-    flags: dict[str, Any] = {
-        "algo": algo,
-        "steps": steps,
-        "time": time,
-        "seed": seed,
-        "preset": False if no_preset else None,
-    }
-    settings = gather_settings(target, overrides, trust, **flags)
+    chosen = {"algo": algo, "steps": steps, "time": time, "seed": seed, "preset": False if no_preset else None}
+    settings = options.read_target(target, overrides, trust, **chosen)
     if seeds is not None:
+        if "seed" in options.read_overrides(overrides, seed=seed):
+            raise UsageError("--seeds does not combine with a single seed. Leave one of them out.")
         from rollick.cli.seeds import train_seeds
 
         train_seeds(settings, seeds, out, resume=resume, trust=trust)
@@ -57,17 +49,18 @@ def train(
     _run(Trainer.from_settings(settings, out=out or True, resume=resume, trust=trust, announce=note))
 
 
-@commands.command()
 def resume(
-    run: Run,
-    overrides: Overrides = None,
+    run: options.Run,
+    overrides: options.Overrides = None,
     steps: Steps = None,
     time: Time = None,
-    checkpoint: Checkpoint = None,
-    trust: Trust = False,
+    checkpoint: Annotated[
+        str | None, typer.Option(metavar="WHICH", help="latest or a step.", show_default="latest")
+    ] = None,
+    trust: options.Trust = False,
 ) -> None:
     """Go on with a run, exactly where it was saved."""
-    changes = gather_settings(None, overrides, steps=steps, time=time)
+    changes = options.read_overrides(overrides, steps=steps, time=time)
     from rollick.training.config import refuse_options
     from rollick.training.trainer import Trainer
 
@@ -91,9 +84,16 @@ def _run(trainer: "Trainer") -> None:
         summary = trainer.summary()
         assert trainer.path is not None
         if trainer.latest is None:
-            note("Its budget was spent already. To train on, give a larger --steps.")
+            note("Its budget was spent already. To train on, give a larger --steps or --time.")
         speed = f"{summary['seconds']:,.1f} s ({summary['steps_per_second']:,.0f} steps/s)"
         say(f"Trained {trainer.steps:,} steps in {speed}. The run is in {shown(trainer.path)}")
         if trainer.config.run.env is not None:
-            evaluation = trainer.evaluate()
-            say(f"Mean return {number(evaluation.mean_return)} over {evaluation.episodes} evaluation episodes.")
+            _say_returns(trainer)
+
+
+def _say_returns(trainer: "Trainer") -> None:
+    learners = [player.name for player in trainer.roster.learning]
+    for name, results in trainer.evaluate().results.items():
+        if name in learners:
+            start, returns = "Mean" if len(learners) == 1 else f"{name}: mean", results["return"]
+            say(f"{start} return {number(returns.mean())} over {counted(len(returns), 'evaluation episode')}.")

@@ -6,41 +6,37 @@ from typing import Annotated
 
 import typer
 
-from rollick.cli.options import Overrides, Trust, gather_settings
-from rollick.cli.output import note, number, say, say_table
-
-commands = typer.Typer()
+from rollick.cli import options
+from rollick.cli.output import note, say, say_table
+from rollick.tools.text import number
 
 _SHOWN = 10
 
 
-@commands.command()
 def tune(
-    target: Annotated[
-        str, typer.Argument(metavar="CONFIG", help="A config file, or an environment.", show_default=False)
-    ],
-    overrides: Overrides = None,
-    algo: Annotated[str | None, typer.Option(help="As for `train`.")] = None,
+    target: Annotated[str, typer.Argument(metavar="ENV", help=options.TARGET)],
+    overrides: options.Overrides = None,
+    algo: options.Algo = None,
     steps: Annotated[str | None, typer.Option(metavar="COUNT", help="The steps of each run, such as 2e5.")] = None,
-    trials: Annotated[int | None, typer.Option(help="How many settings to try.")] = None,
+    trials: Annotated[int | None, options.count_option("How many settings to try.")] = None,
     time: Annotated[str | None, typer.Option(metavar="DURATION", help="Start no trial after this long.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="Trials at once.", show_default="one per core")] = None,
-    scheduler: Annotated[str | None, typer.Option(help="asha, pbt or none.", show_default="asha")] = None,
+    jobs: Annotated[int | None, options.count_option("Trials at once.", "one per core")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="NAME", help="asha, pbt or none.", show_default="asha")
+    ] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on Ray: local, auto or HOST:PORT.")] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The search's folder.", show_default="runs/ALGO-ENV-search-N")
+        Path | None, typer.Option(metavar="FOLDER", help="The search's folder.", show_default="runs/ALGO-ENV-search-N")
     ] = None,
-    no_preset: Annotated[bool, typer.Option("--no-preset", help="Start from the plain defaults.")] = False,
+    no_preset: options.NoPreset = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the search in --out, if there is one.")] = False,
-    trust: Trust = False,
+    trust: options.Trust = False,
 ) -> None:
     """Search for good settings."""
-    from rollick.settings import merge
-
-    settings = gather_settings(target, overrides, algo=algo, steps=steps, ray=ray, preset=False if no_preset else None)
-    flags = {"trials": trials, "time": time, "jobs": jobs, "scheduler": scheduler}
-    if given := {name: value for name, value in flags.items() if value is not None}:
-        settings = merge(settings, {"search": given})
+    of_search = options.given(trials=trials, time=time, jobs=jobs, scheduler=scheduler)
+    overrides = [*(overrides or ()), *(f"search.{name}={value}" for name, value in of_search.items())]
+    preset = False if no_preset else None
+    settings = options.read_target(target, overrides, trust, algo=algo, steps=steps, ray=ray, preset=preset)
     from rollick.cluster import search
     from rollick.cluster.space import as_text
     from rollick.training.saving.keeper import shown

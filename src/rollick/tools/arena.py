@@ -45,6 +45,8 @@ def arena(
     players: Sequence[Any] | Mapping[str, Any],
     games: int = 100,
     *,
+    opening: int = 0,
+    deterministic: bool = True,
     seed: int = 0,
     trust: bool = False,
     **settings: Any,
@@ -52,9 +54,11 @@ def arena(
     """Let every two of the players meet in `games` games, taking each side in turn.
 
     A player is "random", "minimax:4", a function or class, a run or checkpoint folder, or a `Policy`; a mapping gives
-    them names. `settings` are `opening`, `deterministic`, `teams` and those of the environment, such as `env_kwargs`.
+    them names. Each game begins with `opening` random moves. `settings` are `teams` and those of the environment, such
+    as `env_kwargs`.
     """
-    match = ArenaSettings(**{"n_envs": _COPIES, **settings}, env=env, games=games)
+    settings = {"n_envs": _COPIES, **settings}
+    match = ArenaSettings(**settings, env=env, games=games, opening=opening, deterministic=deterministic)
     named = _named(players)
     if len(named) < 2:
         raise UsageError("An arena needs two players or more, such as: random minimax:2")
@@ -103,7 +107,7 @@ class ArenaCallback(Callback):
         assert self._tournament is not None
         standings = self._tournament.play(self.settings.games, derive(trainer.config.run.seed, "arena"))
         own = standings.to_data()["players"][LEARNER]
-        metrics = dict(zip(("elo", "elo_low", "elo_high"), (own["elo"], *own["elo_interval"]), strict=True))
+        metrics = {name: own[name] for name in ("elo", "elo_low", "elo_high")}
         metrics |= {f"score/{name}": record["score"] for name, record in own["against"].items()}
         trainer.log({f"arena/{name}": value for name, value in metrics.items()})
 

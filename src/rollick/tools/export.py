@@ -17,6 +17,7 @@ from rollick.runs.disk import slug
 from rollick.tools import onnx_check
 from rollick.tools.chores import Chore
 from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, raw_layout, serialize
+from rollick.tools.sources import refuse_without_run
 from rollick.tools.text import suffix_of
 from rollick.training.config import Config
 from rollick.training.devices import portable
@@ -39,6 +40,7 @@ class Exported:
 
 def export(
     source: Policy | PathLike,
+    /,
     out: PathLike,
     *,
     policy: str | None = None,
@@ -51,10 +53,12 @@ def export(
     """
     _require_format(suffix_of(out, "a policy", _FORMATS))
     if isinstance(source, Policy):
+        refuse_without_run(policy=policy, checkpoint=checkpoint)
         return [_write(source, Path(out), None, "")]
     config = saved_config(source, trust)
-    chosen = {policy: load(source, policy, checkpoint, trust)} if policy else load_all(source, checkpoint, trust=trust)
-    return _write_all(chosen, Path(out), config)
+    if policy is not None:
+        return [_write(load(source, policy, checkpoint=checkpoint, trust=trust), Path(out), config, policy)]
+    return _write_all(load_all(source, checkpoint, trust=trust), Path(out), config)
 
 
 class ExportCallback(Chore):
@@ -127,7 +131,7 @@ def _left_outside(policy: Policy, config: Config | None) -> list[str]:
     """What training did to the environment itself, which a function of one observation cannot do."""
     lines = []
     if config is None:
-        skip = getattr(policy, "adapted_by", {}).get("frame_skip")
+        skip = policy.adapted_by.get("frame_skip")
     else:
         skip = config.run.frame_skip
         lines += [f"wrap the environment in {label(wrapper)}" for wrapper in config.run.wrappers]

@@ -67,7 +67,7 @@ class _Games(Source):
             yield Episode(cues, np.full(self.lengths[index], self.truths[index]), terminated=True, where=episode.where)
 
 
-class Identifier:
+class OpponentIdentifier:
     """An LSTM that names a seat's opponent from what that seat observes. It is kept as a run folder.
 
     The network judges one game at a time. Games are taken to be independent given the opponent, so by Bayes' rule
@@ -77,7 +77,7 @@ class Identifier:
     def __init__(self, run: PathLike) -> None:
         folder = locate(run)[0].path
         if not (folder / _OPPONENTS).exists():
-            raise UsageError(f"{folder} is not an identifier. Make one with Identifier.train.")
+            raise UsageError(f"{folder} is not an identifier. Make one with OpponentIdentifier.train.")
         with parsing(folder / _OPPONENTS):
             counts = json.loads(read_file(folder, _OPPONENTS))
             self.opponents: list[str] = list(counts)
@@ -168,12 +168,12 @@ class AdaptivePlayer:
 
     def __init__(
         self,
-        identifier: Identifier | PathLike,
+        identifier: OpponentIdentifier | PathLike,
         policies: Sequence[PathLike] | Mapping[str, Policy | PathLike],
         returns: Any,
         games: int = 5,
     ) -> None:
-        self.identifier = identifier if isinstance(identifier, Identifier) else Identifier(identifier)
+        self.identifier = identifier if isinstance(identifier, OpponentIdentifier) else OpponentIdentifier(identifier)
         named = policies if isinstance(policies, Mapping) else {label(each): each for each in policies}
         self.policies = {
             name: load(each) if isinstance(each, str | os.PathLike) else each for name, each in named.items()

@@ -36,7 +36,7 @@ def play(
     run: PathLike,
     *,
     seat: str | None = None,
-    against: Any = None,
+    opponent: Any = None,
     checkpoint: Which | None = None,
     deterministic: bool = True,
     seed: int = 0,
@@ -47,7 +47,7 @@ def play(
 ) -> dict[str, float] | None:
     """Play one game, and return each seat's return, or None if it was left.
 
-    A person takes `seat`, a name or a number from 1, unless the player `against` does. With `step_by_step`, two
+    A person takes `seat`, a name or a number from 1, unless the player `opponent` does. With `step_by_step`, two
     agents wait for Enter between moves.
     """
     config = saved_config(run, trust, {"workers": 0, "restarts": 0})
@@ -68,9 +68,9 @@ def play(
                 for index in seats
                 if index != guest
             }
-        actors[guest] = game.seat_person(guest) if against is None else hire(against, seat=guest, seed=seed)
+        actors[guest] = game.seat_person(guest) if opponent is None else hire(opponent, seat=guest, seed=seed)
         with suppress(_QuitError, EOFError):
-            return game.play([actors[index] for index in range(len(actors))], step_by_step and against is not None)
+            return game.play([actors[index] for index in range(len(actors))], step_by_step and opponent is not None)
     return None
 
 
@@ -85,7 +85,7 @@ class _Game:
     def seat_person(self, seat: int) -> Actor:
         if not self._moves(seat):
             space = self._worlds.seats[seat].action.space
-            raise UsageError(f"A person can type only Discrete actions, not {space}. Name a player with --against.")
+            raise UsageError(f"A person can type only Discrete actions, not {space}. Name a player with --opponent.")
         self._person = seat
         self._say(f"You are {self._worlds.seat_names[seat]}. Type a move, or q to leave.")
         return make_actor(lambda observation: self._typed, self._worlds, seat, name="you")

@@ -2,6 +2,7 @@
 
 import io
 import math
+import numbers
 import os
 import warnings
 from collections.abc import Sequence
@@ -37,18 +38,18 @@ def plot(
     metrics: str | Sequence[str] = (),
     x: str = "steps",
     smooth: int = 1,
-    clip: bool = True,
+    clips: bool = True,
     trust: bool = False,
 ) -> None:
     """Write the curves of runs, or of all the runs in some folders, as .png, .svg, .csv or an .html report.
 
-    Runs that differ only in their seed make one curve. `clip` and `trust` are for the report's video.
+    Runs that differ only in their seed make one curve. `clips` and `trust` are for the report's videos.
     """
     suffix = suffix_of(out, "curves", (".png", ".svg", ".csv", ".html"))
     if x not in AXES:
         raise unknown("axis", x, AXES)
-    if smooth < 1:
-        raise UsageError(f"Smoothing is over 1 report or more, not {smooth}.")
+    if not isinstance(smooth, numbers.Integral) or smooth < 1:
+        raise UsageError(f"smooth is a whole number of reports, from 1 up, not {smooth!r}.")
     groups = load_groups([runs] if isinstance(runs, str | os.PathLike) else runs)
     wanted = [metrics] if isinstance(metrics, str) else metrics
     chosen = choose_metrics(groups, wanted)
@@ -62,7 +63,7 @@ def plot(
             name: draw(groups, [name], x, smooth, "svg")
             for name in (chosen if wanted else headline_metrics(groups, chosen))
         }
-        content = page(groups, pictures, clip, trust).encode()
+        content = page(groups, pictures, clips, trust).encode()
     else:
         content = draw(groups, chosen, x, smooth, suffix[1:])
     with atomic_write(out) as temporary:

@@ -17,21 +17,21 @@ from rollick.experience.datasets.minari_reader import plain_path
 from rollick.policies import Policy
 from rollick.policies.readings import UNBOUNDED
 from rollick.policies.scripted import Random
-from rollick.runs import locate
+from rollick.runs import Which, locate
 from rollick.seeds import derive, generator
-from rollick.settings import Count, Field, Settings, untrusted
+from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
 from rollick.tools.recorder import Recorder, acting
+from rollick.tools.sources import is_run, refuse_without_run
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
-from rollick.training.config import make_config
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation.evaluator import own_randomness
+from rollick.training.evaluation.evaluator import own_randomness, saved_config
 from rollick.training.games.seating import matching
 from rollick.training.players import Venue, label, make_actor
 from rollick.training.roster import ADAPTING, cast, open_worlds
-from rollick.training.saving.policies import PathLike, load_all, stranger
+from rollick.training.saving.policies import PathLike, load_all
 from rollick.training.settings.evaluation import LONGEST_EPISODE
 from rollick.training.stages.stage import LocalStage
 
@@ -45,6 +45,9 @@ class _Options(Settings):
     noise: float = Field(ge=0, le=1)
     jitter: float = Field(ge=0, lt=1e6)
     max_steps: Count = Field(gt=0)
+    deterministic: bool
+    checkpoint: Any
+    trust: bool
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,10 @@ def record(
     jitter: float = 0.0,
     deterministic: bool = True,
     seed: int = 0,
-    max_steps: int | str = LONGEST_EPISODE,
+    max_steps: int | str | None = None,
+    checkpoint: Which | None = None,
     trust: bool = False,
-    **env_settings: Any,
+    **settings: Any,
 ) -> Recording:
     """Play episodes in `env`, which may also be a run folder, and write them to the new folder `out`.
 
@@ -84,10 +88,23 @@ def record(
     policies, or else random. With `opponents` it takes each seat in turn against each of them, who fill the others.
     `noise` is the chance that one of its actions is replaced by a random one, and `jitter` the deviation of Gaussian
     noise on continuous ones, in half ranges. What is written is the action that the environment got.
+    `settings` are those of the environment, such as `env_kwargs`.
     """
-    options = _Options(episodes=episodes, seed=seed, noise=noise, jitter=jitter, max_steps=max_steps)
+    if isinstance(env, Policy):
+        raise UsageError("The environment comes first: record(env, policy).")
+    options = _Options(
+        episodes=episodes,
+        seed=seed,
+        noise=noise,
+        jitter=jitter,
+        max_steps=LONGEST_EPISODE if max_steps is None else max_steps,
+        deterministic=deterministic,
+        checkpoint=checkpoint,
+        trust=trust,
+    )
+    opponents = [opponents] if isinstance(opponents, str | os.PathLike) else opponents
     folder = _new_folder(out)
-    with _table(env, policy, opponents, options.seed, not deterministic, trust, env_settings) as (collector, own):
+    with _table(env, policy, opponents, options, settings) as (collector, own):
         shake = _Noise(collector, own, options)
         recorder = Recorder(collector, folder)
 
@@ -137,60 +154,68 @@ def _play(collector: Collector, recorder: Recorder, options: _Options) -> tuple[
     return Episodes.joined(played), capped
 
 
-def _is_run(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) and (
-        os.path.isdir(Path(value).expanduser() / "checkpoints") or "checkpoints" in Path(value).parts
-    )
-
-
 @contextmanager
 def _table(
-    env: Any, policy: Any, opponents: Sequence[Any], seed: int, explore: bool, trust: bool, changes: dict[str, Any]
+    env: Any, policy: Any, opponents: Sequence[Any], options: _Options, changes: dict[str, Any]
 ) -> Iterator[tuple[Collector, set[int]]]:
     """A collector with everyone seated, and the indices of its actors that are not opponents."""
-    settings, engine = EnvSettings(**changes), Engine()
-    if _is_run(env):
-        run, _ = locate(env)
-        with untrusted(stranger(run, trust)):
-            config = make_config(run.config() | changes, fresh=False)
+    seed, explore, trust, engine = options.seed, not options.deterministic, options.trust, Engine()
+    settings = EnvSettings(**changes)
+    if from_run := is_run(env):
+        config = saved_config(env, trust, changes)
         settings, worlds = config.run, open_worlds(config, derive(seed, "worlds"), count=1, evaluation=True)
     else:
         settings = EnvSettings(**_adaptation(policy) | changes, env=env)
         worlds = make_worlds(settings, derive(seed, "worlds"), count=1, evaluation=True)
     with closing(worlds):
-        if _is_run(env) and policy is None and not opponents:
+        if from_run and policy is None and not opponents:
+            policies = load_all(env, options.checkpoint, trust=trust)
             with config.guard():
-                actors, lineups = cast(config, worlds, load_all(env, trust=trust), engine, explore, seed)
+                actors, lineups = cast(config, worlds, policies, engine, explore, seed)
             yield Collector(worlds, actors, lineups), set(range(len(actors)))
             return
+        if policy is None:
+            policy = env if from_run else "random"
+        if options.checkpoint is not None:
+            refuse_without_run(checkpoint=None if _run_of(policy) else options.checkpoint)
+            policy = {"name": os.fspath(policy), "checkpoint": options.checkpoint}
         venue = Venue.of(worlds, settings.env_kwargs)
 
         def hire(player: Any, seat: int, number: int) -> Actor:
             own = derive(seed, "player", number, seat)
             return make_actor(player, venue, seat, seed=own, explore=explore, engine=engine, trust=trust)
 
-        default = env if _is_run(env) else "random"
-        actors, lineups = _seated(worlds, default if policy is None else policy, opponents, hire)
-        yield Collector(worlds, actors, lineups), set(range(len(worlds.seats)))
+        yield Collector(worlds, *_seated(worlds, policy, opponents, hire)), set(range(len(worlds.seats)))
+
+
+def _by_seats(policy: Any) -> Mapping[str, Any]:
+    """A mapping with a `name` is one player and its options."""
+    return policy if isinstance(policy, Mapping) and "name" not in policy else {"*": policy}
+
+
+def _run_of(player: Any) -> str | None:
+    """The run that a player such as runs/tag or runs/tag:hunters comes from."""
+    text = os.fspath(player) if isinstance(player, str | os.PathLike) else ""
+    return next(filter(is_run, (text, text.rpartition(":")[0])), None)
 
 
 def _adaptation(policy: Any) -> dict[str, Any]:
-    """The settings by which a policy's own run changed the environment's spaces."""
-    if isinstance(policy, Policy):
-        return getattr(policy, "adapted_by", {})
-    saved = locate(policy)[0].config() if _is_run(policy) else {}
-    return {name: saved[name] for name in ADAPTING if name in saved}
+    """The settings by which the run of the first trained player changed the environment's spaces."""
+    for player in _by_seats(policy).values():
+        if isinstance(player, Policy):
+            return player.adapted_by
+        if run := _run_of(player):
+            return {name: value for name, value in locate(run)[0].config().items() if name in ADAPTING}
+    return {}
 
 
 def _seated(
     worlds: Worlds, policy: Any, opponents: Sequence[Any], hire: Callable[[Any, int, int], Actor]
 ) -> tuple[list[Actor], list[list[int]]]:
     names, seats = worlds.seat_names, range(len(worlds.seats))
-    own = dict.fromkeys(seats, policy)
-    if isinstance(policy, Mapping) and "name" not in policy:
-        own = {seat: player for pattern, player in policy.items() for seat in matching(pattern, names, "policy")}
-        if missing := [names[seat] for seat in seats if seat not in own]:
-            raise UsageError(f"The seat {missing[0]} has no player. Give it one, or begin with the pattern '*'.")
+    own = {seat: each for pattern, each in _by_seats(policy).items() for seat in matching(pattern, names, "policy")}
+    if missing := [names[seat] for seat in seats if seat not in own]:
+        raise UsageError(f"The seat {missing[0]} has no player. Give it one, or begin with the pattern '*'.")
     if opponents and len(seats) == 1:
         raise UsageError(f"{worlds.name} has only one seat, so {label(opponents[0])} has none to play in.")
     actors = [hire(own[seat], seat, 0) for seat in seats]

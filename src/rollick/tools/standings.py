@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rollick.spaces import ActionLayout
+from rollick.tools.histograms import Histograms
 from rollick.training.games.ratings import Ratings, rate, score_of
-
-_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -21,8 +19,8 @@ class Standings:
     by_side: np.ndarray
     #: The same for every game that two players had. [players, players, 3]
     results: np.ndarray
-    #: For each player and each element of the action, how often it chose each value or range.
-    actions: dict[str, dict[str, dict[str, int]]]
+    #: Each player's actions, without the openings.
+    actions: dict[str, Histograms]
     #: How many of the games differed from all the others.
     distinct: int
 
@@ -47,7 +45,8 @@ class Standings:
             name = self.players[row]
             players[name] = {
                 "elo": float(elo[row]),
-                "elo_interval": [float(low[row]), float(high[row])],
+                "elo_low": float(low[row]),
+                "elo_high": float(high[row]),
                 **_record(self.results[row].sum(0)),
                 "seats": self._by_side(self.by_side[row].sum(0)),
                 "against": {
@@ -61,23 +60,6 @@ class Standings:
 
     def _by_side(self, results: np.ndarray) -> dict[str, Any]:
         return {side: _record(each) for side, each in zip(self.sides, results, strict=True) if each.any()}
-
-
-def histograms(layout: ActionLayout, commands: np.ndarray) -> dict[str, dict[str, int]]:
-    """For each element of commands [N, command_width]: the count of each category, or of ten equal ranges."""
-    counted, columns = {}, iter(commands.T)
-    for leaf in layout.commands.leaves:
-        for index in np.ndindex(leaf.shape):
-            values, low, high = next(columns), float(leaf.low[index]), float(leaf.high[index])
-            if leaf.kind == "box":
-                counts, edges = np.histogram(values, _BINS, (low, high) if high - low < 1e30 else None)
-                labels = [f"{edges[each]:.3g} to {edges[each + 1]:.3g}" for each in range(_BINS)]
-            else:
-                counts = np.bincount((values - low).astype(np.int64), minlength=int(high - low) + 1)
-                labels = [str(value) for value in range(int(low), int(high) + 1)]
-            name = leaf.name + "".join(f"[{each}]" for each in index)
-            counted[name] = dict(zip(labels, counts.tolist(), strict=True))
-    return counted
 
 
 def _record(results: np.ndarray) -> dict[str, Any]:

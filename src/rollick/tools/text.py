@@ -19,6 +19,11 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 or value == int(value) else f"{value:.4g}"
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 episode" or "2,000 episodes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def span(low: float | None, high: float | None) -> str:
     """An interval, or a dash where there was too little data for one."""
     return "-" if "-" in (number(low), number(high)) else f"{number(low)} to {number(high)}"

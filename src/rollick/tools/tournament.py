@@ -10,7 +10,8 @@ import numpy as np
 from rollick.envs.worlds import Worlds
 from rollick.errors import UsageError
 from rollick.seeds import derive
-from rollick.tools.standings import Standings, histograms
+from rollick.tools import histograms
+from rollick.tools.standings import Standings
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.evaluation.evaluator import own_randomness
@@ -122,31 +123,17 @@ class Tournament:
         alone = by_side.sum(2)
         if len(self.sides) == 2:
             np.add.at(by_side, (second, first, 1 - side, 2 - column), 1)
-        commands: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
+        commands: list[dict[int, list[np.ndarray]]] = [defaultdict(list) for _ in self.names]
         courses = set()
         for game, returns, moves in played:
             courses.add((game, returns.tobytes(), b"".join(move.tobytes() for each in moves for move in each)))
             for seat, player in enumerate(self._players(game)):
-                commands[player, seat] += moves[seat + 1]
+                commands[player][seat] += moves[seat + 1]
         return Standings(
             self.names,
             ["+".join(self.worlds.seat_names[seat] for seat in each) for each in self.sides],
             by_side,
             alone + alone.transpose(1, 0, 2)[..., ::-1],
-            {name: self._histograms(player, commands) for player, name in enumerate(self.names)},
+            {name: histograms.of_player(self.worlds, own) for name, own in zip(self.names, commands, strict=True)},
             len(courses),
         )
-
-    def _histograms(
-        self, player: int, commands: Mapping[tuple[int, int], list[np.ndarray]]
-    ) -> dict[str, dict[str, int]]:
-        """Seats with equal action spaces are counted together. If there are others, each is named by its first seat."""
-        spaces = [seat.action.space for seat in self.worlds.seats]
-        counted: dict[str, dict[str, int]] = {}
-        firsts = [spaces.index(space) for space in spaces]
-        for first in dict.fromkeys(firsts):
-            moves = [move for seat in self._seats if firsts[seat] == first for move in commands[player, seat]]
-            prefix = f"{self.worlds.seat_names[first]} " if any(firsts) else ""
-            found = histograms(self.worlds.seats[first].action, np.stack(moves)) if moves else {}
-            counted |= {prefix + name: counts for name, counts in found.items()}
-        return counted

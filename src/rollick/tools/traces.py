@@ -1,7 +1,6 @@
 """What policies did in an evaluation, decision by decision."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,17 +10,12 @@ import numpy as np
 from rollick.envs.worlds import Worlds
 from rollick.runs import atomic_write, strict_json
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Leaf, Seat
-from rollick.tools.text import csv_rows, span, suffix_of
+from rollick.tools.histograms import Histograms, element_name, element_names, histograms
+from rollick.tools.text import csv_rows, suffix_of
 from rollick.training.collector import Collector
 from rollick.training.evaluation.evaluator import Onlooker
 
-_BINS = 10
 _LARGEST_TRACED = 1024  # numbers in one leaf of an observation
-
-
-def element_names(leaf: Leaf) -> list[str]:
-    """A name for each number of a leaf, such as "action" or "observation.arm[2]"."""
-    return [_element(leaf.key, index) for index in np.ndindex(leaf.shape)]
 
 
 class ActionCounts(Onlooker):
@@ -34,31 +28,9 @@ class ActionCounts(Onlooker):
             name = collector.actors[collector.seated[0, seat]].name
             self._taken.setdefault(name, (worlds.seats[seat].action, []))[1].append(worlds.commands[seat][0].copy())
 
-    def histograms(self) -> dict[str, dict[str, dict[str, int]]]:
-        """For each policy and each element of its action, how often it chose each category or range of values."""
-        histograms: dict[str, dict[str, dict[str, int]]] = {}
-        for policy, (layout, commands) in self._taken.items():
-            columns = iter(np.stack(commands).T)
-            histograms[policy] = {
-                name: _histogram(next(columns), leaf.kind == "box", low, high)
-                for leaf in layout.commands.leaves
-                for name, low, high in zip(element_names(leaf), leaf.low.ravel(), leaf.high.ravel(), strict=True)
-            }
-        return histograms
-
-
-def _histogram(values: np.ndarray, continuous: bool, low: float, high: float) -> dict[str, int]:
-    if not continuous:
-        counts = Counter(values.astype(np.int64).tolist())
-        unused = range(int(low), int(high) + 1) if high - low < 2 * _BINS else ()
-        return {str(category): counts[category] for category in sorted({*counts, *unused})}
-    if not high - low < 1e18:
-        low, high = values.min(), values.max()
-    in_bins, edges = np.histogram(values.astype(np.float64).clip(low, high), _BINS, (float(low), float(high)))
-    histogram = Counter[str]()
-    for count, start, end in zip(in_bins.tolist(), edges.round(9), edges[1:].round(9), strict=False):
-        histogram[span(start, end)] += count
-    return dict(histogram)
+    def histograms(self) -> dict[str, Histograms]:
+        """Those of each policy."""
+        return {name: histograms(layout, np.stack(commands)) for name, (layout, commands) in self._taken.items()}
 
 
 class Trace(Onlooker):
@@ -131,10 +103,6 @@ def tracing(path: str | os.PathLike[str], worlds: Worlds) -> Iterator[Trace]:
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     arrays = {key: np.asarray(value) for key, value in row.items() if isinstance(value, np.ndarray | np.generic)}
     elements = {
-        _element(key, index): array[index] for key, array in arrays.items() for index in np.ndindex(array.shape)
+        element_name(key, index): array[index] for key, array in arrays.items() for index in np.ndindex(array.shape)
     }
     return {**row, **elements}
-
-
-def _element(key: str, index: tuple[int, ...]) -> str:
-    return key + "".join(f"[{each}]" for each in index)

@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from pydantic import model_validator
 
 from rollick.errors import UsageError, unknown
 from rollick.policies import Policy
@@ -18,11 +19,12 @@ from rollick.tools import drawing, video
 from rollick.tools.chores import Chore
 from rollick.tools.onnx_graph import raw_layout
 from rollick.tools.saliency import Saliency
+from rollick.tools.sources import open_source
 from rollick.training.actors import NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config
-from rollick.training.evaluation.evaluator import OWN, Evaluator, Onlooker, config_of_set, play_episodes, saved_config
-from rollick.training.saving.policies import PathLike, build_policy, load_all
+from rollick.training.evaluation.evaluator import OWN, Evaluator, Onlooker, config_of_set, play_episodes
+from rollick.training.saving.policies import PathLike, build_policy
 from rollick.training.settings.evaluation import LONGEST_EPISODE
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ _USUAL_RATE = 30
 _TEXT_RATE = 4
 _SMALLEST_SIDE = 320
 _SECONDS_ON_ENDING = 0.6
+
+T = TypeVar("T")
 
 
 class Shoot(Settings):
@@ -48,28 +52,39 @@ class Shoot(Settings):
     policy: str | None = Field(None, description="Whose saliency is shown, if not the first policy's.")
     eval_set: str = Field(OWN, description="The evaluation set to play in.")
 
+    @model_validator(mode="after")
+    def _refuse_idle_policy(self) -> Self:
+        if self.policy is not None and not self.saliency:
+            raise UsageError("policy says whose saliency is shown. Turn saliency on, or leave it out.")
+        return self
+
 
 def watch(
-    run: PathLike,
+    source: Policy | PathLike,
+    /,
     out: PathLike | None = None,
     *,
-    checkpoint: Which | None = None,
     untrained: bool = False,
+    checkpoint: Which | None = None,
     trust: bool = False,
     **settings: Any,
 ) -> np.ndarray:
-    """Show a run's policies in a window, or write a .gif or .mp4. Returns the first policy's return in each episode.
+    """Show a run's policies, or one policy in `env`, in a window, or write them to a .gif or .mp4.
 
-    `settings` are those of `Shoot`, and changes to the environment such as `env_kwargs`.
+    `settings` are `episodes`, `max_steps`, `seed`, `deterministic`, `eval_set`, `fps`, `width`, `per_round`,
+    `saliency` and `policy`, as on the command line, and those of the environment, such as `env` and `env_kwargs`.
+    Returns the first policy's return in each episode.
     """
     shoot = Shoot(**{name: settings.pop(name) for name in Shoot.model_fields if name in settings})
-    return film(*open_run(run, checkpoint, untrained, trust, settings), out, shoot)
+    return film(*open_agents(source, untrained, checkpoint, trust, settings), out, shoot)
 
 
-def open_run(
-    run: PathLike, checkpoint: Which | None, untrained: bool, trust: bool, changes: Mapping[str, Any]
+def open_agents(
+    source: Policy | PathLike, untrained: bool, checkpoint: Which | None, trust: bool, changes: Mapping[str, Any]
 ) -> tuple[Config, dict[str, Policy]]:
-    config, policies = saved_config(run, trust, changes), load_all(run, checkpoint, trust=trust)
+    if untrained and checkpoint is not None:
+        raise UsageError("An untrained agent has no checkpoint. Leave one of the two out.")
+    config, policies = open_source(source, checkpoint, trust, changes)
     return config, {name: as_untrained(policy) if untrained else policy for name, policy in policies.items()}
 
 
@@ -77,6 +92,13 @@ def as_untrained(policy: Policy) -> Policy:
     """The policy with the weights that its seed first gave it."""
     algorithm: Any = policy.settings
     return build_policy(algorithm, policy.seat, policy.seed, policy.seats)
+
+
+def chosen(by_name: Mapping[str, T], name: str | None) -> T:
+    """What belongs to the policy of this name, or else to the first."""
+    if name is not None and name not in by_name:
+        raise unknown("policy", name, by_name)
+    return by_name[name or next(iter(by_name))]
 
 
 def film(config: Config, policies: Mapping[str, Policy], out: PathLike | None, shoot: Shoot) -> np.ndarray:
@@ -154,9 +176,7 @@ class _Gaze:
 
     def __init__(self, collector: Collector, name: str | None) -> None:
         networks = {each.name: each for each in collector.actors if isinstance(each, NetworkActor)}
-        if name is not None and name not in networks:
-            raise unknown("policy", name, networks)
-        actor = networks[name or next(iter(networks))]
+        actor = chosen(networks, name)
         self._index = collector.actors.index(actor)
         self._saliency, self._overlay = Saliency(actor.policy), drawing.Overlay(actor.policy)
         # Until its first turn there is nothing to show, but the frame must have its final size.
@@ -231,11 +251,14 @@ class VideoCallback(Chore):
         video.find_ffmpeg()
 
     def on_start(self, trainer: "Trainer") -> None:
+        """Refuse at once what would spoil every film."""
         super().on_start(trainer)
         config = config_of_set(trainer.config, self._shoot.eval_set)
         with closing(Evaluator.of_run(config, trainer.policies, True, render=True)) as evaluator:
             evaluator.collector.worlds.reset()
             _scaled(evaluator.collector.worlds.render(), self._shoot.width)
+            if self._shoot.saliency:
+                _Gaze(evaluator.collector, self._shoot.policy)
 
     def write(self, trainer: "Trainer", path: Path) -> None:
         film(trainer.config, trainer.policies, path, self._shoot)

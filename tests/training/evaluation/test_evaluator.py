@@ -93,8 +93,8 @@ def test_a_sweep_gives_what_each_checkpoint_gives_alone(cue):
 
 
 def test_arguments_and_sets_can_be_changed_afterwards(run):
-    assert evaluated(run, "env_kwargs.length=3", "--set", "default")["mean_return"] == -6
-    assert evaluated(run, "eval_sets.new.env_kwargs.reward=7", "--set", "new")["mean_return"] == 35
+    assert evaluated(run, "env_kwargs.length=3", "--eval-set", "default")["mean_return"] == -6
+    assert evaluated(run, "eval_sets.new.env_kwargs.reward=7", "--eval-set", "new")["mean_return"] == 35
 
 
 def test_another_environment_gets_none_of_the_runs_arguments(tmp_path):
@@ -134,7 +134,7 @@ def test_continuous_actions_are_counted_in_ranges_of_their_own_units(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--set", "lung"], "Did you mean 'long'"),
+        (["--eval-set", "lung"], "Did you mean 'long'"),
         (["--checkpoints", "0"], "every Nth"),
         (["--checkpoints", "all", "--actions"], "does not combine"),
         (["--out", "x.txt"], ".csv or .json"),
