@@ -5,13 +5,13 @@ import pytest
 import torch
 from gymnasium import spaces
 from support.bandits import Aim, Signal, learner_of, trained
-from support.models import regularised
+from support.models import TORQUE, Laplace, make_batch, make_policy, regularised, stirred
 from support.runs import assert_resumes_exactly, assert_same
 from torch.func import functional_call
 from torch.nn.utils import parameters_to_vector
 
 import rollick
-from rollick.algorithms.trpo import ConjugateGradient, fisher_product
+from rollick.algorithms.trpo import ConjugateGradient, fisher_product, sampled_fisher_product
 from rollick.engine import Engine, FlatParameters
 
 SMALL = {"n_steps": 64, "net_arch": [8], "n_critic_updates": 2, "preset": False}
@@ -54,6 +54,28 @@ def test_fisher_product_of_a_softmax_is_its_covariance():
     program = Engine("tape").record(product, {"vector": np.ones(3, np.float32)})
     # (diag(p) - p p^T) v, where p . v is 2
     np.testing.assert_allclose(program({"vector": [1, 2, 4]})["product"], [-0.5, 0, 0.5], atol=1e-6)
+
+
+def test_sampled_fisher_product_of_a_laplace_distribution_equals_a_hand_calculation():
+    both = torch.nn.Parameter(torch.tensor([0.0, 2.0]))
+    weights = FlatParameters([both])
+
+    def product(batch):
+        log_prob = torch.distributions.Laplace(both[0], both[1]).log_prob(torch.tensor([-6.0, 1.0]))
+        return {"product": sampled_fisher_product(log_prob, torch.tensor([0.5, 0.5]), weights, batch["vector"])}
+
+    program = Engine("tape").record(product, {"vector": np.ones(2, np.float32)})
+    # g = (sign(x) / b, |x| / b^2 - 1 / b) is (-0.5, 1) and (0.5, -0.25), so g . v is 3 and 0
+    np.testing.assert_allclose(program({"vector": [2, 4]})["product"], [-0.75, 1.5], atol=1e-6)
+
+
+def test_sampled_fisher_product_through_a_memory_equals_one_from_each_rows_gradient():
+    policy = stirred(make_policy(action=TORQUE, distribution=Laplace, memory="lstm", memory_size=3, net_arch=[4]))
+    weights = FlatParameters(policy.actor_parameters())
+    log_prob = policy.action_distribution(make_batch(policy, 6, lanes=2)).log_prob(torch.randn(6, 1))
+    rows, vector = torch.stack([weights.gradient(each) for each in log_prob]), torch.randn_like(weights.data)
+    product = sampled_fisher_product(log_prob, torch.full((6,), 1 / 6), weights, vector)
+    torch.testing.assert_close(product, rows.T @ (rows @ vector) / 6)
 
 
 @pytest.mark.parametrize("env", [Signal, Aim])
@@ -173,6 +195,12 @@ def test_learns_actions_in_physical_units_from_observations_near_1000(distributi
     world = {"space": spaces.Box(100, 300, (1,)), "offset": 1000}
     policy = trained(lambda: Aim(**world), "trpo", 1280, **SMALL, distribution=distribution, target_kl=0.05)
     assert Aim(**world).miss(policy) < 0.2
+
+
+def test_a_distribution_whose_divergence_has_a_kink_learns_on_the_tape():
+    with rollick.Trainer(Aim, "trpo", distribution=Laplace, engine="tape", target_kl=0.05, **SMALL) as trainer:
+        report = trainer.train(steps=1920)
+    assert report.metrics["skipped_updates"] == 0 and Aim().miss(trainer.policy) < 0.2
 
 
 @pytest.mark.parametrize("memory", ["lstm", "gru"])

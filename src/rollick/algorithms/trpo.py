@@ -14,6 +14,7 @@ from rollick.algorithms.on_policy import OnPolicy, OnPolicyLearner
 from rollick.engine import FlatParameters, NotFinite, Target, stop_if
 from rollick.experience import ACTION, ADVANTAGE, LOG_PROB, RETURN, WEIGHT
 from rollick.policies import ActionDistribution, ActorCritic, Batch
+from rollick.policies.continuous import FromTorch
 from rollick.settings import Count, Field, NonNegativeScheduled
 
 _SOLVED = 1e-10  # the squared residual, as a share of the first, at which float32 has nothing more to give
@@ -47,6 +48,14 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
 def fisher_product(kl: Tensor, weights: FlatParameters, vector: Tensor) -> Tensor:
     """The Hessian of a KL divergence times a vector, without the matrix (appendix C.1). [P] in, [P] out."""
     return weights.gradient(dot(weights.gradient(kl, create_graph=True), vector))
+
+
+def sampled_fisher_product(log_prob: Tensor, weight: Tensor, weights: FlatParameters, vector: Tensor) -> Tensor:
+    """The mean of g (g . vector), where g is the gradient of a drawn action's `log_prob` [N]. [P] in, [P] out."""
+    # The weighted sum of the g is linear in its weights, so its derivative by them gives each g . vector.
+    probe = torch.zeros_like(log_prob, requires_grad=True)
+    (slopes,) = torch.autograd.grad(dot(weights.gradient(dot(probe, log_prob), create_graph=True), vector), probe)
+    return weights.gradient(mean(slopes * log_prob, weight))
 
 
 class ConjugateGradient:
@@ -145,8 +154,14 @@ class TRPOLearner(OnPolicyLearner):
         """One iteration towards the natural gradient: the x for which (Fisher + damping) x is the plain one."""
 
         def damped_fisher(vector: Tensor) -> Tensor:
-            kl = self.divergence(batch, self.policy.action_distribution(batch))
-            return fisher_product(kl, self.weights, vector) + self.settings.cg_damping * vector
+            distribution = self.policy.action_distribution(batch)
+            if isinstance(distribution.continuous, FromTorch):
+                # Its divergence may be written with a kink, as Laplace's is, where autograd finds no curvature.
+                log_prob = distribution.log_prob(batch[ACTION])
+                product = sampled_fisher_product(log_prob, batch[WEIGHT], self.weights, vector)
+            else:
+                product = fisher_product(self.divergence(batch, distribution), self.weights, vector)
+            return product + self.settings.cg_damping * vector
 
         self.solver.step(damped_fisher)
 
