@@ -8,6 +8,7 @@ from gymnasium import spaces
 from scipy import stats
 from support.models import MIXED, TORQUE, VECTOR, make_policy, make_seat, pixels, rebuilt, samples, stirred
 
+import rollick
 from rollick.engine import FlatParameters
 from rollick.errors import UsageError
 from rollick.spaces import ActionLayout, Layout, Preprocessing, Seat
@@ -164,6 +165,27 @@ def test_diverged_weights_give_an_error_and_not_an_action():
     for _ in range(2):
         with pytest.raises(UsageError, match="diverged"):
             policy.act(SIGHT)
+
+
+@pytest.mark.parametrize("algorithm", [rollick.PPO, rollick.DQN, rollick.SAC])
+@pytest.mark.parametrize("seat", [{}, {"action": TORQUE, "allowed": [[-1], [2]]}], ids=["discrete", "allowed"])
+def test_diverged_weights_do_not_pass_for_a_discrete_choice(algorithm, seat):
+    policy = algorithm(net_arch=[4]).make_policy(make_seat(**seat), 0)
+    next(policy.parameters()).detach().fill_(np.nan)
+    for deterministic in (True, False):
+        with pytest.raises(UsageError, match="diverged"):
+            policy.act(SIGHT, deterministic=deterministic)
+    with pytest.raises(UsageError, match="diverged"):
+        policy.distribution(SIGHT).mode()
+
+
+def test_a_discrete_policy_that_has_diverged_is_not_given_a_score():
+    with pytest.raises(rollick.RollickError, match="not finite"):
+        rollick.evaluate(with_output(make_policy(), [0, np.nan]), "CartPole-v1", episodes=1)
+
+
+def test_a_head_may_rule_an_action_out_with_minus_infinity():
+    assert with_output(make_policy(), [-np.inf, -5]).act(SIGHT) == 1
 
 
 def test_actions_that_were_returned_are_not_overwritten():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from support.models import TwoLayerHead
 
 import rollick
 from rollick.engine import Noise
@@ -85,3 +86,8 @@ def test_weights_that_share_nothing_but_the_chance_of_a_random_action_are_refuse
     assert policy.take_weights(policy.state_dict()).fresh == []
     with pytest.raises(UsageError, match="No weights match"):
         policy.take_weights({"randomness": np.zeros(1), "actor.weight": np.zeros(2)})
+
+
+def test_noise_that_has_no_layer_to_go_on_is_refused():
+    with pytest.raises(UsageError, match="noisy needs a layer"):
+        rollick.Rainbow(net_arch=[], head=TwoLayerHead).make_policy(seat_with(spaces.Discrete(2)), 0)

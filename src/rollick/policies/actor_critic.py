@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
-from rollick.policies.commands import Commands
+from rollick.policies.commands import Commands, vouched_for
 from rollick.policies.continuous import Gaussian, correlated
 from rollick.policies.decision import DRIFT, FIRST, MEMORY, Batch, Decision
 from rollick.policies.distributions import ActionDistribution, Distributions
@@ -56,7 +56,8 @@ class ActorCritic(Policy):
             action = distribution.sample(self.noise, distribution.continuous.at(drift))
         else:
             action = distribution.sample(self.noise)
-        return Decision(action, self.commands(action), distribution.log_prob(action), memory, drift)
+        command = vouched_for(self.commands(action), distribution.logits)
+        return Decision(action, command, distribution.log_prob(action), memory, drift)
 
     def evaluate(self, batch: Batch) -> tuple[ActionDistribution, Tensor]:
         """The action distribution and the value [N] of each row, with shared layers run once."""

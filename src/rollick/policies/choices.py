@@ -8,7 +8,7 @@ from torch import Tensor
 from rollick.engine import Noise
 from rollick.errors import UsageError
 from rollick.policies.acting import as_rows
-from rollick.policies.commands import Commands
+from rollick.policies.commands import DIVERGED, Commands, vouched_for
 from rollick.policies.continuous import FromTorch
 from rollick.policies.distributions import ILLEGAL, ActionDistribution
 
@@ -68,7 +68,10 @@ class Choices:
         return self._shaped(self._distribution.maker.ungrouped(getattr(self._distribution.discrete, name)))
 
     def _command(self, action: Tensor) -> Any:
-        return self._commands.layout.unpack(self._shaped(self._commands(action)))
+        command = self._shaped(vouched_for(self._commands(action), self._distribution.logits))
+        if not np.isfinite(command).all():
+            raise UsageError(DIVERGED)
+        return self._commands.layout.unpack(command)
 
     def _shaped(self, rows: Tensor) -> np.ndarray:
         return shaped(rows, self._leading)

@@ -10,6 +10,7 @@ from rollick.spaces import ActionLayout
 
 #: The largest magnitude that still lies inside (-1, 1), where squashed and Beta densities are finite.
 INSIDE = 1 - 1e-6
+DIVERGED = "The policy's action is not finite. Its weights have diverged: load an earlier checkpoint."
 
 
 def continuous_columns(layout: ActionLayout) -> np.ndarray:
@@ -22,6 +23,17 @@ def require_bounds(layout: ActionLayout, who: str, advice: str = "Give its Box f
     for leaf in layout.leaves:
         if leaf.kind == "box" and max(-leaf.low.min(), leaf.high.max()) >= UNBOUNDED:
             raise UsageError(f"{who} needs bounded actions, but {leaf.name} is {leaf.space}. {advice}")
+
+
+def vouched_for(chosen: Tensor, scores: Tensor | None) -> Tensor:
+    """What was `chosen` [N, width] by any discrete `scores` [N, ...], or NaN in a row whose scores hold one.
+
+    The best of NaN scores is an ordinary category, so a network that has diverged would otherwise act unnoticed.
+    """
+    if scores is None:
+        return chosen
+    best = scores.detach().flatten(1).amax(1, keepdim=True)
+    return chosen + (best - best)
 
 
 class Commands(nn.Module):

@@ -1,14 +1,13 @@
 """Critics of actions, and what the policies of SAC and TD3 have in common."""
 
 import functools
-from abc import abstractmethod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from rollick.policies.commands import require_bounds
-from rollick.policies.decision import Batch, Decision
+from rollick.policies.decision import Batch
 from rollick.policies.exploring import ExploringPolicy
 from rollick.policies.heads import make_head
 from rollick.policies.inputs import Inputs
@@ -83,19 +82,9 @@ class CriticisedPolicy(ExploringPolicy):
         self.head = make_head(self.inputs, settings, self.actor.size, extra_size=seat.action.continuous_size)
         self.critics = Critics(self.inputs, settings, critics)
 
-    @abstractmethod
-    def choose(self, batch: Batch, explore: bool) -> tuple[Tensor, Tensor | None]:
-        """Actions [N, width] and the next drift, if it has one."""
-
-    def decide(self, batch: Batch, explore: bool) -> Decision:
-        action, drift = self.choose(batch, explore)
-        if explore:
-            action = self.or_random(action, batch)
-        return Decision(action, self.commands(action), torch.zeros_like(action[:, 0]), drift=drift)
-
     def values(self, batch: Batch) -> Tensor:
         """The lowest critic's value of the action that is taken without exploring."""
-        return self.critics.lowest(self.inputs(batch), self.move(self.choose(batch, explore=False)[0]))
+        return self.critics.lowest(self.inputs(batch), self.move(self.decide(batch, explore=False).action))
 
     def move(self, action: Tensor) -> Move:
         if not self.layout.choices:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.critics import CriticisedPolicy
-from rollick.policies.decision import DRIFT, Batch
+from rollick.policies.decision import DRIFT, Batch, Decision
 from rollick.policies.settings import ModelSettings
 from rollick.settings import Field
 from rollick.spaces import Seat
@@ -51,12 +51,12 @@ class DeterministicActor(CriticisedPolicy):
         self.register_buffer("noise_std", torch.zeros(()))
         self.drift_size = seat.action.width if settings.action_noise == "ornstein_uhlenbeck" else 0
 
-    def choose(self, batch: Batch, explore: bool) -> tuple[Tensor, Tensor | None]:
+    def decide(self, batch: Batch, explore: bool) -> Decision:
         action = steer(self.actor, self.head, self.inputs(batch, self.inputs.actor_keys))
         drift = batch.get(DRIFT) if self.drift_size else None
-        if not explore:
-            return action, drift
-        noise = self.noise.normal(action.shape)
-        if drift is not None:
-            noise = drift = ornstein_uhlenbeck(drift, noise, self.settings.ou_theta, self.settings.ou_dt)
-        return (action + self.noise_std * noise).clamp(-1, 1), drift
+        if explore:
+            noise = self.noise.normal(action.shape)
+            if drift is not None:
+                noise = drift = ornstein_uhlenbeck(drift, noise, self.settings.ou_theta, self.settings.ou_dt)
+            action = (action + self.noise_std * noise).clamp(-1, 1)
+        return self.decision(action, batch, explore)._replace(drift=drift)

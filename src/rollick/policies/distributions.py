@@ -132,6 +132,11 @@ class ActionDistribution:
         self.continuous = continuous
         self._parts: list[Continuous] = [part for part in (discrete, continuous) if part is not None]
 
+    @property
+    def logits(self) -> Tensor | None:
+        """Those of its discrete choices, if it has any. [N, choices, categories]"""
+        return None if self.discrete is None else self.discrete.logits
+
     def sample(self, noise: Noise, continuous: Tensor | None = None) -> Tensor:
         """A draw, or one of the categories alone beside given `continuous` values. Gaussians are reparameterised."""
         return self.maker.join(

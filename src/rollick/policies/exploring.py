@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rollick.policies.decision import Batch
+from rollick.policies.commands import vouched_for
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions import Distributions, masked
 from rollick.policies.policy import Policy
 from rollick.policies.settings import ModelSettings
@@ -23,6 +24,12 @@ class ExploringPolicy(Policy):
         super().__init__(seat, settings, seed, seats)
         self.register_buffer("randomness", torch.zeros(1))
         self.layout = Distributions(seat.action)
+
+    def decision(self, action: Tensor, batch: Batch, explore: bool, scores: Tensor | None = None) -> Decision:
+        """To take `action`, whose discrete choices come from `scores`, or when exploring perhaps a random one."""
+        if explore:
+            action = self.or_random(action, batch)
+        return Decision(action, vouched_for(self.commands(action), scores), action.new_zeros(action.shape[0]))
 
     def or_random(self, action: Tensor, batch: Batch) -> Tensor:
         """Actions [N, width], each number replaced by chance with a uniform one: legal, or else within (-1, 1)."""

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollick.errors import UsageError
 from rollick.policies.choices import shaped
+from rollick.policies.commands import vouched_for
 from rollick.policies.decision import MEMORY, Batch, Decision
 from rollick.policies.distributions import ILLEGAL, ActionDistribution, masked
 from rollick.policies.exploring import ExploringPolicy
@@ -40,6 +42,10 @@ class QNetwork(nn.Module):
         self.categories, self.quantiles = inputs.seat.action.categories, settings.n_quantiles
         self.trunk = trunk = Trunk(inputs, settings, linear=linear)
         self.head = make_head(inputs, settings, trunk.size, per_action=self.quantiles, gain=1.0, linear=linear)
+        if settings.noisy and not any(isinstance(each, NoisyLinear) for each in self.modules()):
+            raise UsageError(
+                "noisy needs a layer to put its noise on, and your own head gets none. Give net_arch a hidden layer."
+            )
         self.value = None
         if settings.dueling:
             fork, *last = trunk.sizes[-2:]
@@ -83,10 +89,7 @@ class QPolicy(ExploringPolicy):
     def decide(self, batch: Batch, explore: bool) -> Decision:
         with perturbed(self.network, self.noise if explore else None):
             returns, memory = self._returns(batch)
-        action = self.greedy(returns, batch.get(MASK))
-        if explore:
-            action = self.or_random(action, batch)
-        return Decision(action, self.commands(action), action.new_zeros(action.shape[0]), memory)
+        return self.decision(self.greedy(returns, batch.get(MASK)), batch, explore, returns)._replace(memory=memory)
 
     def greedy(self, returns: Tensor, mask: Tensor | None) -> Tensor:
         """The best legal action [N, choices], by returns [N, mask_size, n_quantiles]."""
@@ -107,7 +110,7 @@ class QPolicy(ExploringPolicy):
         uniform = self.layout.grouped(masked(torch.zeros_like(returns[:, :, 0]), mask)).softmax(2)
         best = self.greedy(returns, mask).unsqueeze(2) == torch.arange(uniform.shape[2], device=uniform.device)
         chances = self.randomness * uniform + (1 - self.randomness) * best
-        return self.layout(self.layout.ungrouped(chances.log().clamp(min=ILLEGAL)), mask)
+        return self.layout(vouched_for(self.layout.ungrouped(chances.log().clamp(min=ILLEGAL)), returns), mask)
 
     @torch.no_grad()
     def q_values(self, observation: Any, mask: Any = None) -> np.ndarray:

@@ -10,7 +10,7 @@ from rollick.errors import UsageError
 from rollick.policies.commands import INSIDE
 from rollick.policies.continuous import Gaussian, Squashed, correlated
 from rollick.policies.critics import CriticisedPolicy, Move
-from rollick.policies.decision import DRIFT, Batch
+from rollick.policies.decision import DRIFT, Batch, Decision
 from rollick.policies.distributions import ActionDistribution, Categoricals, Distributions, masked
 from rollick.policies.families import SquashedFamily
 from rollick.policies.layers import ACTION_GAIN, initialised
@@ -62,15 +62,17 @@ class SoftActor(CriticisedPolicy):
         self.distributions = Distributions(seat.action, family)
         self.drift_size = size if settings.noise_correlation else 0
 
-    def choose(self, batch: Batch, explore: bool) -> tuple[Tensor, Tensor | None]:
+    def decide(self, batch: Batch, explore: bool) -> Decision:
         distribution = self.action_distribution(batch)
         drift = batch.get(DRIFT) if self.drift_size else None
         if not explore:
-            return distribution.mode(), drift
-        if drift is None or not isinstance(distribution.continuous, Gaussian):
-            return distribution.sample(self.noise), drift
-        drift = correlated(drift, self.noise.normal(drift.shape), self.settings.noise_correlation)
-        return distribution.sample(self.noise, distribution.continuous.at(drift).tanh()), drift
+            action = distribution.mode()
+        elif drift is not None and isinstance(distribution.continuous, Gaussian):
+            drift = correlated(drift, self.noise.normal(drift.shape), self.settings.noise_correlation)
+            action = distribution.sample(self.noise, distribution.continuous.at(drift).tanh())
+        else:
+            action = distribution.sample(self.noise)
+        return self.decision(action, batch, explore, distribution.logits)._replace(drift=drift)
 
     def action_distribution(self, batch: Batch) -> ActionDistribution:
         return self._distribution(self.inputs(batch, self.inputs.actor_keys), batch.get(MASK))
