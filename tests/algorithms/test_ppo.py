@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,9 @@ from support.toys import Constant, Cue, Thermostat
 from torch import nn
 
 import rollick
-from rollick.algorithms.maths import approximate_kl, standardized
-from rollick.algorithms.ppo import adapted_kl_coef, clipped_surrogate, clipped_value_loss
+from rollick.algorithms import ppo
+from rollick.algorithms.maths import standardized
+from rollick.algorithms.ppo import adapted_kl_coef, approximate_kl, clipped_surrogate, clipped_value_loss
 
 SMALL = {"n_envs": 4, "n_steps": 32, "net_arch": [16], "learning_rate": 1e-2}
 ALGORITHMS = {
@@ -142,6 +145,26 @@ def test_one_step_actor_critic_updates_after_every_step():
 def test_a_rollout_one_longer_than_a_minibatch_leaves_weights_finite():
     trainer = trained("CartPole-v1", "ppo", 650, n_envs=1, n_steps=65, batch_size=64)
     assert all(np.isfinite(values).all() for values in trainer.policy.state_dict().values())
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings", "advice"),
+    [
+        ("ppo", {"batch_size": 1}, "Raise batch_size"),
+        ("trpo", {"n_steps": 1}, "Raise n_steps"),
+        ("a2c", {"n_steps": 1, "normalize_advantage": True}, "Raise n_steps"),
+    ],
+)
+def test_standardising_one_advantage_at_a_time_is_refused_since_nothing_would_be_learned(algo, settings, advice):
+    with pytest.raises(rollick.UsageError, match=advice):
+        rollick.Trainer(Cue, algo, n_envs=1, **settings)
+
+
+def test_a_users_copy_of_the_file_learns_the_same_and_wholly_on_the_tape(tmp_path):
+    copy = trained(Cue, f"{shutil.copy(ppo.__file__, tmp_path / 'my_ppo.py')}:PPO", 256)
+    assert type(copy.roster.learning[0].learner) is not ppo.PPOLearner
+    assert {(program.backend, tuple(program.callbacks)) for program in copy.engine.programs} == {("tape", ())}
+    np.testing.assert_equal(copy.policy.state_dict(), trained(Cue, "ppo", 256).policy.state_dict())
 
 
 def test_a_target_kl_cuts_an_update_short():

@@ -1,6 +1,5 @@
 """Pure functions that several algorithms share."""
 
-import torch
 from torch import Tensor
 
 
@@ -14,13 +13,3 @@ def standardized(values: Tensor, weight: Tensor) -> Tensor:
     shifted = values - values[0]  # or rounding in the mean of equal values would be blown up
     centred = shifted - mean(shifted, weight)
     return centred / (mean(centred.square(), weight).sqrt() + 1e-8)
-
-
-def approximate_kl(log_ratio: Tensor, ratio: Tensor) -> Tensor:
-    """An unbiased estimate of KL(old || new) that is never negative (Schulman 2020), from new / old. [N] in and out."""
-    return ratio - 1 - log_ratio
-
-
-def clip(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """`clamp` between tensors."""
-    return torch.minimum(torch.maximum(values, low), high)

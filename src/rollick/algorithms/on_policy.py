@@ -67,6 +67,8 @@ class OnPolicyLearner(Learner):
     lanes: Rollout
 
     def __init__(self, settings: OnPolicy, policy: ActorCritic, setup: Setup) -> None:
+        if settings.normalize_advantage and settings.n_steps * setup.width == 1 and not settings.whole_episodes:
+            raise UsageError("A lone advantage is standardised to 0. Raise n_steps, or set normalize_advantage=false.")
         length = (settings.sequence_length or min(settings.n_steps, _LONGEST_SEQUENCE)) if policy.memory_size else 1
         rollout = Rollout(
             settings.lane_spec(policy, setup),

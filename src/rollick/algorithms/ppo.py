@@ -1,14 +1,20 @@
-"""Proximal policy optimisation (Schulman et al. 2017)."""
+"""Proximal policy optimisation (Schulman et al. 2017).
 
-from typing import Any
+When a rollout is full, `OnPolicyLearner.update` works out its advantages and calls `improve`, which runs `step` on each
+minibatch of each epoch. `step` is recorded once and replayed without Python, and so is that of a copy of this file.
+"""
+
+from typing import Any, Self
 
 import torch
+from pydantic import model_validator
 from torch import Tensor
 
 from rollick.algorithms.base import Positive, Setup
-from rollick.algorithms.maths import approximate_kl, clip, mean, standardized
+from rollick.algorithms.maths import mean, standardized
 from rollick.algorithms.on_policy import OnPolicy, OnPolicyLearner
 from rollick.engine import stop_if
+from rollick.errors import UsageError
 from rollick.experience import ACTION, ADVANTAGE, LOG_PROB, RETURN, VALUE, WEIGHT
 from rollick.policies import ActorCritic, Batch
 from rollick.settings import Count, Field, NonNegativeScheduled
@@ -28,8 +34,21 @@ class PPO(OnPolicy):
     kl_coef: float = Field(0.0, ge=0, description="The first weight of a KL penalty, which then adapts; 0 is none.")
     kl_target: Positive = Field(0.01, description="The KL divergence per update that the penalty's weight aims for.")
 
+    @model_validator(mode="after")
+    def _minibatches_can_be_standardised(self) -> Self:
+        if self.normalize_advantage and self.batch_size == 1 and self.memory == "none":
+            raise UsageError(
+                "A lone advantage is standardised to 0. Raise batch_size, or set normalize_advantage=false."
+            )
+        return self
+
     def make_learner(self, policy: ActorCritic, setup: Setup) -> "PPOLearner":
         return PPOLearner(self, policy, setup)
+
+
+def clip(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """`clamp` between tensors."""
+    return torch.minimum(torch.maximum(values, low), high)
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_range: Tensor) -> Tensor:
@@ -41,6 +60,11 @@ def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip_ra
     """The worse of the squared errors of a value and of that value held near its old one. [N] in, [N] out."""
     held = clip(value, old_value - clip_range, old_value + clip_range)
     return torch.maximum((value - target).square(), (held - target).square())
+
+
+def approximate_kl(log_ratio: Tensor, ratio: Tensor) -> Tensor:
+    """An unbiased estimate of KL(old || new) that is never negative (Schulman 2020), from new / old. [N] in and out."""
+    return ratio - 1 - log_ratio
 
 
 def adapted_kl_coef(kl_coef: float, kl: float, target: float) -> float:
