@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from support.bandits import Aim, learner_of, trained
+from support.critics import linear_learner, metrics_of
 from support.models import MIXED, VECTOR, make_seat, pixels, regularised
 from support.runs import assert_resumes_exactly, assert_same
 
@@ -126,3 +127,10 @@ def test_unbounded_actions_and_memory_are_refused_with_an_algorithm_that_takes_t
         algorithm().make_policy(make_seat(action=spaces.Box(0, np.inf, (2,))), 0)
     with pytest.raises(UsageError, match=f"{algorithm.__name__} cannot train a memory. Use ppo or trpo"):
         algorithm(memory="lstm")
+
+
+def test_importance_weights_scale_the_loss_but_not_the_reported_error():
+    learner = linear_learner(TD3, spaces.Box(-1, 1, (1,)), prioritized_replay=True)
+    row = {"observation": [0], "next_observation": [0], "action": [0], "reward": 3, "discount": 0, "weight": 0.5}
+    metrics = metrics_of(learner, [learner.critic_step], **row)
+    assert (metrics["critic_loss"], metrics["td_error"]) == (4.5, 3)

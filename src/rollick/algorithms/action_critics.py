@@ -63,7 +63,8 @@ class ActionCriticsLearner(OffPolicyLearner):
         loss = mean(errors.square().mean(0), weight)
         self.critic_optimizer.minimize(loss)
         td_error = errors.detach().abs().mean(0)
-        self.critic_losses.add(critic_loss=loss, td_error=mean(td_error, weight), mean_q=values.mean())
+        share = self.shares(weight)
+        self.critic_losses.add(critic_loss=loss, td_error=mean(td_error, share), mean_q=mean(values.mean(0), share))
         return td_error
 
     def parts(self) -> dict[str, Stateful]:

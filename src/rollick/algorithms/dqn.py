@@ -150,9 +150,7 @@ class DQNLearner(OffPolicyLearner):
         loss = mean(averaged(losses, 1), weight)
         grad_norm = self.optimizer.minimize(loss)
         with torch.no_grad():
-            size = averaged(error.abs(), 1)
-            # Importance weights do not sum to 1.
-            share = weight / weight.sum() if settings.prioritized_replay else weight
+            size, share = averaged(error.abs(), 1), self.shares(weight)
             self.losses.add(
                 loss=loss, td_error=mean(size, share), mean_q=mean(averaged(q, 1), share), grad_norm=grad_norm
             )

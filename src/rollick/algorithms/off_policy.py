@@ -130,6 +130,10 @@ class OffPolicyLearner(Learner):
             return BatchShape(min(settings.batch_size, max(settings.train_freq, self.width)))
         return BatchShape(settings.batch_size, settings.n_steps)
 
+    def shares(self, weight: Tensor) -> Tensor:
+        """A batch's WEIGHT, scaled to sum to 1 for the means in a report. Importance weights sum to less."""
+        return weight / weight.sum() if self.settings.prioritized_replay else weight
+
     @property
     def warming_up(self) -> bool:
         return self.collected < self.settings.learning_starts
