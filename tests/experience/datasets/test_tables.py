@@ -69,6 +69,7 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, form):
         (CLEAN.replace("3,2,", "3,1.5,"), r"action is 1.5 in line 4"),
         (CLEAN.replace("0.75", "1e39"), r"observation\[0\] is 1e\+39 in line 4"),
         (CLEAN.replace("1.5,0,0", "1.5,1,0"), r"episode a goes on after it is terminated or truncated in line 2"),
+        ("step,obs_0,obs_1,action\n0,1,1,1\n1,2,2,0\n0,3,3,1\n", r"episode 0 repeats the step that it has in line 2"),
         (CLEAN.replace("1.5,0,0", "1.5,2,0"), r"terminated in line 2 is '2'"),
         (CLEAN.replace("1250.25", '"1,250"'), r"comma of '1,250' in line 2 does not go with the point"),
         ('obs_0,obs_1,action\n1,"1,250",1\n', r"could group thousands"),

@@ -68,15 +68,11 @@ class Transitions(Source):
         self._order = order if (np.diff(order) != 1).any() else None
         self.lengths = np.diff(self._starts).tolist()
         self.labels = [Labels()] * len(self.lengths)
-        early = ended[order]
-        early[self._starts[1:] - 1] = False
-        if early.any():
-            row = order[early.argmax()]
-            place = f"row {row}" if fields.lines is None else f"line {fields.lines[row]}"
-            raise UsageError(
-                f"{self._where(int(np.searchsorted(self._starts, early.argmax(), 'right')) - 1)} goes on after it is "
-                f"terminated or truncated in {place}. Give each episode its own id, and its rows in order."
-            )
+        self._refuse_going_on(ended[order], order, "goes on after it is terminated or truncated")
+        if fields.step is not None:
+            # Two episodes under one id would be shuffled into each other.
+            steps = self._per_row("step")[order]
+            self._refuse_going_on(np.r_[steps[:-1] == steps[1:], False], order, "repeats the step that it has")
 
     def read(self, indices: Iterable[int]) -> Iterator[Episode]:
         return map(self._episode, indices)
@@ -105,6 +101,17 @@ class Transitions(Source):
         terminated = fields.terminated is not None and bool(fields.terminated[last])
         others = taken(fields.rewards), terminated, taken(fields.masks), self._where(index), taken(fields.lines)
         return Episode(observations, taken(fields.actions), *others)
+
+    def _refuse_going_on(self, last: np.ndarray, order: np.ndarray, problem: str) -> None:
+        """Refuse a row that can only be the `last` of its episode, and is not. Rows are in the `order` of episodes."""
+        last[self._starts[1:] - 1] = False
+        if last.any():
+            row, lines = order[last.argmax()], self._fields.lines
+            place = f"row {row}" if lines is None else f"line {lines[row]}"
+            raise UsageError(
+                f"{self._where(int(np.searchsorted(self._starts, last.argmax(), 'right')) - 1)} {problem} in {place}. "
+                "Give each episode its own id, and its rows in order."
+            )
 
     def _where(self, index: int) -> str:
         return f"{self.name}, episode {self._titles[index]}"
