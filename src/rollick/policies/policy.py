@@ -101,7 +101,10 @@ class Policy(nn.Module, ABC):
 
     @torch.no_grad()
     def value(self, observation: Any, *, state: Any = None, seat: int = 0) -> np.ndarray:
-        """The expected return from an observation. A central critic also needs the world's `state`, and the `seat`."""
+        """The critic's estimate of the return, in the rewards that it learned from: after any normalising and bonus.
+
+        A central critic also needs the world's `state`, and the `seat`.
+        """
         acting = self._episode()
         columns, leading = acting.read(observation, None, advance=False, whole=True)
         if self.settings.central_critic:

@@ -122,7 +122,7 @@ class Script:
             "observation_space": seat.observation.space,
             "action_space": seat.action.space,
         }
-        self._players: dict[int, Any] = {}
+        self._players: dict[int, tuple[str, Any]] = {}
         self._is_class = inspect.isclass(source)
         act = getattr(source, "act", source)
         if not callable(act) or (self._is_class and act is source):
