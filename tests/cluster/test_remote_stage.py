@@ -1,5 +1,6 @@
 """Remote collectors, with a stand-in for Ray. The real thing is in test_on_ray.py."""
 
+import signal
 import subprocess
 import sys
 
@@ -189,3 +190,18 @@ finally:
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[] []"
+
+
+def test_a_signal_between_the_rounds_of_one_rollout_loses_no_episode(tmp_path, monkeypatch):
+    def serve(crew, briefing, orders):
+        signal.raise_signal(signal.SIGINT)
+        monkeypatch.setattr(HomeCrew, "serve", usual)
+        crew.dead.add(1)  # so that the round falls short of the quota
+        return usual(crew, briefing, orders)
+
+    usual, heard = HomeCrew.serve, Heard()
+    with rollick.Trainer(Cue, out=tmp_path, callbacks=[heard], **PPO) as trainer:
+        monkeypatch.setattr(HomeCrew, "serve", serve)
+        with pytest.raises(KeyboardInterrupt):
+            trainer.train(1000)
+    assert len(heard.episodes) == trainer.stage.episodes > 0

@@ -11,7 +11,7 @@ import rollick
 from rollick import UsageError
 
 MAZE = "rollick/Maze-v0"
-EACH_STEP = TINY | {"n_steps": 1}
+EACH_STEP = TINY | {"n_steps": 1, "normalize_advantage": False}
 
 
 class Climb(gymnasium.Env):

@@ -210,3 +210,43 @@ def test_a_new_run_takes_over_weights_and_model_and_evaluates_before_learning(tm
     assert (report.steps, report.metrics["eval/mean_return"]) == (0, 1)
     with pytest.raises(UsageError, match="cannot start from"):
         rollick.Trainer(Cue, init_from=str(tmp_path), net_arch=[13])
+
+
+def test_a_callback_that_saves_as_it_starts_keeps_the_run_as_it_is(tmp_path):
+    class Keep(rollick.Callback):
+        def on_start(self, trainer):
+            started.append((trainer.steps, trainer.stage.episodes))
+            trainer.save(milestone=True)
+
+    started = []
+    with trainer_for(out=tmp_path, callbacks=[Keep], keep_checkpoints=1) as trainer:
+        trainer.train(20)
+    for _ in range(2):
+        rollick.Trainer.resume(tmp_path, callbacks=[Keep]).close()
+    assert started == [(0, 0), (20, 4), (20, 4)]
+    assert trainer.folder.checkpoints.steps() == [0, 20]
+    with rollick.Trainer.resume(tmp_path, 0, callbacks=[]) as again:
+        again.train(20)
+    assert_same(again.policy.state_dict(), trainer.policy.state_dict())
+
+
+def test_a_callback_that_refuses_the_run_is_not_asked_to_close():
+    class Tracker(rollick.Callback):
+        def on_start(self, trainer):
+            raise UsageError("No key.")
+
+        def on_close(self, trainer):
+            self.connection.close()
+
+    with pytest.raises(UsageError, match="No key"):
+        trainer_for(callbacks=[Tracker])
+
+
+def test_a_callbacks_interval_may_be_text_and_its_metrics_tensors():
+    class Norm(Tally):
+        def metrics(self):
+            return {"norm": torch.tensor(2.0)}
+
+    with trainer_for(callbacks=[{"name": Norm, "every": "0.02k"}]) as trainer:
+        assert json.dumps(trainer.train(50).metrics["norm"]) == "2.0"
+        assert trainer.callbacks[-1].at == [20, 40]

@@ -153,7 +153,7 @@ class Outpost:
         for index, weights in briefing.weights.items():
             network: Any = self._actors[index]
             network.policy.load_state_dict(weights, strict=False)
-            network.prepare()
+        self._engine.check()
         for index, outbox in self._outboxes().items():
             outbox.set_gamma(briefing.gammas[index])
         if briefing.lineups is not None:

@@ -14,7 +14,7 @@ from rollick.cluster.study import REDUCTION, Study
 from rollick.cluster.trainables import RunTrainable
 from rollick.cluster.trial import Trial, explain, progress_of
 from rollick.seeds import generator
-from rollick.training.saving.resuming import changeable
+from rollick.training.saving.resuming import may_change
 
 # Relative paths keep their meaning, and a Ctrl-C ends the search as it does without Ray.
 _VARIABLES = {"RAY_CHDIR_TO_TRIAL_DIR": "0", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
@@ -76,8 +76,8 @@ def _trainable(study: Study, trust: bool) -> type[RunTrainable]:
 
 
 def _population_scheduler(plan: Plan) -> PopulationBasedTraining:
-    free, rng = changeable(plan.config), generator(plan.config.run.seed, "population")
-    moving = {name: dimension for name, dimension in plan.space.items() if name.rpartition(".")[2] in free}
+    rng = generator(plan.config.run.seed, "population")
+    moving = {name: dimension for name, dimension in plan.space.items() if may_change(plan.config, name)}
 
     def explore(config: dict[str, Any]) -> dict[str, Any]:
         """Settings that shape what is saved, such as net_arch, come along with the weights as they are."""

@@ -74,14 +74,7 @@ class RemoteStage(Stage):
         self._prompt, self._owners = prompt, seat_owners(roster)
 
     def begin(self, state: dict[str, Any] | None) -> list[int]:
-        saved = [None] * self._run.collectors
-        if state is not None:
-            self._counters, self._numbers, saved = dict(state["counters"]), state["numbers"], state["collectors"]
-            self._casting.set_lineups(state["lineups"])
-            self._casting.seated[:] = state["seated"]
-            self._controls = {(name, world): value for name, world, value in state["controls"]} | self._controls
-            if None in saved:
-                self._unsent = self._every_control()
+        saved = [None] * self._run.collectors if state is None else state["collectors"]
         answers = self._ask("begin", {index: (saved[index], self.ticks) for index in self._live})
         restarted = [
             index * self._share + world
@@ -93,7 +86,8 @@ class RemoteStage(Stage):
 
     def collect(self) -> bool:
         while not any(lanes.ready >= lanes.quota for lanes in self._lanes.values()):
-            if self._interrupted:
+            # Episodes that nobody has heard of yet would be missing from the checkpoint.
+            if self._interrupted and not self._episodes:
                 return False
             self._welcome()
             quotas = {index: self._quota(lanes) for index, lanes in self._lanes.items()}
@@ -146,6 +140,14 @@ class RemoteStage(Stage):
             "controls": [[name, world, value] for (name, world), value in self._controls.items()],
             "collectors": [states.get(index) for index in range(self._run.collectors)],
         }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._counters, self._numbers = dict(state["counters"]), state["numbers"]
+        self._casting.set_lineups(state["lineups"])
+        self._casting.seated[:] = state["seated"]
+        self._controls = {(name, world): value for name, world, value in state["controls"]}
+        if None in state["collectors"]:
+            self._unsent = self._every_control()
 
     def close(self) -> None:
         self._crew.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rollick.errors import UsageError
-from rollick.settings import Part
+from rollick.settings import Part, parse_count
 from rollick.training.episodes import Episodes
 
 if TYPE_CHECKING:
@@ -91,4 +91,6 @@ def make_callback(part: Part) -> Callback:
             raise UsageError(f"The callback {part.name} cannot be made with {part.options}: {error}") from error
     if not isinstance(found, Callback):
         raise UsageError(f"{part.name} is not a callback. Make it a subclass of rollick.Callback.")
+    if isinstance(found.every, str):
+        found.every = parse_count(found.every)  # as in `every: 50k`, which a config file hands over as text
     return found

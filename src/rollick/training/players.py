@@ -116,7 +116,6 @@ def actor_state(actor: Actor) -> dict[str, Any]:
 def restore_actor(actor: Actor, state: Mapping[str, Any]) -> None:
     assert isinstance(actor, NetworkActor | ScriptedActor)
     (actor.policy if isinstance(actor, NetworkActor) else actor).load_state_dict(state)
-    actor.prepare()
 
 
 def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
@@ -183,4 +182,4 @@ def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
         wanted = next((name for name in names if seat_name in saved[POLICY + name].get(PLAYS, ())), "")
         if not wanted:
             raise MisfitError(f"No policy of {path} played {seat_name}. Name one, as in {path}:{names[0]}.")
-    return load(folder.path, wanted or None, which, trust)
+    return load(folder.path, wanted or None, checkpoint=which, trust=trust)

@@ -46,6 +46,10 @@ class Reporter:
         if not self.boards[self.lead].is_full:
             self.score = None
 
+    def forget_scores(self) -> None:
+        """For when they are about to be measured in another way."""
+        self.score = self.best_score = None
+
     def report(self, steps: int, episodes: int, seconds: float, more: dict[str, float]) -> Report:
         self._fold()
         speed = (steps - self._before[0]) / max(seconds - self._before[1], 1e-9)

@@ -25,7 +25,16 @@ from rollick.training.games.teams import TeamSpirit
 from rollick.training.opponents import Contest
 from rollick.training.players import PLAYS, Venue, actor_state, check_fit, label, make_actor, restore_actor
 from rollick.training.rewards import Rewarder, make_rewarder
-from rollick.training.saving.policies import LEARNER, POLICY, build_policy, load, policy_from_state, policy_to_state
+from rollick.training.saving.policies import (
+    LEARNER,
+    POLICY,
+    REWARDER,
+    SCRIPTED,
+    build_policy,
+    load,
+    policy_from_state,
+    policy_to_state,
+)
 from rollick.training.saving.transfer import source_of, take_weights
 from rollick.training.scripted_actors import PythonActor
 
@@ -34,8 +43,6 @@ ADAPTING = (
     "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions",
     "atari_preprocessing",
 )  # fmt: skip
-_SCRIPTED = "scripted."
-_REWARDER = "rewarder."
 
 
 @dataclass
@@ -134,6 +141,7 @@ class Roster:
         run = config.run
         name = "the environment" if run.env is None else run.env.name
         self._venue = Venue.of(worlds, run.env_kwargs) if worlds else Venue(name, seats, run.env_kwargs.get("connect"))
+        self.resumed = saved is not None
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
         assigned = assign_seats(config, seats)
@@ -191,11 +199,11 @@ class Roster:
         parts = self.policy_parts()
         for name, player in self.players.items():
             if player.policy is None:
-                parts[_SCRIPTED + name] = actor_state(player.actor)
+                parts[SCRIPTED + name] = actor_state(player.actor)
             if player.learner is not None:
                 parts[LEARNER + name] = player.learner.state_dict()
             if player.rewarder is not None:
-                parts[_REWARDER + name] = player.rewarder.state_dict()
+                parts[REWARDER + name] = player.rewarder.state_dict()
         return parts
 
     def _find_teams(self, assigned: Assignment, contest: Contest | None) -> list[list[int]]:
@@ -226,8 +234,9 @@ class Roster:
                 ) from error
         if saved is not None:
             learner.load_state_dict(saved[LEARNER + name])
-            if rewarder is not None:
-                rewarder.load_state_dict(saved[_REWARDER + name])
+            # A change of extrinsic_scale can give a resumed run its first rewarder.
+            if rewarder is not None and REWARDER + name in saved:
+                rewarder.load_state_dict(saved[REWARDER + name])
         actor = NetworkActor(name, policy, policy.seat, self.engine, True, learner.lanes)
         return Player(name, len(self.players), taken, actor, policy, learner, rewarder)
 
@@ -253,21 +262,19 @@ class Roster:
     def _make_fixed(self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None) -> Player:
         """A frozen or scripted player. One from another run comes whole, whatever algorithm made it."""
         settings, seat = config.settings, list(self.seats.values())[taken[0]]
-        own = settings.scripted is None and not (settings.init_from and not settings.init_only)
         actor: Actor
-        if own or (saved is not None and POLICY + name in saved):
-            policy = (
-                self._make_policy(name, config, taken, saved)[0]
-                if own or saved is None
-                else policy_from_state(saved[POLICY + name])
-            )
+        if settings.scripted is None and (settings.init_only or not settings.init_from):
+            policy, _ = self._make_policy(name, config, taken, saved)
+            actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
+        elif saved is not None and POLICY + name in saved:
+            policy = policy_from_state(saved[POLICY + name])
             actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
         else:
             actor = self._hire(name, config, taken[0])
         if isinstance(actor, NetworkActor):
             return Player(name, len(self.players), taken, actor, actor.policy)
         if saved is not None:
-            restore_actor(actor, saved[_SCRIPTED + name])
+            restore_actor(actor, saved[SCRIPTED + name])
         if isinstance(actor, PythonActor) and actor.rule.forgets:
             self.notes.append(f"{name} has no state_dict, so whatever it remembers is lost on resume")
         return Player(name, len(self.players), taken, actor)

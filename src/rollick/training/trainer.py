@@ -103,8 +103,7 @@ class Trainer:
 
     @property
     def steps(self) -> int:
-        # On resume, the stage learns its count only after the callbacks have started.
-        return max(self.stage.steps, self.learning.steps)
+        return self.stage.steps
 
     @property
     def path(self) -> Path | None:
@@ -172,11 +171,11 @@ class Trainer:
         self._require_sound()
         if self.folder is None:
             raise UsageError("This run has no folder to save in. Give the Trainer one with out=...")
+        self._requests.append(milestone)
         if self._busy:
-            self._requests.append(milestone)
             self.learning.pause = True
         else:
-            self._checkpoint(milestone)
+            self._checkpoint()
 
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
@@ -205,7 +204,8 @@ class Trainer:
         #: Whether every resume so far has brought all environments back to where they were.
         self.exact = True
         self._keeper = None if folder is None else Keeper(folder, config)
-        self._stopping, self._busy, self._sound = False, False, True
+        self._stopping, self._busy, self._sound = False, True, True
+        #: For each call of `save` that waits for its checkpoint, whether it wants a milestone.
         self._requests: list[bool] = []
         self._reports_made = 0
         with ExitStack() as resources, config.guard():
@@ -214,10 +214,14 @@ class Trainer:
             start = None if self._keeper is None else self._keeper.find_start(config, which)
             self._assemble(resources, start.parts if start else None, announce)
             if self._keeper is not None:
+                if start is not None and self._keeper.is_scored_differently():
+                    self.reporter.forget_scores()
                 self.notes += self._keeper.rewind(start)
                 self._keeper.folder.write_config(config.to_data())
                 self._keeper.folder.keep()
-            self._saved = (self.steps, self.learning.updates)
+            self._saved, self._busy = (self.steps, self.learning.updates), False
+            if self._requests:
+                self._checkpoint()
             self._resources = resources.pop_all()
 
     def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, announce: Announce) -> None:
@@ -240,9 +244,10 @@ class Trainer:
         self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
         if saved is not None:
             self._load_state(saved["trainer"])
+            self.stage.load_state_dict(saved["stage"])
         for callback in self.callbacks:
-            resources.callback(callback.on_close, self)
             callback.on_start(self)
+            resources.callback(callback.on_close, self)
         restarted = self.stage.begin(None if saved is None else saved["stage"])
         if saved is not None:
             self.exact &= not restarted
@@ -304,7 +309,7 @@ class Trainer:
     def _report(self) -> Report:
         more = self.stage.metrics()
         for callback in self.callbacks:
-            more |= callback.metrics()
+            more |= {name: each if isinstance(each, int) else float(each) for name, each in callback.metrics().items()}
         self.latest = report = self.reporter.report(self.steps, self.stage.episodes, self.learning.seconds, more)
         if not self.evaluation.every:
             self.reporter.rate_training(report, keep=self.folder is not None)
@@ -320,9 +325,8 @@ class Trainer:
 
     def _save_if_due(self, before: int, budget: Budget) -> None:
         keeper, steps = self._keeper, self.learning.steps
-        requests, self._requests = self._requests, []
-        if keeper is not None and (requests or keeper.is_due(before, steps) or self._is_done(budget)):
-            self._checkpoint(milestone=any(requests) or keeper.is_milestone(before, steps))
+        if keeper is not None and (self._requests or keeper.is_due(before, steps) or self._is_done(budget)):
+            self._checkpoint(milestone=keeper.is_milestone(before, steps))
 
     def _stop_if_interrupted(self) -> None:
         if (number := self._interrupts.pending) is not None:
@@ -337,6 +341,7 @@ class Trainer:
             return
         # Marked first, so that a save which fails or is broken off is not tried again on closing.
         self._saved = (self.steps, self.learning.updates)
+        milestone, self._requests = milestone or any(self._requests), []
         if self.reporter.unsaved_best is not None:
             self._keeper.folder.checkpoints.save_best(*self.reporter.unsaved_best)
             self.reporter.unsaved_best = None

@@ -229,7 +229,8 @@ def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] 
 
 
 def evaluate(
-    policy: Policy | PathLike,
+    source: Policy | PathLike,
+    /,
     env: Any = None,
     episodes: int | None = None,
     *,
@@ -246,16 +247,16 @@ def evaluate(
     told otherwise. A policy plays 10. `env_settings` are such as `env_kwargs`.
     """
     changes = env_settings | ({} if env is None else {"env": env})
-    if not isinstance(policy, Policy):
-        config, policies = saved_config(policy, trust, changes), load_all(policy, checkpoint, trust=trust)
+    if not isinstance(source, Policy):
+        config, policies = saved_config(source, trust, changes), load_all(source, checkpoint, trust=trust)
         with closing(Examiner(config, policies, deterministic)) as examiner:
             return examiner.run(seed, episodes, max_steps)
     if env is None:
         raise UsageError("Name the environment to evaluate the policy in.")
-    settings = EnvSettings(**getattr(policy, "adapted_by", {}) | changes)
+    settings = EnvSettings(**source.adapted_by | changes)
     with closing(make_worlds(settings, seed, count=1, evaluation=True)) as worlds:
         for seat in worlds.seats:
-            check_fit("The policy", policy, seat, worlds.name)
-        actor = NetworkActor("agent", policy, worlds.seats[0], Engine(), not deterministic)
+            check_fit("The policy", source, seat, worlds.name)
+        actor = NetworkActor("agent", source, worlds.seats[0], Engine(), not deterministic)
         evaluator = Evaluator(worlds, [actor], [[0] * len(worlds.seats)])
         return evaluator.run(10 if episodes is None else episodes, seed, max_steps or LONGEST_EPISODE)

@@ -72,7 +72,6 @@ class Pool:
             assert isinstance(actor, NetworkActor)
             actor.policy.load_state_dict(self._learners[index].state_dict())
             actor.policy.noise.reseed(derive(self._seed, "snapshot", self.taken, index))
-            actor.prepare()
         place.name, place.rating, place.score, place.results[:] = f"step {steps}", self.rating, 0.5, 0
         self.members.append(place)
         self.taken, self.taken_at, self._results[:] = self.taken + 1, steps, 0

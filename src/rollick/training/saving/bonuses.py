@@ -6,7 +6,7 @@ from rollick.errors import StorageError, UsageError
 from rollick.motivation import Bonus, make_bonuses
 from rollick.runs import Which, locate
 from rollick.settings import untrusted
-from rollick.training.saving.policies import PathLike, choose_policy, load, read_checkpoint, stranger
+from rollick.training.saving.policies import REWARDER, PathLike, choose_policy, load, read_checkpoint, stranger
 from rollick.training.saving.resuming import with_changes
 from rollick.training.settings.rewards import RewardSettings
 
@@ -26,7 +26,7 @@ def load_motivation(
     folder, named = locate(run)
     which = named if checkpoint is None else checkpoint
     name = choose_policy(folder, which, policy)
-    part = f"rewarder.{name}"
+    part = REWARDER + name
     if part not in folder.checkpoints.load(which, []).names:
         raise UsageError(
             f"{folder.path} holds no bonus of {name!r} at checkpoint {which!r}. "

@@ -32,6 +32,10 @@ class Keeper:
         refuse_changes(self.folder.config(), config)
         return read_checkpoint(self.folder, which)
 
+    def is_scored_differently(self) -> bool:
+        """Whether the folder's run was scored by evaluations and is now scored in training, or the reverse."""
+        return bool(self.folder.config()["eval_every"]) != bool(self._settings.eval_every)
+
     def rewind(self, checkpoint: Checkpoint | None) -> list[str]:
         """Set aside what the folder holds beyond the start. Returns notes about it."""
         aside = None if self.folder.created else self.folder.rewind(-1 if checkpoint is None else checkpoint.step)

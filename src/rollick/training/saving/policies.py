@@ -14,8 +14,8 @@ from rollick.runs import Checkpoint, RunFolder, Which, locate
 from rollick.settings import Part, untrusted
 from rollick.spaces import Seat
 
-POLICY = "policy."
-LEARNER = "learner."
+#: What comes before a player's name in the names of its parts of a checkpoint.
+POLICY, LEARNER, REWARDER, SCRIPTED = "policy.", "learner.", "rewarder.", "scripted."
 
 PathLike = str | os.PathLike[str]
 
@@ -36,7 +36,7 @@ def policy_to_state(policy: Policy) -> dict[str, Any]:
         "seat": policy.seat.to_data(),
         "seed": policy.seed,
         "seats": policy.seats,
-        "adapted_by": getattr(policy, "adapted_by", {}),
+        "adapted_by": policy.adapted_by,
         "weights": policy.state_dict(),
     }
 
@@ -82,6 +82,7 @@ def load_all(
 def load(
     run: PathLike,
     policy: str | None = None,
+    *,
     checkpoint: Which | None = None,
     trust: bool = False,
     **supplied: Any,

@@ -5,8 +5,9 @@ from typing import Any
 
 from rollick.algorithms import Algorithm
 from rollick.errors import UsageError
-from rollick.settings import supplied_in_python, to_data
-from rollick.training.config import Config
+from rollick.settings import to_data
+from rollick.settings.data import is_marker
+from rollick.training.config import Config, with_algorithm_spelled_out
 from rollick.training.settings.evaluation import EvaluationSettings
 from rollick.training.settings.machines import MachineSettings
 from rollick.training.settings.run import LoopSettings
@@ -24,6 +25,8 @@ _FREE = {
 def with_changes(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A saved config under changes. An object takes the place of a part's name and keeps its options."""
     merged = dict(saved)
+    if isinstance(changes.get("algo"), Algorithm | Mapping):
+        changes = with_algorithm_spelled_out(changes)  # or its settings would lose to the saved ones
     for name, value in changes.items():
         before = saved.get(name)
         if isinstance(before, dict) and isinstance(value, dict):
@@ -34,31 +37,40 @@ def with_changes(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     return merged
 
 
-def changeable(config: Config) -> set[str]:
-    """The settings that may differ when this run goes on."""
-    algorithms: list[Algorithm] = [config.algorithm, *(player.algorithm for player in config.players.values())]
-    return _FREE | {name for algorithm in algorithms for name in algorithm.schedules()}
+def may_change(config: Config, path: str) -> bool:
+    """Whether a setting, such as `gamma` or `policies.red.gamma`, may differ when this run goes on."""
+    for name in config.players:
+        path = path.removeprefix(f"policies.{name}.")
+    algorithms = [config.algorithm, *(player.algorithm for player in config.players.values())]
+    name = path.partition(".")[0]
+    return name in _FREE or any(name in algorithm.schedules() for algorithm in algorithms)
 
 
 def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
     """Refuse, by name, a setting that differs from the run's own and cannot take effect now."""
-    free = changeable(config)
-    for path, name, before, now in _differences(saved, config.to_data()):
-        if name not in free and not supplied_in_python({name: before}):
+    for path, before, now in _differences(saved, config.to_data()):
+        if not may_change(config, path):
             raise UsageError(
                 f"{path} cannot change when a run goes on: it was {before!r}, and is now {now!r}. "
                 "To keep only the weights, start a new run with init_from."
             )
 
 
-def _differences(
-    before: Mapping[str, Any], now: Mapping[str, Any], prefix: str = ""
-) -> Iterator[tuple[str, str, Any, Any]]:
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     for name in {**before, **now}:
         old, new = to_data(before.get(name)), to_data(now.get(name))
         if name == "policies" and not prefix and old.keys() == new.keys():
             for policy in old:
                 yield from _differences(old[policy], new[policy], f"policies.{policy}.")
         # A setting that an earlier release did not have takes its default.
-        elif old != new and (prefix or name in before):
-            yield prefix + name, name, old, new
+        elif not _agrees(old, new) and (prefix or name in before):
+            yield prefix + name, old, new
+
+
+def _agrees(old: Any, new: Any) -> bool:
+    """Anything may take the place of what was a Python object, but not of the values around it."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_agrees(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_agrees, old, new))
+    return is_marker(old) or bool(old == new)

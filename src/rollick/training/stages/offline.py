@@ -8,7 +8,8 @@ from typing import Any
 from gymnasium import spaces
 
 from rollick.algorithms.offline import OfflineLearner
-from rollick.envs.seating import SOLO_SEAT, MaskPlace, describe_seat
+from rollick.envs.seating import MaskPlace, describe_seat
+from rollick.envs.worlds import SOLO_SEAT
 from rollick.envs.settings import in_use
 from rollick.errors import UsageError
 from rollick.experience.datasets import Entry, Feed, Labels, Selection, Source, open_sources
@@ -89,18 +90,10 @@ class DatasetStage(Stage):
         return sum(feed.finished for feed in self._feeds.values())
 
     def seat(self, roster: Roster, prompt: bool) -> None:
-        self._players = roster.learning
+        for player in roster.learning:
+            self._supply(player, fresh=not roster.resumed)
 
     def begin(self, state: dict[str, Any] | None) -> list[int]:
-        for player in self._players:
-            self._supply(player, fresh=state is None)
-            if state is not None:
-                if state["checksums"][player.name] != self._checksums[player.name]:
-                    raise UsageError(
-                        "The data set is not what it was when the run began. "
-                        "To learn from other data, start a new run with init_from."
-                    )
-                self._feeds[player.name].load_state_dict(state["feeds"][player.name])
         return []
 
     def collect(self) -> bool:
@@ -129,6 +122,15 @@ class DatasetStage(Stage):
     def state_dict(self, failed: bool = False) -> dict[str, Any]:
         feeds = {name: feed.state_dict() for name, feed in self._feeds.items()}
         return {"checksums": dict(self._checksums), "feeds": feeds}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["checksums"] != self._checksums:
+            raise UsageError(
+                "The data set is not what it was when the run began. "
+                "To learn from other data, start a new run with init_from."
+            )
+        for name, feed in self._feeds.items():
+            feed.load_state_dict(state["feeds"][name])
 
     def _own_seats(self) -> dict[str, Seat]:
         """With no environment: a seat for each that the data names, with the spaces of its first source."""

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 class Stage(ABC):
-    """Fills the learners' lanes. The trainer calls `seat`, then `begin`, then `collect` again and again."""
+    """Fills the learners' lanes.
+
+    The trainer calls `seat`, on resume `load_state_dict`, then `begin`, and then `collect` again and again. Callbacks
+    start just before `begin`, so that they see the run's counts, and what they `control` precedes the first reset.
+    """
 
     name: str
     seats: dict[str, Seat]
@@ -47,7 +51,7 @@ class Stage(ABC):
 
     @abstractmethod
     def begin(self, state: dict[str, Any] | None) -> list[int]:
-        """Start, or carry on from a `state_dict`. Returns the worlds that had to begin a new episode instead."""
+        """Start the worlds, or bring them back from a `state_dict`. Returns those that began new episodes instead."""
 
     @abstractmethod
     def collect(self) -> bool:
@@ -77,6 +81,10 @@ class Stage(ABC):
     @abstractmethod
     def state_dict(self, failed: bool = False) -> dict[str, Any]:
         """If an environment has `failed`, a state from which all begin new episodes."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take back all but the worlds."""
 
     def close(self) -> None:  # noqa: B027
         """Release what it holds."""
@@ -122,14 +130,14 @@ class LocalStage(Stage):
             return []
         if state["worlds"] is None:
             # New episodes, so that the run does not walk into the same failure again.
-            self.worlds.reseed(derive(self._seed, "worlds", state["collector"]["counters"]["ticks"]))
+            self.worlds.reseed(derive(self._seed, "worlds", self.ticks))
             self.worlds.reset()
             restarted = list(range(self.count))
         else:
             restarted = self.worlds.load_state_dict(state["worlds"])
         self.worlds.take_numbers()
-        self._numbers = state["numbers"]
-        self.collector.load_state_dict(state["collector"], restarted)
+        if restarted:
+            self.collector.load_state_dict(state["collector"], restarted)
         return restarted
 
     def collect(self) -> bool:
@@ -158,6 +166,10 @@ class LocalStage(Stage):
             self._gather_numbers()
         worlds = None if failed else self.worlds.state_dict()
         return {"worlds": worlds, "collector": self.collector.state_dict(), "numbers": dict(self._numbers)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.collector.load_state_dict(state["collector"])
+        self._numbers = state["numbers"]
 
     def close(self) -> None:
         self.worlds.close()
