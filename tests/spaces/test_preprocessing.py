@@ -55,6 +55,22 @@ def test_a_reader_stacks_frames_within_an_episode():
     assert reader.read(5)["observation"].tolist() == [5, 5, 5]
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"grayscale": True}, [[0, 0], [76, 76]]),
+        ({"grayscale": True, "frame_stack": 3}, [[[0, 0], [76, 76]]] * 3),
+        ({"crop": (1, 2, 0, 2), "resize": (2, 2)}, [[[255, 255]] * 2, [[0, 0]] * 2, [[0, 0]] * 2]),
+    ],
+)
+def test_a_raw_picture_is_not_taken_for_a_processed_one_whose_shape_it_ends_with(options, expected):
+    steps = Preprocessing(picture(3, 2, 2), {"observation": "CHW"}, **options)
+    red_below = np.zeros((3, 2, 2), np.uint8)
+    red_below[0, 1] = 255
+    reader = Seat(steps.layout, ActionLayout(spaces.Discrete(2)), preprocessing=steps).reader()
+    assert reader.read(red_below)["observation"].tolist() == expected
+
+
 def test_a_crop_must_lie_inside_the_picture():
     with pytest.raises(UsageError, match="does not lie inside"):
         Preprocessing(picture(8, 8), {"observation": "HW"}, crop=(0, 9, 0, 8))

@@ -74,6 +74,8 @@ class Leaf:
             part = self.pick(value)
             if part is None:  # NumPy would make it NaN
                 raise TypeError("it is None")
+            if self.stored.itemsize == 1 and isinstance(part, np.ndarray) and part.dtype not in (self.stored, bool):
+                return _as_bytes(part, self.stored)
             return np.array(part, self.stored)
         except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
             raise UsageError(f"{self.name} is missing or is not a value of {self.space}: {error}") from error
@@ -118,6 +120,15 @@ class Layout:
     def unpack(self, columns: Columns) -> Any:
         """The inverse of `pack`: new arrays in the space's own nesting and types."""
         return _nest(self.space, (_cast(leaf, columns[leaf.key]) for leaf in self.leaves), self.skip)
+
+
+def _as_bytes(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """NumPy would silently wrap 256 round to 0, and turn a picture that is scaled from 0 to 1 black."""
+    with np.errstate(invalid="ignore"):
+        result = array.astype(dtype)
+    if array.size and (lost := np.abs(array - result).max()) != 0 and not lost < 1 < np.abs(array).max():
+        raise ValueError(f"it has values from {array.min():g} to {array.max():g}, which {dtype} cannot hold.")
+    return result
 
 
 def _cast(leaf: Leaf, array: np.ndarray) -> Any:

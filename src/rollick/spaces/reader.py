@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Reader:
     """Turns the raw observations of one episode into a seat's columns, for a policy that is used by hand.
 
-    A seat's preprocessing is applied to raw observations. One that has the processed shape already is taken as it is.
+    A seat's preprocessing is applied to raw observations. One that has only the processed shape is taken as it is.
     """
 
     def __init__(self, seat: "Seat") -> None:
@@ -48,7 +48,7 @@ class Reader:
     def _is_processed(self, observation: Any, steps: Preprocessing) -> bool:
         leaves = zip(steps.raw.leaves, self.seat.observation.leaves, strict=True)
         changed = [(raw, leaf) for raw, leaf in leaves if raw.shape != leaf.shape]
-        return all(_ends_with(raw.read(observation), leaf.shape) for raw, leaf in changed)
+        return bool(changed) and all(_fits_better(raw.read(observation), leaf, raw) for raw, leaf in changed)
 
     def _process(self, observation: Any, steps: Preprocessing) -> Columns:
         columns = {}
@@ -76,6 +76,11 @@ def _frame(raw: Leaf, array: np.ndarray, shape: tuple[int, ...], steps: Preproce
     if _ends_with(array, shape):
         return array
     raise UsageError(f"{raw.name} has shape {array.shape}, but the policy takes {raw.shape}, as its environment gave.")
+
+
+def _fits_better(array: np.ndarray, leaf: Leaf, other: Leaf) -> bool:
+    """A colour picture [3, H, W] also looks like a batch of grey ones, so the longer shape decides."""
+    return _ends_with(array, leaf.shape) and not (_ends_with(array, other.shape) and len(other.shape) > len(leaf.shape))
 
 
 def _ends_with(array: np.ndarray, shape: tuple[int, ...]) -> bool:
