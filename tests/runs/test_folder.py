@@ -171,6 +171,13 @@ def test_a_run_is_found_from_any_of_its_checkpoints(run, monkeypatch):
             locate(path)
 
 
+def test_a_folder_of_runs_points_to_one_of_them(tmp_path):
+    for name in ("seed-2", "seed-1"):
+        RunFolder.create(tmp_path / "lander" / name, "").close()
+    with pytest.raises(UsageError, match=r"lander is a folder of runs\. Name one, such as .*lander.seed-1\.$"):
+        locate(tmp_path / "lander")
+
+
 def test_an_output_file_appears_whole_or_not_at_all(tmp_path):
     path = tmp_path / "plots" / "curve.png"
     with atomic_write(path) as temporary:

@@ -83,8 +83,7 @@ class RunFolder:
         """An existing run. Readers take no lock and change nothing."""
         given = Path(os.path.expanduser(path))
         if not _is_run(given):
-            problem = f"it has no {_IDENTITY}" if os.path.isdir(given) else "there is no such folder"
-            raise UsageError(f"{given} is not a run: {problem}.")
+            raise _not_a_run(given)
         run = cls(given)
         check_format(run._read_json(_IDENTITY).get("format"), run.path / _IDENTITY)
         if write:
@@ -247,6 +246,14 @@ def is_strangers(path: Path) -> bool:
 
 def _is_run(path: Path) -> bool:
     return os.path.lexists(path / _IDENTITY)
+
+
+def _not_a_run(path: Path) -> UsageError:
+    if not os.path.isdir(path):
+        return UsageError(f"{path} is not a run: there is no such folder.")
+    if inner := sorted(path.glob(f"*/{_IDENTITY}")):
+        return UsageError(f"{path} is a folder of runs. Name one, such as {inner[0].parent}.")
+    return UsageError(f"{path} is not a run: it has no {_IDENTITY}.")
 
 
 def _require_vacant(path: Path) -> None:
