@@ -256,3 +256,10 @@ def test_an_index_is_followed_and_one_out_of_range_is_an_error(name):
         with pytest.raises(IndexError, match="out of range"):
             program()
     np.testing.assert_array_equal(program({"0": x, "1": good})["0"], expected)
+
+
+@pytest.mark.parametrize("planes", [2, 3, 4, 5])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, bool])
+def test_planes_of_bytes_become_pixels(planes, dtype):
+    x = (np.random.default_rng(7).integers(256, size=(3, planes, 7, 11)) % (2 if dtype is bool else 256)).astype(dtype)
+    assert_matches_torch(lambda x: [each.permute(0, 2, 3, 1).contiguous() for each in (x, x[:, :, 1:, 2:])], x, atol=0)

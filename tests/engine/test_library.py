@@ -66,7 +66,8 @@ def test_editing_any_source_of_the_kernels_changes_their_name(tmp_path):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="These are x86 processors.")
 @pytest.mark.parametrize(("name", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
 def test_the_kernels_hold_with_narrower_vectors(name, features, tmp_path):
-    tests = [str(Path(__file__).with_name(f"test_{each}.py")) for each in ("kernels", "tape", "optimizers")]
+    parts = ("kernels", "tape", "convolutions", "optimizers")
+    tests = [str(Path(__file__).with_name(f"test_{each}.py")) for each in parts]
     output_of(
         "-m", "pytest", "-q", *tests, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path)
     )

@@ -124,7 +124,7 @@ def test_a_random_program_of_views_copies_products_and_writes(seed):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_convolution_and_pooling_call_back_into_torch(layout):
+def test_pooling_between_convolutions_calls_back_into_torch(layout):
     net = nn.Sequential(
         nn.Conv2d(3, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 4, 2), nn.Flatten(), nn.Linear(16, 2)
     )
@@ -134,9 +134,7 @@ def test_convolution_and_pooling_call_back_into_torch(layout):
         with_gradients(lambda x: net(x.permute(0, 3, 1, 2) / 255), list(net.parameters())),
         pictures,
         callbacks=(
-            "convolution",
             "max_pool2d_with_indices",
-            "convolution_backward",
             "max_pool2d_with_indices_backward",
         ),
     )

@@ -34,7 +34,7 @@ def learning(policy):
 
 def assert_replays(function, twin, columns):
     program = Engine("tape").record(function, {key: np.zeros_like(column) for key, column in columns.items()})
-    assert all("convolution" in name for name in program.callbacks), program.callbacks
+    assert not program.callbacks
     expected = twin({key: torch.from_numpy(column) for key, column in columns.items()})
     for name, output in program(columns).items():
         np.testing.assert_allclose(output, expected[name].detach(), atol=2e-4, rtol=1e-3, err_msg=name)
@@ -42,7 +42,7 @@ def assert_replays(function, twin, columns):
 
 @pytest.mark.parametrize("explore", [False, True])
 @pytest.mark.parametrize("name", MODELS)
-def test_decisions_are_replayed_with_no_callback_but_convolutions(name, explore):
+def test_decisions_are_replayed_with_no_callback(name, explore):
     policy = stirred(make_policy(**MODELS[name]))
     columns = make_columns(policy, ROWS)
     policy.inputs.update(columns)
@@ -50,7 +50,7 @@ def test_decisions_are_replayed_with_no_callback_but_convolutions(name, explore)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_gradients_are_replayed_with_no_callback_but_convolutions(name):
+def test_gradients_are_replayed_with_no_callback(name):
     policy = stirred(make_policy(**MODELS[name]))
     columns = make_columns(policy, ROWS, LANES)
     columns[FIRST] = np.float32(np.arange(ROWS) % 3 == 1)

@@ -14,13 +14,14 @@ from rollick.engine.recording.trial import Trial, contents
 from rollick.engine.tape.table import Tape
 
 _SHAKES = 24  # each tips a near tie half the time, and they end as soon as all is explained
-_SHAKE = 2e-6  # a generous rounding error
+_SHAKE = {torch.float32: 2e-6, torch.bfloat16: 4e-3}  # a generous rounding error
 #: The operations whose last bits depend on who computes them.
 _INEXACT = {
     *("mm", "addmm", "bmm", "baddbmm", "mv", "dot", "sum", "mean", "var", "std", "var_mean", "std_mean", "cumsum"),
     *("linalg_vector_norm", "logsumexp", "_softmax", "_log_softmax", "native_layer_norm", "lerp", "addcmul", "pow"),
     *("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "lgamma", "digamma", "polygamma", "softplus", "elu"),
     *("gelu", "silu", "tanh_backward", "_softmax_backward_data", "_log_softmax_backward_data"),
+    *("convolution", "convolution_backward"),
 }
 
 
@@ -74,8 +75,11 @@ def _shaker(seed: int) -> Runner:
 
     def shaken(values: Any) -> Iterator[Any]:
         for value in values:
-            is_float = isinstance(value, Tensor) and value.dtype is torch.float32
-            yield value * (1 + _SHAKE * torch.randn(value.shape, generator=generator)) if is_float else value
+            if isinstance(value, Tensor) and value.dtype in _SHAKE:
+                factors = 1 + _SHAKE[value.dtype] * torch.randn(value.shape, generator=generator)
+                yield (value * factors).to(value.dtype)
+            else:
+                yield value
 
     def run(operation: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if schema_of(operation).family not in _INEXACT:

@@ -141,13 +141,18 @@ def shared_axes(views: Sequence[View], ordered: bool = False) -> list[Axis]:
         return axes
     if not ordered:
         axes.sort(key=lambda axis: -axis[1][0])
-    merged = axes[:1]
-    for length, strides in axes[1:]:
-        if merged[-1][1] == tuple([length * stride for stride in strides]):
-            merged[-1] = merged[-1][0] * length, strides
-        else:
-            merged.append((length, strides))
-    return merged
+    return merged(axes)
+
+
+def merged(axes: Sequence[Axis]) -> list[Axis]:
+    """The same elements in the same order, along as few axes as possible."""
+    fewer: list[Axis] = []
+    for length, strides in axes:
+        if fewer and fewer[-1][1] == tuple([length * stride for stride in strides]):
+            fewer[-1] = fewer[-1][0] * length, strides
+        elif length != 1:
+            fewer.append((length, strides))
+    return fewer
 
 
 def relocated(view: View, source: View, target: View) -> View | None:

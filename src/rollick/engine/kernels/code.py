@@ -123,6 +123,10 @@ class Code:
             arguments = [value, pointer, self.constant(1, INT32), span.mask]
             self.call(f"llvm.masked.store.{mangled(value.kind, value.lanes)}.p0", arguments)
 
+    def prefetch(self, address: Value) -> None:
+        """Start to bring a line into the cache. Any address will do."""
+        self.call("llvm.prefetch.p0", [self._pointer(address), *(self.constant(each, INT32) for each in (0, 2, 1))])
+
     def take_number(self, address: Value) -> Value:
         """Add 1 to a counter that threads share, and return what it was."""
         return self.emit(f"atomicrmw add {self._pointer(address)}, i64 1 monotonic", INT)

@@ -14,6 +14,16 @@ class Cpu(NamedTuple):
     lanes: int
     registers: int
 
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction multiplies two pairs of bfloat16 numbers in each lane."""
+        return "+avx512bf16" in self.features.split(",")
+
+    @property
+    def has_matrix_unit(self) -> bool:
+        """Intel's AMX, which torch uses for bfloat16 and the kernels do not."""
+        return "+amx-bf16" in self.features.split(",")
+
 
 @functools.cache
 def cpu() -> Cpu:

@@ -15,7 +15,7 @@ from rollick.engine.kernels import elementary
 from rollick.engine.kernels.code import TYPES, Code, Writer
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import erf, exp, maximum, minimum, relu, sigmoid, softplus, tanh
-from rollick.engine.kernels.values import BOOL, FLOAT, INT, Value, where
+from rollick.engine.kernels.values import BOOL, FLOAT, INT, INT32, Value, where
 
 Formula = Callable[..., Value]
 
@@ -52,6 +52,20 @@ def _converted(kind: str, x: Value) -> Value:
     return x.to(kind)
 
 
+def _pair(first: Value, second: Value) -> Value:
+    """Two floats, rounded to the nearest bfloat16, in the bits of one."""
+
+    def rounded(x: Value) -> Value:
+        bits = x.bits_as(INT32)
+        return where(x.equals(x), bits + 0x7FFF + ((bits >> 16) & 1), 0x7FC00000)
+
+    return ((rounded(first) >> 16) | (rounded(second) & -0x10000)).bits_as(FLOAT)
+
+
+def _pair_of_neighbours(both: Value) -> Value:
+    return _pair(both.to(INT32).bits_as(FLOAT), (both >> 32).to(INT32).bits_as(FLOAT))
+
+
 _ARITHMETIC: dict[str, Formula] = {
     "add": lambda a, b: a + b,
     "sub": lambda a, b: a - b,
@@ -85,6 +99,7 @@ _REAL: dict[str, Formula] = {
     "softplus": lambda x, beta, threshold: where(x * beta > threshold, x, softplus(x * beta) / beta),
     "softplus_backward": lambda g, x, beta, threshold: where(x * beta > threshold, g, g * sigmoid(x * beta)),
     "huber": _huber,
+    "pair": _pair,
     "tanh": tanh,
     **{
         name: getattr(elementary, name)
@@ -111,6 +126,7 @@ def _maps() -> Iterator[tuple[str, Map]]:
     ):
         for name, formula in formulas.items():
             yield name, Map(formula, (dtype,) * (1 + len(inspect.signature(formula).parameters)), vector)
+    yield "pair", Map(_pair_of_neighbours, ("float32", "int64"), True)
     for dtype in ("float32", "int64"):
         yield "where", Map(where, (dtype, "bool", dtype, dtype), dtype == "float32")
         for name, formula in _COMPARISONS.items():

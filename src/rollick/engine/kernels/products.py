@@ -1,6 +1,7 @@
 """Kernels for `out = finish(addend + left @ right)`, and for the transposes that they need."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -9,6 +10,9 @@ from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import relu
 from rollick.engine.kernels.reductions import folded
 from rollick.engine.kernels.values import FLOAT, Value, where
+
+#: The numbers of planes, such as colours or stacked frames, that have a kernel to interleave them.
+PLANES = (2, 3, 4)
 
 
 class Finish(IntEnum):
@@ -27,8 +31,20 @@ def tile_shapes() -> dict[int, tuple[int, ...]]:
     return {4: (6, 4, 2, 1), 2: (8, 4, 2, 1), 1: (8, 4, 2, 1)}
 
 
+def window_heights(width: int) -> tuple[int, ...]:
+    return tile_shapes()[width or 1][:2]
+
+
+def tile_name(kind: str, height: int, width: int, paired: bool) -> str:
+    return f"{kind}.{height}x{width}{'.pairs' * paired}"
+
+
 def dot_heights() -> tuple[int, ...]:
     return (min(8, cpu().lanes), 1)
+
+
+def dot_widths() -> tuple[int, ...]:
+    return tuple(width for width in (3, 2, 1) if (dot_heights()[0] + 1) * width < cpu().registers)
 
 
 def transpose_sizes() -> tuple[int, ...]:
@@ -42,39 +58,85 @@ def _finished(finish: int, total: Value, result: Value, span: Span) -> Value:
     return where(y <= 0, 0, total) if finish == Finish.RELU_BACKWARD else total * (1 - y * y)
 
 
-def _tile(height: int, width: int, masked: bool, code: Code) -> None:
-    """Keeps a tile of `out` in registers. Every operand but `left` has adjacent columns."""
+def _multiply_pairs(total: Value, a: Value, b: Value) -> Value:
+    """Each float of `a` and `b` is two bfloat16 numbers, and both of their products are added."""
+    halves = [each.code.emit(f"bitcast {each} to <32 x bfloat>", "bfloat", 32) for each in (a, b)]
+    return total.code.call("llvm.x86.avx512bf16.dpbf16ps.512", [total, *halves], FLOAT, 16)
+
+
+class _Tile:
+    """Sums that stay in registers: `width` vectors for each of the rows that begin at `addends`."""
+
+    def __init__(self, code: Code, addends: list[Value], width: int, span: Span, paired: bool) -> None:
+        self._code, self._span, self._paired = code, span, paired
+        self._columns = [j * span.lanes * 4 for j in range(width)]
+        self._rows = [[code.variable(code.load(row + j, span=span)) for j in self._columns] for row in addends]
+
+    def add(self, factors: list[Value], strip: Value) -> None:
+        """One number for each row, times the vectors at `strip`."""
+        vectors = [self._code.load(strip + j, span=self._span) for j in self._columns]
+        for totals, address in zip(self._rows, factors, strict=True):
+            factor = self._code.load(address).stretched(self._span.lanes)
+            for total, vector in zip(totals, vectors, strict=True):
+                if self._paired:
+                    total.value = _multiply_pairs(total.value, vector, factor)
+                else:
+                    total.value += factor * vector
+
+    def store(self, finish: int, targets: list[Value], results: list[Value]) -> None:
+        for totals, target, result in zip(self._rows, targets, results, strict=True):
+            for total, j in zip(totals, self._columns, strict=True):
+                self._code.store(target + j, _finished(finish, total.value, result + j, self._span), span=self._span)
+
+
+def _tile(height: int, width: int, paired: bool, code: Code) -> None:
+    """Every operand but `left` has adjacent columns. A width of 0 is one masked vector."""
     out, left, right, addend, result = code.words(5)
     rows, columns, depth, finish = code.words(4)
     out_stride, left_stride, left_step, right_step, addend_stride, result_stride = code.words(6)
     lanes = cpu().lanes
-    places = [(i, j) for i in range(height) for j in range(width)]
-    mask = code.first(columns, lanes) if masked else None
+    mask, width = (None, width) if width else (code.first(columns, lanes), 1)
+
+    def starts(corner: Value, stride: Value) -> list[Value]:
+        return list(itertools.accumulate([corner + row * stride + column * 4] + [stride] * (height - 1)))
+
     for row in code.range(rows, step=height):
         for column in code.range(columns, step=width * lanes):
-            span = Span(column, lanes, mask)
-            starts = _addresses(addend + row * addend_stride + column * 4, addend_stride, places)
-            totals = [code.variable(code.load(start, span=span)) for start in starts]
+            tile = _Tile(code, starts(addend, addend_stride), width, Span(column, lanes, mask), paired)
             for inner in code.range(depth):
-                strip = right + inner * right_step + column * 4
-                vectors = [code.load(strip + j * lanes * 4, span=span) for j in range(width)]
                 factors = left + row * left_stride + inner * left_step
-                for i in range(height):
-                    factor = code.load(factors + left_stride * i).stretched(lanes)
-                    for j in range(width):
-                        totals[i * width + j].value += factor * vectors[j]
+                tile.add([factors + left_stride * i for i in range(height)], right + inner * right_step + column * 4)
             for case in code.cases(finish, len(Finish)):
-                targets = _addresses(out + row * out_stride + column * 4, out_stride, places)
-                results = _addresses(result + row * result_stride + column * 4, result_stride, places)
-                for total, target, given in zip(totals, targets, results, strict=True):
-                    code.store(target, _finished(case, total.value, given, span), span=span)
+                tile.store(case, starts(out, out_stride), starts(result, result_stride))
 
 
-def _addresses(corner: Value, stride: Value, places: list[tuple[int, int]]) -> list[Value]:
-    starts = [corner]
-    for _ in range(places[-1][0]):
-        starts.append(starts[-1] + stride)
-    return [starts[i] + j * cpu().lanes * 4 for i, j in places]
+def _window(height: int, width: int, paired: bool, code: Code) -> None:
+    """One strip of tiles, whose rows and whose runs of depth lie wherever two tables say. Convolutions are made of it.
+
+    An entry of `places` is a row's offsets in out, left, addend and result; one of `runs` a run's in left and right.
+    """
+    out, left, right, addend, result, places, runs = code.words(7)
+    rows, columns, run_count, length, finish, left_step, right_step, left_ahead, right_ahead = code.words(9)
+    lanes = cpu().lanes
+    span = Span(code.whole(0), lanes, None if width else code.first(columns, lanes))
+
+    def starts(row: Value, base: Value, word: int) -> list[Value]:
+        return [base + code.load(places + row * 32 + (32 * i + 8 * word), "int64") for i in range(height)]
+
+    for row in code.range(rows, step=height):
+        tile, factors = _Tile(code, starts(row, addend, 2), width or 1, span, paired), starts(row, left, 1)
+        for start, j in itertools.product(starts(row, out, 0) + starts(row, result, 3), range(width or 1)):
+            code.prefetch(start + j * lanes * 4)
+        for run in code.range(run_count):
+            skip, strip = code.load(runs + run * 16, "int64"), right + code.load(runs + run * 16 + 8, "int64")
+            for factor in factors:
+                code.prefetch(factor + skip + left_ahead)
+            for inner in code.range(length):
+                offset = skip + inner * left_step
+                code.prefetch(strip + inner * right_step + right_ahead)
+                tile.add([factor + offset for factor in factors], strip + inner * right_step)
+        for case in code.cases(finish, len(Finish)):
+            tile.store(case, starts(row, out, 0), starts(row, result, 3))
 
 
 def _exchanged(a: Value, b: Value, block: int) -> tuple[Value, Value]:
@@ -97,28 +159,35 @@ def _sums(vectors: list[Value]) -> Value:
     return folded(total, lanes=count)
 
 
-def _dot(height: int, code: Code) -> None:
+def _dot(height: int, width: int, code: Code) -> None:
     """Dot products of rows of `left` with columns of `right`, each adjacent in memory. Nothing need be transposed."""
     out, left, right, addend = code.words(4)
     rows, columns, depth, finish = code.words(4)
     out_stride, out_step, left_stride, right_stride, addend_stride, addend_step = code.words(6)
     lanes = cpu().lanes
+
+    def store(sums: Value, row: Value, column: Value) -> None:
+        target = out + row * out_stride + column * out_step
+        given = addend + row * addend_stride + column * addend_step
+        for adjacent in code.cases(out_stride.equals(4) & addend_stride.equals(4), 2):
+            parts = [sums] if adjacent or height == 1 else [sums.shuffle([i]) for i in range(height)]
+            for i, part in enumerate(parts):
+                value = part + code.load(given + addend_stride * i, span=Span(row, part.lanes))
+                code.store(target + out_stride * i, where(finish.equals(Finish.RELU), relu(value), value))
+
     for row in code.range(rows, step=height):
         starts = [left + (row + i) * left_stride for i in range(height)]
-        for column in code.range(columns):
-            totals = [code.variable(code.constant(0, FLOAT, lanes)) for _ in starts]
+        for column in code.range(columns, step=width):
+            totals = [[code.variable(code.constant(0, FLOAT, lanes)) for _ in starts] for _ in range(width)]
             for span in code.sweep(depth, lanes):
-                vector = code.load(right + column * right_stride + span.start * 4, span=span)
-                for total, start in zip(totals, starts, strict=True):
-                    total.value += code.load(start + span.start * 4, span=span) * vector
-            sums = _sums([total.value for total in totals])
-            target = out + row * out_stride + column * out_step
-            given = addend + row * addend_stride + column * addend_step
-            for adjacent in code.cases(out_stride.equals(4) & addend_stride.equals(4), 2):
-                parts = [sums] if adjacent or height == 1 else [sums.shuffle([i]) for i in range(height)]
-                for i, part in enumerate(parts):
-                    value = part + code.load(given + addend_stride * i, span=Span(row, part.lanes))
-                    code.store(target + out_stride * i, where(finish.equals(Finish.RELU), relu(value), value))
+                at = span.start * 4
+                vectors = [code.load(right + (column + j) * right_stride + at, span=span) for j in range(width)]
+                for i, start in enumerate(starts):
+                    factors = code.load(start + at, span=span)
+                    for own, vector in zip(totals, vectors, strict=True):
+                        own[i].value += factors * vector
+            for j, sums in enumerate([_sums([total.value for total in own]) for own in totals]):
+                store(sums, row, column + j)
 
 
 def _transpose(size: int, code: Code) -> None:
@@ -134,13 +203,30 @@ def _transpose(size: int, code: Code) -> None:
                 code.store(out + row * out_stride + column * 4 + out_stride * i, vector)
 
 
+def _interleave(planes: int, code: Code) -> None:
+    """Planes of bytes become pixels."""
+    out, source, length, stride = code.words(4)
+    for span in code.sweep(length, 32, 1):
+        vectors = [code.load(source + stride * i + span.start, "uint8", span).to("i8") for i in range(planes)]
+        if span.lanes == 1:
+            for i, value in enumerate(vectors):
+                code.store(out + span.start * planes + i, value, "uint8")
+        else:
+            first, second = (vectors[i % planes].shuffle(range(64), vectors[(i + 1) % planes]) for i in (0, 2))
+            pixels = first.shuffle([32 * i + lane for lane in range(32) for i in range(planes)], second)
+            code.store(out + span.start * planes, pixels, "uint8")
+
+
 def kernels() -> Iterator[tuple[str, Writer]]:
-    for width, heights in tile_shapes().items():
-        for height in heights:
-            yield f"tile.{height}x{width}", functools.partial(_tile, height, width, False)
-    for height in tile_shapes()[1]:
-        yield f"tile.{height}x0", functools.partial(_tile, height, 1, True)
-    for height in dot_heights():
-        yield f"dot.{height}", functools.partial(_dot, height)
+    for paired in (False, True)[: 1 + cpu().multiplies_pairs]:
+        for width in (*tile_shapes(), 0):
+            for height in tile_shapes()[width or 1]:
+                yield tile_name("tile", height, width, paired), functools.partial(_tile, height, width, paired)
+            for height in window_heights(width):
+                yield tile_name("window", height, width, paired), functools.partial(_window, height, width, paired)
+    for height, width in itertools.product(dot_heights(), dot_widths()):
+        yield f"dot.{height}x{width}", functools.partial(_dot, height, width)
     for size in transpose_sizes():
         yield f"transpose.{size}", functools.partial(_transpose, size)
+    for planes in PLANES:
+        yield f"interleave.{planes}", functools.partial(_interleave, planes)

@@ -19,6 +19,8 @@ class Node(NamedTuple):
     written: list[View]
     #: Whether it matters even if nothing reads its results.
     has_effect: bool = False
+    #: Whether float32 views stand here for torch's bfloat16 ones.
+    was_bfloat16: bool = False
 
 
 class Trace:

@@ -61,6 +61,8 @@ class Builder:
         self.steps: list[Step] = []
         #: Where torch put the results of the operation that is being lowered.
         self.results: list[View] = []
+        #: Whether torch carried that operation out in bfloat16.
+        self.in_bfloat16 = False
         self._constant = functools.lru_cache(None, typed=True)(View.constant)
 
     @property
@@ -132,4 +134,5 @@ class Builder:
     def product(self, left: View, right: View, addend: View = ZERO) -> View:
         require(left.dtype == right.dtype == torch.float32)
         shape = (*left.shape[:-1], right.shape[-1])
-        return self.add(Product([View.new(shape), left, right, addend.expanded(shape), ZERO.expanded(shape)]))
+        operands = [View.new(shape), left, right, addend.expanded(shape), ZERO.expanded(shape)]
+        return self.add(Product(operands, self.in_bfloat16))

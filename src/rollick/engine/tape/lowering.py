@@ -1,5 +1,6 @@
 """Turns each operation of a trace into steps: by its rule if one fits, and otherwise into a call back."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Mapping
@@ -15,17 +16,26 @@ from rollick.engine.tape.callbacks import Callback
 from rollick.engine.tape.rules import RULES
 from rollick.engine.tape.rules.registry import Rule
 from rollick.engine.tape.steps import Map, Step
+from rollick.engine.tape.widening import widened
 
 _KNOWN_TYPES = {getattr(torch, name) for name in TYPES}
 
 
 def lower(trace: Trace, outputs: Mapping[str, View]) -> list[Step]:
+    """Work in bfloat16 is done here only if all of it can be. Otherwise torch does it all."""
+    with contextlib.suppress(NoKernel):
+        return _lower(widened(trace), outputs)
+    return _lower(trace, outputs)
+
+
+def _lower(trace: Trace, outputs: Mapping[str, View]) -> list[Step]:
     builder = Builder()
     for node in trace.nodes:
-        start = len(builder.steps)
+        start, builder.in_bfloat16 = len(builder.steps), node.was_bfloat16
         try:
             _apply(builder, node)
         except NoKernel:
+            require(not node.was_bfloat16)
             if node.operation is None:
                 raise RecordingRefused(f"{node.name} has a kernel only for dense float32 tensors") from None
             builder.steps[start:] = [Callback(node)]

@@ -3,19 +3,20 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rollick.engine.kernels.cpu import cpu
-from rollick.engine.kernels.products import Finish, dot_heights, tile_shapes
-from rollick.engine.memory import Axis, Buffer, View, shared_axes
-from rollick.engine.tape.builder import ZERO, Builder
-from rollick.engine.tape.steps import Fixed, Map, Parallel, Product, Step
-from rollick.engine.threads import team
+from rollick.engine.kernels.products import Finish, dot_heights, dot_widths, tile_name, tile_shapes
+from rollick.engine.memory import Axis, View, shared_axes
+from rollick.engine.tape.builder import ZERO
+from rollick.engine.tape.convolutions import plan_convolution, plan_correlation
+from rollick.engine.tape.packing import Packer, column_groups, pieces, team_for
+from rollick.engine.tape.steps import Convolution, Correlation, Fixed, Map, Product, Step
 
 _FINISHES = {Finish.RELU: "relu", Finish.RELU_BACKWARD: "threshold_backward", Finish.TANH_BACKWARD: "tanh_backward"}
-#: Threads share a product of at least this many multiplications. Each sum is still added up in the same order.
-_SHARED_WORK = 1 << 21
+#: Rounding the factors to bfloat16 pays only if every side of the product is this long.
+_PAIRED_SIDE = 32
 #: A `right` of up to this many bytes stays in the nearest cache. A larger one is taken strip by strip.
 _NEAR = 16 * 1024
 #: How many rows of a strip are packed at once.
@@ -48,10 +49,14 @@ class Operands(NamedTuple):
 
 
 def planned(steps: list[Step]) -> list[Step]:
-    planner = _Planner([Operands(*step.operands) for step in steps if isinstance(step, Product)])
+    planner = _Planner([step for step in steps if isinstance(step, Product)])
     for step in steps:
-        if isinstance(step, Product):
-            planner.plan(Operands(*step.operands), step.finish)
+        if isinstance(step, Convolution):
+            plan_convolution(planner, step)
+        elif isinstance(step, Correlation):
+            plan_correlation(planner, step)
+        elif isinstance(step, Product):
+            planner.plan(step)
         else:
             planner.add(step)
         for view in step.operands[: step.writes]:
@@ -59,20 +64,13 @@ def planned(steps: list[Step]) -> list[Step]:
     return planner.steps
 
 
-def _pieces(total: int, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Cover `total` with as many of each size as fit: the size, where they start, and how much they cover."""
-    start = 0
-    for size in sizes:
-        covered = (total - start) // size * size
-        if size == 6 and covered and (total - start) % size == 2:  # two tiles of 4 rows beat a 6 and a 2
-            covered -= size
-        if covered:
-            yield size, start, covered
-            start += covered
-
-
 def _outer(views: Sequence[View]) -> list[Axis]:
     return shared_axes([view.spliced(len(view.shape) - 2, 2, ()) for view in views])
+
+
+def _dot_widths(columns: int) -> tuple[int, ...]:
+    """If one width covers all the columns, `left` is read only once."""
+    return next(((width,) for width in dot_widths()[:-1] if columns % width == 0), dot_widths())
 
 
 def _copy_cycles(view: View, axis: int) -> float:
@@ -83,19 +81,22 @@ def _copy_cycles(view: View, axis: int) -> float:
     return 30 + math.prod(view.shape[-2:]) * (0.3 if narrowest >= cpu().lanes else 0.6 if narrowest >= 4 else 1.2)
 
 
-class _Planner(Builder):
-    def __init__(self, products: list[Operands]) -> None:
-        super().__init__()
-        #: Rearranged copies that are still up to date, by their source. A recurrent weight is transposed only once.
-        self.copies: dict[Buffer, dict[View, View]] = {}
-        self._uses = Counter(view for each in products for view in (each.right, each.left.transposed))
-        self._zeros = View.constant([0.0] * max((max(each.sizes[:2]) for each in products), default=0))
+class _Planner(Packer):
+    def __init__(self, products: list[Product]) -> None:
+        super().__init__(max((max(each.operands[0].shape[-2:]) for each in products), default=0))
+        self._uses = Counter(view for each in products for view in (each.operands[2], each.operands[1].transposed))
 
-    def plan(self, given: Operands, finish: Finish) -> None:
+    def plan(self, step: Product) -> None:
+        given = Operands(*step.operands)
         ways = ((self._tile_cycles, self._tiles), (self._dot_cycles, self._dots))
         choices = [(cycles(each), build, each) for cycles, build in ways for each in (given, given.flipped)]
         _, build, operands = min(choices, key=lambda choice: choice[0])
-        build(operands, finish)
+        is_worth_pairing = min(given.sizes) >= _PAIRED_SIDE and given.sizes[2] % 2 == 0
+        if step.in_bfloat16 and cpu().multiplies_pairs and is_worth_pairing:
+            operands = operands._replace(left=self.paired(operands.left, -1), right=self.paired(operands.right, -2))
+            self._tiles(operands, step.finish, paired=True)
+        else:
+            build(operands, step.finish)
 
     def _tile_cycles(self, given: Operands) -> float:
         rows, columns, depth = given.sizes
@@ -115,45 +116,27 @@ class _Planner(Builder):
         leftover = rows % dot_heights()[0]
         return (rows + leftover) * columns * each + _copy_cycles(given.left, -1) + _copy_cycles(given.right, -2)
 
-    def _copied(self, view: View) -> View:
-        known = self.copies.setdefault(view.buffer, {})
-        if view not in known:
-            known[view] = self.copy(View.new(view.shape), view)
-        return known[view]
-
-    def _adjacent(self, view: View) -> View:
-        if view.buffer is ZERO.buffer and view.shape[-1] <= self._zeros.size:
-            return self._zeros.narrowed(0, 0, view.shape[-1]).expanded(view.shape)
-        return view if view.is_adjacent(-1) else self._copied(view)
-
-    def _tiles(self, given: Operands, finish: Finish) -> None:
+    def _tiles(self, given: Operands, finish: Finish, paired: bool = False) -> None:
         rows, columns, depth = given.sizes
         lanes = cpu().lanes
         out = given.out if given.out.is_adjacent(-1) else View.new(given.out.shape)
-        whole = Operands(out, given.left, given.right, self._adjacent(given.addend), self._adjacent(given.result))
-        strips = [(size // lanes, *rest) for size, *rest in _pieces(columns, [each * lanes for each in tile_shapes()])]
-        if columns % lanes:
-            strips.append((0, columns - columns % lanes, columns % lanes))
+        whole = Operands(out, given.left, given.right, self.adjacent(given.addend), self.adjacent(given.result))
         is_large = depth * columns * 4 > _NEAR
         is_packed = is_large and rows >= 32 and given.right.strides[-1] != 0  # or else strips would share one copy
         if not is_packed:
-            whole = whole._replace(right=self._adjacent(given.right))
-        threads = team() if rows * columns * depth >= _SHARED_WORK else None
+            whole = whole._replace(right=self.adjacent(given.right))
+        threads = team_for(rows * columns * depth)
         height = rows if threads is None or is_packed else -(-rows // (12 * threads.size)) * 12
         tasks = []
-        for width, start, covered in strips:
+        for width, start, covered in column_groups(columns):
             step = width * lanes if is_large and width else covered
             for row, column in itertools.product(range(0, rows, height), range(start, start + covered, step)):
-                tasks.append(
-                    self._strip(whole.part(row, min(height, rows - row), column, step), width, finish, is_packed)
-                )
-        if threads is None or len(tasks) == 1:
-            self.steps += itertools.chain(*tasks)
-        else:
-            self.add(Parallel(tasks, threads))
+                part = whole.part(row, min(height, rows - row), column, step)
+                tasks.append(self._strip(part, width, finish, is_packed, paired))
+        self.share(tasks, threads)
         self.copy(given.out, out)
 
-    def _strip(self, given: Operands, width: int, finish: Finish, is_packed: bool) -> list[Step]:
+    def _strip(self, given: Operands, width: int, finish: Finish, is_packed: bool, paired: bool) -> list[Step]:
         """Columns that one width of tile covers. If packed, each block of `right` is first copied to lie together."""
         rows, columns, depth = given.sizes
         reach, first = _DEPTH if is_packed else depth, len(self.steps)
@@ -161,29 +144,32 @@ class _Planner(Builder):
             length = min(reach, depth - start)
             right = given.right.narrowed(-2, start, length)
             if is_packed and not (right.is_adjacent(-1) and right.strides[-2] <= 4 * columns):
-                right = self._copied(right)
+                right = self.copied(right)
             addend = given.out if start else given.addend
             block = Operands(given.out, given.left.narrowed(-1, start, length), right, addend, given.result)
             ending = finish if start + length == depth else Finish.NOTHING
-            for height, row, covered in _pieces(rows, tile_shapes()[width or 1]):
+            for height, row, covered in pieces(rows, tile_shapes()[width or 1]):
                 out, left, right, addend, result = views = block.part(row, covered, 0, columns)
                 strides = out.strides[-2], *left.strides[-2:], right.strides[-2], addend.strides[-2], result.strides[-2]
-                self.add(Fixed(f"tile.{height}x{width}", views, *views.sizes, ending, *strides, outer=_outer(views)))
+                name = tile_name("tile", height, width, paired)
+                self.add(Fixed(name, views, *views.sizes, ending, *strides, outer=_outer(views)))
         steps, self.steps[first:] = self.steps[first:], []
         return steps
 
     def _dots(self, given: Operands, finish: Finish) -> None:
         rows, columns, _ = given.sizes
         left, right = (
-            view if view.is_adjacent(-1) else self._copied(view) for view in (given.left, given.right.transposed)
+            view if view.is_adjacent(-1) else self.copied(view) for view in (given.left, given.right.transposed)
         )
         whole = given._replace(left=left, right=right.transposed)
         if given.addend.buffer is ZERO.buffer:
-            whole = whole._replace(addend=self._adjacent(given.addend.transposed).transposed)
-        for height, row, covered in _pieces(rows, dot_heights()):
-            part = whole.part(row, covered, 0, columns)
+            whole = whole._replace(addend=self.adjacent(given.addend.transposed).transposed)
+        for (height, *down), (width, *across) in itertools.product(
+            pieces(rows, dot_heights()), pieces(columns, _dot_widths(columns))
+        ):
+            part = whole.part(*down, *across)
             strides = *part.out.strides[-2:], part.left.strides[-2], part.right.strides[-1], *part.addend.strides[-2:]
-            self.add(Fixed(f"dot.{height}", part[:4], *part.sizes, finish, *strides, outer=_outer(part[:4])))
+            self.add(Fixed(f"dot.{height}x{width}", part[:4], *part.sizes, finish, *strides, outer=_outer(part[:4])))
         if finish != Finish.RELU:
             self._finish(given, finish)
 

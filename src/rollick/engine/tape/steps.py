@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from rollick.engine.kernels.maps import MAPS
-from rollick.engine.kernels.products import Finish, transpose_sizes
+from rollick.engine.kernels.products import PLANES, Finish, transpose_sizes
 from rollick.engine.memory import Axis, View, shared_axes
 
 COPY = "to_float32"
@@ -63,6 +64,11 @@ class Map(Step):
     def launches(self) -> Iterator[Launch]:
         views, axes = self.operands, shared_axes(self.operands)
         dtype = type_name(views[-1].dtype)
+        if self.is_copy and len(axes) > 1 and views[0].dtype.itemsize == 1:
+            (length, pixel), (planes, plane) = axes[-2:]
+            if planes in PLANES and pixel == (planes, 1) and plane[0] == 1:
+                yield Launch(f"interleave.{planes}", views, [length, plane[1]], axes[:-2])
+                return
         if axes and axes[-1][0] >= _SHORT:
             out, *inputs = ((stride, view.dtype.itemsize) for stride, view in zip(axes[-1][1], views, strict=True))
             if MAPS[self.name, dtype].vector and out[0] == out[1] and all(each in (0, size) for each, size in inputs):
@@ -131,9 +137,31 @@ class Indexed(Step):
 class Product(Step):
     """`out = finish(addend + left @ right)`, where the operands are out, left, right, addend and the finish's own."""
 
-    def __init__(self, operands: Sequence[View], finish: Finish = Finish.NOTHING) -> None:
+    def __init__(self, operands: Sequence[View], in_bfloat16: bool) -> None:
         super().__init__("product", operands)
-        self.finish = finish
+        self.finish = Finish.NOTHING
+        #: Whether `left` and `right` may be rounded to bfloat16, if that is quicker.
+        self.in_bfloat16 = in_bfloat16
+
+
+#: For one axis of a convolution, a row for each multiplication: the index in out, in left and in right.
+Taps = np.ndarray
+
+
+class Convolution(Product):
+    """`out[n, *o, :]` adds up `left[n, *i, :] @ right[*k]`, over the taps (o, i, k) of each axis."""
+
+    def __init__(self, operands: Sequence[View], taps: Sequence[Taps], in_bfloat16: bool) -> None:
+        super().__init__(operands, in_bfloat16)
+        self.taps = taps
+
+
+class Correlation(Step):
+    """`out[*k]` adds up `left[:, *i].T @ right[:, *o]`, over the taps (k, i, o): the gradient of a filter."""
+
+    def __init__(self, operands: Sequence[View], taps: Sequence[Taps], in_bfloat16: bool) -> None:
+        super().__init__("correlation", operands)
+        self.taps, self.in_bfloat16 = taps, in_bfloat16
 
 
 class Fixed(Step):
