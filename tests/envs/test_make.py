@@ -131,6 +131,14 @@ def test_copies_that_were_made_are_closed_when_a_later_one_fails(make):
     assert len(closed) == 2
 
 
+def test_an_environment_is_closed_when_its_wrapper_fails(make):
+    env, closed = Counter(), []
+    env.close = lambda: closed.append(True)
+    with pytest.raises(EnvError, match="ZeroDivisionError"):
+        make(lambda: env, wrappers=lambda _: 1 / 0)
+    assert closed == [True]
+
+
 def test_an_instance_is_never_played_by_two_worlds(make):
     env = Counter(length=9)
     training, evaluation = make(env, n_envs=2), make(lambda: env, evaluation=True)

@@ -100,3 +100,9 @@ def test_atari_is_not_preprocessed_twice(make):
     pytest.importorskip("ale_py")
     with pytest.raises(UsageError, match="atari_preprocessing=false"):
         make("ALE/Pong-v5", wrappers=["gymnasium.wrappers:AtariPreprocessing"])
+
+
+def test_ataris_own_frame_skip_is_not_silently_replaced(make):
+    pytest.importorskip("ale_py")
+    with pytest.raises(UsageError, match=r"env_kwargs\.frameskip.*frame_skip"):
+        make("ALE/Pong-v5", env_kwargs={"frameskip": 2})

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.wrappers import FrameStackObservation, TimeLimit, TransformReward
+from gymnasium.wrappers import FrameStackObservation, TimeLimit, TransformObservation, TransformReward
 from support.random_spaces import assert_same, random_space
 from support.toy_envs import Counter, Dice, Fragile, act, play
 
@@ -75,6 +75,23 @@ def test_any_other_reward_is_named(make, reward):
 def test_an_observation_is_not_broadcast(make):
     with pytest.raises(UsageError, match=r"shape \(1,\), but its space has \(3,\)"):
         make(Echo(spaces.Box(0, 1, (3,)), first=np.zeros(1)))
+
+
+@pytest.mark.parametrize("value", [[0.2, 0.9], [3, 300], [-1, 0], [np.nan, 7]])
+def test_values_that_a_space_of_bytes_would_garble_are_named(make, value):
+    with pytest.raises(UsageError, match=r"observation .*uint8 cannot hold"):
+        make(Echo(spaces.Box(0, 255, (2,), np.uint8), first=np.array(value)))
+
+
+def test_a_space_of_bytes_takes_its_values_in_any_type(make):
+    worlds = make(Echo(spaces.Box(0, 255, (2,), np.uint8), first=np.array([1.0, 254.5])))
+    assert worlds.seen[0]["observation"].tolist() == [[1, 254]]
+
+
+def test_an_observation_may_be_empty(make):
+    worlds = make(lambda: TransformObservation(Counter(), lambda _: np.zeros(0), spaces.Box(0, 1, (0,))))
+    play(worlds, 300)
+    assert worlds.over[0]
 
 
 def test_an_exception_names_copy_and_step_and_is_chained(make):

@@ -97,3 +97,7 @@ def test_envpool_is_seeded_and_restored(make, env, arguments):
     assert play(worlds, 50) != play(restored, 50)
     assert restored.load_state_dict(as_saved(worlds.state_dict())) == []
     assert play(worlds, 30) == play(restored, 30)
+
+
+def test_a_vector_is_filmed_at_its_own_rate(make):
+    assert make(lambda: gymnasium.make_vec("CartPole-v1", 2, "sync")).tick_rate == 50

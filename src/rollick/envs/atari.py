@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rollick.envs.settings import EnvSettings
 from rollick.envs.wrappers import Step
+from rollick.errors import UsageError
 
 LIFE_LOST = "life_lost"  # in `info`, on a step that ends a life but not the game
 
@@ -30,8 +31,14 @@ def silence_emulator() -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
-def with_usual_settings(settings: EnvSettings) -> EnvSettings:
-    return settings.model_copy(update={name: _USUAL[name] for name in _USUAL if getattr(settings, name) is None})
+def with_usual_settings(settings: EnvSettings, arguments: dict[str, Any]) -> EnvSettings:
+    settings = settings.model_copy(update={name: _USUAL[name] for name in _USUAL if getattr(settings, name) is None})
+    if arguments.get("frameskip", settings.frame_skip) != settings.frame_skip:
+        raise UsageError(
+            f"env_kwargs.frameskip has no effect, since Atari's preprocessing plays {settings.frame_skip} frames a "
+            "step itself. Leave it out, and set frame_skip if you want another number."
+        )
+    return settings
 
 
 class AtariGame(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -44,7 +44,7 @@ def _open(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], N
     if settings.workers or settings.restarts:
         if os.name != "posix":
             refuse(settings, ("workers", "restarts"), "Windows, except under WSL")
-        from rollick.envs.workers import WorkerWorlds
+        from rollick.envs.workers.worlds import WorkerWorlds
 
         return WorkerWorlds(recipe, indices, seed, announce)
     first = make_copy(recipe, indices.start, len(indices), vector_seed(seed, indices.start))

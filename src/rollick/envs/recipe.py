@@ -8,6 +8,7 @@ import re
 import sys
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -81,14 +82,17 @@ class Recipe:
         # A trainer's settings extend these, and hold much that a worker process must not have to import.
         kept = {name: getattr(settings, name) for name in EnvSettings.model_fields if name != "env"}
         own = EnvSettings.model_construct(**kept)
-        own = atari.with_usual_settings(own) if is_atari else own
+        own = atari.with_usual_settings(own, arguments) if is_atari else own
         return cls(env_name(settings), target, arguments, wrappers, own, is_atari, evaluation, render, state)
 
     def make(self, index: int, count: int = 1, seed: int = 0) -> Copy:
         """Copy number `index`, with its wrappers. `count` and `seed` are for a vector environment."""
         try:
             made = Copy(self._make_bare(index, count, seed), self.name, lent=self._is_instance)
-            made.env = self._wrap(made.env)
+            with ExitStack() as on_failure:
+                on_failure.callback(made.close)
+                made.env = self._wrap(made.env)
+                on_failure.pop_all()
         except RollickError:
             raise
         except Exception as error:

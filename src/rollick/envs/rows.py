@@ -37,9 +37,10 @@ class SeatRows:
         #: The environment's `action_masks` and `state`, where the seat needs them.
         self.mask_method: Callable[[], Any] | None = None
         self.state_method: Callable[[], Any] | None = None
-        plain = len(self._seen) == 1 == len(self._small) and not self.seat.preprocessing
-        #: The one small row that an observation is copied to, where nothing else has to be done with it.
-        self.plain_row = self._seen.get(self.seat.observation.root) if plain else None
+        root = self._seen.get(self.seat.observation.root)
+        #: Whether the seat sees one small array, which has only to be copied.
+        self.plain = root is not None and len(self._seen) == 1 == len(self._small) and not self.seat.preprocessing
+        self._plain_form = (root.shape, root.dtype) if root is not None and self.plain else None
 
     def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
         """Write the last observation of the seat's episode. None keeps the one before."""
@@ -62,7 +63,7 @@ class SeatRows:
         steps = self.seat.preprocessing
         for leaf in (steps.raw if steps else self.seat.observation).leaves:
             row = self._seen[leaf.key]
-            is_ready = row is self.plain_row and type(observation) is np.ndarray and observation.shape == row.shape
+            is_ready = type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._plain_form
             value = observation if is_ready else leaf.fit(leaf.read(observation))
             if steps:
                 value = steps.frame(leaf.key, value)

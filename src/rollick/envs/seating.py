@@ -14,7 +14,6 @@ from rollick.spaces.layout import MASK_KEY
 from rollick.spaces.pictures import find_pictures
 from rollick.spaces.seat import Padding
 
-SOLO_SEAT = "agent"
 MASK_METHOD = "action_masks"
 
 MaskPlace = Literal["observation", "info", "method"] | None

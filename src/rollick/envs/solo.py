@@ -11,9 +11,10 @@ from gymnasium.wrappers import FrameStackObservation
 from rollick.envs.atari import LIFE_LOST
 from rollick.envs.layers import find_method
 from rollick.envs.recipe import Copy
-from rollick.envs.seating import MASK_METHOD, SOLO_SEAT, MaskPlace, describe_seat, describe_state, find_mask
+from rollick.envs.seating import MASK_METHOD, MaskPlace, describe_seat, describe_state, find_mask
 from rollick.envs.values import as_reward, count_numbers
 from rollick.envs.world import World
+from rollick.envs.worlds import SOLO_SEAT
 from rollick.envs.wrappers import is_observation_and_info, peel
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Layout, Seat
@@ -60,7 +61,7 @@ class SoloWorld(World):
     @property
     def is_plain(self) -> bool:
         """Whether a step within an episode needs nothing but its observation and reward copied."""
-        return self._rows[0].plain_row is not None and not (self._info_keys or self.recipe.atari or self._has_shield)
+        return self._rows[0].plain and not (self._info_keys or self.recipe.atari or self._has_shield)
 
     @property
     def steps_left(self) -> float:

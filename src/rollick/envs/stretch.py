@@ -86,7 +86,7 @@ class _Backlog:
         self._told = [0] * len(worlds)  # ticks
         sources = (arrays.commands[0], *arrays.seen[0].values(), arrays.reward)
         # Appending to a map is much quicker than assigning to an array's row.
-        self._maps = [mmap.mmap(-1, _LAP * source.nbytes, access=mmap.ACCESS_COPY) for source in sources]
+        self._maps = [mmap.mmap(-1, _LAP * source.nbytes or 1, access=mmap.ACCESS_COPY) for source in sources]
         pairs = list(zip(self._maps, sources, strict=True))
         self._logs = [np.ndarray((_LAP, *source.shape), source.dtype, memory) for memory, source in pairs]
         #: For commands, observations and rewards: a function, and the argument with which it logs a tick.

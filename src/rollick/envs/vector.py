@@ -11,12 +11,12 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rollick.envs.local import make_copy
 from rollick.envs.recipe import PICTURE_SETTINGS, Copy, Recipe
-from rollick.envs.rendering import draw
-from rollick.envs.seating import MASK_METHOD, SOLO_SEAT, describe_seat, find_mask
+from rollick.envs.rendering import draw, tick_rate
+from rollick.envs.seating import MASK_METHOD, describe_seat, find_mask
 from rollick.envs.settings import refuse
 from rollick.envs.values import SUCCESS_KEYS, Numbers, as_number
 from rollick.envs.world import LARGEST_JOURNAL, LONGEST_REPLAY, describe_failure, vector_seed
-from rollick.envs.worlds import Worlds
+from rollick.envs.worlds import SOLO_SEAT, Worlds
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
 from rollick.spaces.layout import MASK_KEY
@@ -42,6 +42,7 @@ class VectorWorlds(Worlds):
             made.close()
             raise
         super().__init__(recipe.name, {SOLO_SEAT: seat}, self.env.num_envs)
+        self.tick_rate = tick_rate(self.env)
         if self.count != len(indices) and not recipe.evaluation:
             announce(f"{self.name} is a vector environment of {self.count} copies, so that is n_envs.")
 

@@ -12,6 +12,8 @@ from rollick.spaces import Columns, Seat
 if TYPE_CHECKING:
     from rollick.native import Routine
 
+SOLO_SEAT = "agent"  # the name of the seat of an environment that has only one
+
 
 class Worlds(ABC):
     """`count` copies of an environment, stepped together through arrays whose addresses never change.

@@ -9,12 +9,11 @@ import numpy as np
 from rollick import native, seeds
 from rollick.envs.compiled.compiler import compile_env, failure
 from rollick.envs.compiled.env import HEADER, CompiledEnv
-from rollick.envs.worlds import Worlds
+from rollick.envs.worlds import SOLO_SEAT, Worlds
 from rollick.errors import StorageError, UsageError
 from rollick.native import at, call, copy_bytes, record_at
 from rollick.spaces import TERMINATED, TRUNCATED
 
-_SOLO_SEAT = "agent"
 _STEP, _RESET, _SHOW = range(3)
 
 _BATCH = native.record(
@@ -110,7 +109,7 @@ class CompiledWorlds(Worlds):
         if state and definition.state_space is None:
             raise UsageError(f"{name} has no state for a central critic. Give its CompiledEnv a `state_space`.")
         seat = definition.seat if state else dataclasses.replace(definition.seat, state=None)
-        super().__init__(name, dict.fromkeys(definition.seats or (_SOLO_SEAT,), seat), count)
+        super().__init__(name, dict.fromkeys(definition.seats or (SOLO_SEAT,), seat), count)
         limit = definition.max_episode_steps if max_episode_steps is None else max_episode_steps
         self.definition = dataclasses.replace(definition, name=name, max_episode_steps=limit)
         #: One record per world, with the fields that `reset` and `step` see.

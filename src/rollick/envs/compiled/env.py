@@ -14,11 +14,10 @@ from gymnasium import Space, spaces
 
 from rollick.errors import UsageError, unknown
 from rollick.spaces import MASK, STATE, ActionLayout, Layout, Leaf, Seat
+from rollick.spaces.layout import MASK_KEY
 
 #: What `reset`, `step` and `render` are given: a record whose fields are listed in `CompiledEnv`.
 World: TypeAlias = Any
-
-ACTION_MASK = "action_mask"
 
 #: How every world's record begins, so that one kernel can run them all.
 HEADER = np.dtype(
@@ -126,18 +125,16 @@ class CompiledEnv:
     def seat(self) -> Seat:
         """The spaces that all seats share."""
         space = self.observation_space
-        masked = isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+        masked = isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
         state = None if self.state_space is None else Layout(self.state_space, STATE)
-        return Seat(
-            Layout(space, skip=(ACTION_MASK,) if masked else ()), ActionLayout(self.action_space), masked, state
-        )
+        return Seat(Layout(space, skip=(MASK_KEY,) if masked else ()), ActionLayout(self.action_space), masked, state)
 
     @cached_property
     def fields(self) -> dict[str, str]:
         """The name in the record of each of the seat's columns."""
         fields = {leaf.key: _field_name(leaf) for leaf in self.seat.observation.leaves}
         if self.seat.masked:
-            fields[MASK] = ACTION_MASK
+            fields[MASK] = MASK_KEY
         if self.seat.state:
             fields |= {leaf.key: leaf.key.replace(".", "_") for leaf in self.seat.state.leaves}
         return fields

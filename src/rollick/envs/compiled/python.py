@@ -10,8 +10,9 @@ from gymnasium import spaces
 
 from rollick.envs.compiled import registry
 from rollick.envs.compiled.compiler import compile_env, failure
-from rollick.envs.compiled.env import ACTION_MASK, CompiledEnv
+from rollick.envs.compiled.env import CompiledEnv
 from rollick.errors import UsageError, unknown
+from rollick.spaces.layout import MASK_KEY
 
 
 def as_python(definition: CompiledEnv, render_mode: str | None = None) -> Any:
@@ -88,7 +89,7 @@ class OneWorld:
         layout, index = definition.seat.observation, seat if definition.seats else ()
         observation = layout.unpack({leaf.key: world[definition.fields[leaf.key]][index] for leaf in layout.leaves})
         if isinstance(layout.space, spaces.Dict) and definition.seat.masked:
-            observation[ACTION_MASK] = world[ACTION_MASK][index].astype(layout.space[ACTION_MASK].dtype)
+            observation[MASK_KEY] = world[MASK_KEY][index].astype(layout.space[MASK_KEY].dtype)
         return observation
 
     def _ending(self, seat: int) -> tuple[bool, bool]:

@@ -14,14 +14,14 @@ from typing import Any
 
 import cloudpickle
 
-from rollick.envs.arena import nameless_file
-from rollick.envs.worker import SHOW_STACK, TICK
+from rollick.envs.workers.child import SHOW_STACK, TICK
+from rollick.envs.workers.memory import nameless_file
 from rollick.errors import EnvError, UsageError
 
 # A new interpreter, and not `multiprocessing`, which would run the user's script again or fork PyTorch's threads.
 _LAUNCH = (
     "import json, sys; sys.path[:], sys.argv[:], descriptors = json.loads(sys.argv[1]); "
-    "from rollick.envs.worker import main; main(*descriptors)"
+    "from rollick.envs.workers.child import main; main(*descriptors)"
 )
 # Its input closes when this process ends, however that happens. A worker stuck in native code could not notice itself.
 _GUARD = "trap '' INT TERM; read line; kill -s KILL -- -{}"

@@ -10,13 +10,13 @@ import gymnasium
 import numpy as np
 
 from rollick import seeds
-from rollick.envs.arena import Arena, nameless_file, room_for
 from rollick.envs.catalog import portable
 from rollick.envs.local import check_alike, check_saved
-from rollick.envs.process import Worker, close_all
 from rollick.envs.recipe import Recipe
 from rollick.envs.values import Numbers, merge_numbers
-from rollick.envs.worker import TICK
+from rollick.envs.workers.child import TICK
+from rollick.envs.workers.memory import SharedMemory, nameless_file, room_for
+from rollick.envs.workers.process import Worker, close_all
 from rollick.envs.world import blank_state
 from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError, UsageError
@@ -46,7 +46,7 @@ class WorkerWorlds(Worlds):
             seats = [worker.receive(self._patience) for worker in self.workers]
             check_alike(recipe.name, zip((indices[rows.start] for rows in self._rows), seats, strict=True))
             os.ftruncate(self._memory, room_for(seats[0].values(), count))
-            self._arena = Arena(self._memory, count)
+            self._shared = SharedMemory(self._memory, count)
             super().__init__(recipe.name, seats[0], count)
             self._ask_each("attach", [(count, rows.start) for rows in self._rows])
         except BaseException:
@@ -55,7 +55,7 @@ class WorkerWorlds(Worlds):
         self._playing = np.zeros(self.acting.shape, bool)
 
     def _share(self, array: np.ndarray) -> np.ndarray:
-        shared = self._arena.like(array)
+        shared = self._shared.like(array)
         shared[...] = array
         return shared
 

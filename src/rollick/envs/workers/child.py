@@ -13,8 +13,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rollick.envs.arena import Arena
 from rollick.envs.local import LocalWorlds, open_worlds
+from rollick.envs.workers.memory import SharedMemory
 from rollick.envs.world import World
 from rollick.errors import EnvError, RollickError
 from rollick.spaces import Seat
@@ -26,12 +26,14 @@ SHOW_STACK = signal.SIGUSR1
 class SharedWorlds(LocalWorlds):
     """Worlds whose arrays are some rows of the parent's."""
 
-    def __init__(self, name: str, worlds: list[World], seats: Mapping[str, Seat], arena: Arena, first_row: int) -> None:
-        self._arena, self._first_row = arena, first_row
+    def __init__(
+        self, name: str, worlds: list[World], seats: Mapping[str, Seat], shared: SharedMemory, first_row: int
+    ) -> None:
+        self._shared, self._first_row = shared, first_row
         super().__init__(name, worlds, seats)
 
     def _share(self, array: np.ndarray) -> np.ndarray:
-        return self._arena.like(array)[self._first_row : self._first_row + len(array)]
+        return self._shared.like(array)[self._first_row : self._first_row + len(array)]
 
 
 def main(channel: int, memory: int, stack_file: int) -> None:
@@ -59,7 +61,7 @@ def _serve(connection: Connection, memory: int) -> None:
         request, arguments = connection.recv()
         if request != "close":
             count, first_row = arguments
-            worlds = SharedWorlds(recipe.name, opened, seats, Arena(memory, count), first_row)
+            worlds = SharedWorlds(recipe.name, opened, seats, SharedMemory(memory, count), first_row)
             connection.send(("done", None))
             while _answer(connection, worlds):
                 pass

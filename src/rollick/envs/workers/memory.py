@@ -31,7 +31,7 @@ def room_for(seats: Iterable[Seat], count: int) -> int:
     return sum(row * count + _ALIGNMENT for row in rows)
 
 
-class Arena:
+class SharedMemory:
     """Hands out arrays of `count` rows. Processes that ask in the same order get the same arrays."""
 
     def __init__(self, descriptor: int, count: int) -> None:

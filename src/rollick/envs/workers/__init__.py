@@ -1,0 +1,4 @@
+"""Copies of a Python environment in worker processes.
+
+`worlds` shares them out, `process` starts and watches one worker, and `child` runs inside it.
+"""
