@@ -12,8 +12,8 @@ from .algorithms.td3 import DDPG as DDPG
 from .algorithms.td3 import TD3 as TD3
 from .algorithms.trpo import TRPO as TRPO
 from .cluster.search import Search as Search
+from .cluster.search import trainable as trainable
 from .cluster.search import tune as tune
-from .cluster.trainables import trainable as trainable
 from .errors import EnvError as EnvError
 from .errors import RollickError as RollickError
 from .errors import StorageError as StorageError
@@ -36,7 +36,7 @@ from .tools.watch import watch as watch
 from .training.callbacks import Callback as Callback
 from .training.callbacks import Report as Report
 from .training.episodes import Episodes as Episodes
-from .training.evaluation.evaluator import Evaluation as Evaluation
+from .training.evaluation.results import Evaluation as Evaluation
 from .training.evaluation.evaluator import evaluate as evaluate
 from .training.games.hierarchy import Goals as Goals
 from .training.saving.bonuses import load_motivation as load_motivation

@@ -52,6 +52,7 @@ def test_resume_goes_on_and_says_when_there_is_nothing_to_do():
     assert code == 0
     assert "resumed at step 256: exact" in err
     assert "Trained 512 steps" in out
+    assert "reached episodes=1 already" in command("resume", "run", "--steps", 9999, "episodes=1")[2]
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,10 @@ def test_resume_goes_on_and_says_when_there_is_nothing_to_do():
         (["train", "CartPole-v1", "out=here"], "--out"),
         (["train", "CartPole-v1", "--resume"], "--out"),
         (["train", "CartPole-v1", "--time", "1s", "--no-preset", "gamma=linear(0.9, 1)"], "schedule_steps"),
+        (["train", "CartPole-v1", "callbacks=[{name: export, evry: 9}]"], "Did you mean 'every'"),
+        (["train", "CartPole-v1", "callbacks=[{name: video, every: soon}]"], "'every'"),
+        (["train", "CartPole-v1", "callbacks=[{name: video, format: avi}]"], "'format'"),
+        (["train", "CartPole-v1", "callbacks=[{name: log_episodes, onein: 9}]"], "Did you mean 'one_in'"),
         (["train", "missing.yaml"], "Cannot read missing.yaml"),
         (["train", "CartPole-v1", "[bold]x\x1b[2J=1"], r"[bold]x\x1b[2J"),
         (["train"], "Name an environment"),

@@ -192,6 +192,11 @@ finally:
     assert done.stdout.splitlines()[-1] == "[] []"
 
 
+def test_naming_the_trainable_does_not_import_ray():
+    code = "import rollick, sys; rollick.trainable; assert 'ray' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_signal_between_the_rounds_of_one_rollout_loses_no_episode(tmp_path, monkeypatch):
     def serve(crew, briefing, orders):
         signal.raise_signal(signal.SIGINT)

@@ -11,6 +11,7 @@ from support.runs import command
 
 import rollick
 from rollick.cluster.plan import Scoring, make_plan
+from rollick.cluster.search import _rehearse
 from rollick.cluster.trial import Trial
 from rollick.settings import dump_yaml, read_config
 
@@ -124,3 +125,7 @@ def test_a_trial_goes_on_from_a_copy_of_another_with_its_own_coefficients(tmp_pa
     for seed in (1000, 1001):
         before, after = (rollick.load(tmp_path / name / f"seed-{seed}").parameters() for name in ("able", "heir"))
         assert all((old == new).all() for old, new in zip(before, after, strict=True))
+
+
+def test_a_callback_that_writes_to_its_trials_folder_is_not_refused():
+    _rehearse(make_plan(CUE | {"callbacks": ["log_episodes"], "engine": "eager"}), False, print)

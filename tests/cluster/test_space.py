@@ -97,3 +97,8 @@ def test_a_malformed_space_is_refused_with_the_cause(space, message):
 def test_a_search_that_cannot_work_is_refused(settings, message):
     with pytest.raises(UsageError, match=message):
         make_plan(POLE | settings)
+
+
+def test_the_default_space_leaves_out_what_the_algorithm_sets():
+    assert "gamma" in make_plan(POLE).space
+    assert "gamma" not in make_plan(POLE | {"algo": {"name": "ppo", "gamma": 0.9}}).space

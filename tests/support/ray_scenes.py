@@ -67,7 +67,7 @@ def own_tuner():
     import ray
     from ray import tune
 
-    from rollick.cluster.trainables import trainable
+    from rollick.cluster.search import trainable
 
     ray.init("local", num_cpus=1, include_dashboard=False)
     results = tune.Tuner(

@@ -1,10 +1,15 @@
 import io
 
 import pytest
-from support.games import SMALL, TIC_TAC_TOE, auction, first_legal
+from pettingzoo.utils import parallel_to_aec
+from support.games import SMALL, TIC_TAC_TOE, Auction, auction, first_legal
 from support.runs import command
 
 import rollick
+
+
+def in_turns():
+    return parallel_to_aec(Auction())
 
 
 def trained(folder, env, **settings):
@@ -55,6 +60,12 @@ def test_a_game_with_no_picture_shows_the_observation(tmp_path, typing):
     typing(2, 2, 2)
     code, out, _ = command("play", trainer.path, "--seat", "right")
     assert (code, "right sees [2.]" in out) == (0, True)
+
+
+def test_a_person_is_not_shown_what_only_the_agent_sees(tmp_path, typing):
+    typing(0, 0, 0)
+    _, out, _ = command("play", trained(tmp_path, f"{__file__}:in_turns"), "--seat", "right")
+    assert (out.count("right sees"), out.count("left sees")) == (3, 0)
 
 
 def test_what_cannot_be_played_is_named(run, tmp_path):

@@ -68,6 +68,20 @@ def test_time_smoothing_and_patterns(tmp_path):
     assert len(rows) == 6
 
 
+def test_a_missing_curve_and_a_repeated_seed_are_pointed_out(tmp_path):
+    for name in ("once", "again"):
+        paper_run(tmp_path / "runs" / name, [1, 2])
+    paper_run(tmp_path / "runs/clone", [None], {"loss": 3}, algo="bc")
+    _, _, err = command("plot", tmp_path / "runs", "--out", tmp_path / "curves.csv")
+    assert "Some runs of ppo have the same seed" in err
+    assert "bc has no curve, as it reports no mean_return" in err
+
+
+def test_plotting_does_not_wait_for_pytorch():
+    script = "import sys, rollick.tools.plots; print({'torch', 'numba'} & {*sys.modules})"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
 def test_configs_are_named_by_what_tells_them_apart(tmp_path):
     paper_run(tmp_path / "1", [1], algo="dqn", buffer_size=5)
     paper_run(tmp_path / "2", [1], env_kwargs={"size": 3})

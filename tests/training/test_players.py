@@ -1,12 +1,17 @@
+import shutil
+from contextlib import nullcontext
+
 import pytest
+from gymnasium.spaces import Box, Discrete
 from support.games import SMALL, TIC_TAC_TOE, first_legal
 
 import rollick
 from rollick.envs import EnvSettings, make_worlds
 from rollick.errors import UsageError
 from rollick.settings import untrusted
+from rollick.spaces import ActionLayout, Layout, Seat
 from rollick.training.collector import Collector
-from rollick.training.players import label, make_actor
+from rollick.training.players import check_fit, label, make_actor
 
 
 class Countdown:
@@ -85,3 +90,40 @@ def test_a_bad_description_is_named(worlds, player, message):
 def test_labels_are_short():
     players = ["/a/b/bots.py:flee", {"name": "bots:Flee", "speed": 2}, lambda observation: 0]
     assert [label(player) for player in players] == ["bots.py:flee", "bots:Flee(speed=2)", "lambda"]
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "allowed", "message"),
+    [
+        (Discrete(3), Discrete(4), [0, 2], None),
+        (Discrete(5), Discrete(4), [0, 2], r"observation as Discrete\(4\), but there gives .*Discrete\(5\)"),
+        (Box(0, 1, (2,)), Discrete(4), [0, 2], r"there gives observation as float32\[2\]\.$"),
+        (Discrete(4), Discrete(4), [0, 3], "under its allowed_actions"),
+        (Discrete(4), Discrete(2), None, r"there takes Discrete\(2\)"),
+    ],
+)
+def test_a_policy_fits_only_where_its_categories_mean_the_same(observations, actions, allowed, message):
+    policy = rollick.PPO().make_policy(Seat(Layout(Discrete(4)), ActionLayout(Discrete(4), [0, 2]), False), 0)
+    with pytest.raises(UsageError, match=message) if message else nullcontext():
+        check_fit("It", policy, Seat(Layout(observations), ActionLayout(actions, allowed), False), "there")
+
+
+def test_a_policy_does_not_fit_actions_that_are_numbered_from_elsewhere():
+    own, other = (Seat(Layout(Discrete(2)), ActionLayout(Discrete(2, start=start)), False) for start in (0, 1))
+    with pytest.raises(UsageError, match="start=1"):
+        check_fit("It", rollick.PPO().make_policy(own, 0), other, "there")
+
+
+def test_trust_reaches_the_opponents_of_an_evaluation(tmp_path):
+    settings = SMALL | {"engine": "eager"}
+    with rollick.Trainer(TIC_TAC_TOE, out=tmp_path / "theirs", activation="torch.nn:Softsign", **settings) as theirs:
+        theirs.save()
+    self_play = {"eval_opponents": shutil.copytree(theirs.path, tmp_path / "copy")}
+    with (
+        rollick.Trainer(TIC_TAC_TOE, self_play=self_play, **settings) as ours,
+        pytest.raises(UsageError, match="trust"),
+    ):
+        ours.evaluate(1)
+    with rollick.Trainer(TIC_TAC_TOE, out=tmp_path / "ours", self_play=self_play, trust=True, **settings) as ours:
+        ours.save()
+        assert ours.evaluate(1).episodes == rollick.evaluate(ours.path, episodes=1, trust=True).episodes == 1

@@ -84,11 +84,20 @@ def _run(trainer: "Trainer") -> None:
         summary = trainer.summary()
         assert trainer.path is not None
         if trainer.latest is None:
-            note("Its budget was spent already. To train on, give a larger --steps or --time.")
+            note(_why_idle(trainer))
         speed = f"{summary['seconds']:,.1f} s ({summary['steps_per_second']:,.0f} steps/s)"
         say(f"Trained {trainer.steps:,} steps in {speed}. The run is in {shown(trainer.path)}")
         if trainer.config.run.env is not None:
             _say_returns(trainer)
+
+
+def _why_idle(trainer: "Trainer") -> str:
+    run = trainer.config.run
+    if run.steps is not None and trainer.steps >= run.steps:
+        return f"Its budget of {run.steps:,} steps was spent already. To train on, give a larger --steps."
+    limits = options.given(episodes=run.episodes, time=run.time, target_return=run.target_return)
+    named = " or ".join(f"{name}={limit:g}" for name, limit in limits.items())
+    return f"It had reached {named} already. To train on, give a larger one."
 
 
 def _say_returns(trainer: "Trainer") -> None:

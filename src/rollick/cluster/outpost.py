@@ -18,7 +18,8 @@ from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config
 from rollick.training.devices import use_precision
-from rollick.training.evaluation.evaluator import Evaluation, Examiner
+from rollick.training.evaluation.evaluator import Examiner
+from rollick.training.evaluation.results import Evaluation
 from rollick.training.roster import open_worlds
 from rollick.training.scripted_actors import ScriptedActor
 from rollick.training.ticks import BEGAN

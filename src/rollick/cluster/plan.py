@@ -8,7 +8,7 @@ from rollick.cluster.space import Space, Values, with_values
 from rollick.errors import UsageError
 from rollick.settings import Count, Duration, Field, Settings
 from rollick.settings.messages import SettingError
-from rollick.training.config import Config, make_config, refuse_options
+from rollick.training.config import Config, make_config, refuse_options, with_algorithm_spelled_out
 
 _USUAL_TRIALS = 50
 _USUAL_POPULATION = 8
@@ -71,7 +71,7 @@ class Plan:
 
 def make_plan(given: Mapping[str, Any], trust: bool = False) -> Plan:
     refuse_options(given)
-    settings = dict(given)
+    settings = with_algorithm_spelled_out(given)
     try:
         search = SearchSettings.model_validate(settings.pop("search", None) or {})
     except SettingError as error:

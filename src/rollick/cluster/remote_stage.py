@@ -17,7 +17,7 @@ from rollick.errors import EnvError, UsageError
 from rollick.experience import Lanes
 from rollick.training.config import Config
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation.evaluator import Evaluation
+from rollick.training.evaluation.results import Evaluation
 from rollick.training.roster import Roster
 from rollick.training.stages.stage import Stage, info_metrics, seat_owners
 from rollick.training.ticks import WORLD

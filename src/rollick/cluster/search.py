@@ -1,6 +1,7 @@
 """A search for settings, from its config to its results."""
 
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 
 from rollick.cluster.connection import connected
-from rollick.cluster.plan import Plan, make_plan
+from rollick.cluster.plan import Plan, Scoring, make_plan
 from rollick.cluster.trial import score_of
 from rollick.errors import UsageError, require
 from rollick.runs import atomic_write
@@ -74,6 +75,20 @@ def tune(
             return Search(folder, study.outcomes())
 
 
+def trainable(
+    settings: Mapping[str, Any], *, checks: int = 10, seeds: int = 1, metric: str = "mean_return", trust: bool = False
+) -> type:
+    """A trainable for `ray.tune.Tuner`, whose config holds settings that go over these.
+
+    It reports `score`, `check` and `steps` at each of `checks` evaluations, evenly spaced over the run's `steps`.
+    """
+    require("ray.tune", extra="cluster", purpose="A trainable")
+    from rollick.cluster.trainables import RunTrainable
+
+    fields = {"settings": dict(settings), "scoring": Scoring(checks=checks, seeds=seeds, metric=metric), "trust": trust}
+    return type("Rollick", (RunTrainable,), fields)
+
+
 @contextmanager
 def _runner(plan: Plan) -> Iterator[Callable[..., None]]:
     if plan.config.run.ray is None:
@@ -91,7 +106,10 @@ def _rehearse(plan: Plan, trust: bool, announce: Callable[[str], None]) -> None:
     """Refuse now what would fail every trial. This also compiles the kernels once, rather than in every job."""
     # The machine that directs a cluster need not have the device that its trials use.
     here = {} if plan.config.run.ray in (None, "local") else {"device": "cpu"}
-    with Trainer.from_settings(plan.settings | here, trust=trust, announce=announce) as trainer:
+    with (
+        tempfile.TemporaryDirectory() as folder,  # which some callbacks insist on
+        Trainer.from_settings(plan.settings | here, out=folder, trust=trust, announce=announce) as trainer,
+    ):
         if plan.search.metric != "mean_return":
             score_of(trainer, plan.search.metric)
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ray import tune
+
 from rollick.cluster.plan import Scoring
 from rollick.cluster.trial import Trial
-from rollick.errors import require
-
-tune = require("ray.tune", extra="cluster", purpose="A trainable")
 
 
-class RunTrainable(tune.Trainable):  # type: ignore[name-defined]
+class RunTrainable(tune.Trainable):
     """Each step trains up to the next check. Tune's checkpoints are copies of the trial's folder."""
 
     settings: Mapping[str, Any]
@@ -48,14 +47,3 @@ class RunTrainable(tune.Trainable):  # type: ignore[name-defined]
         trial, self._trial = self._trial, None
         if trial is not None:
             trial.close()
-
-
-def trainable(
-    settings: Mapping[str, Any], *, checks: int = 10, seeds: int = 1, metric: str = "mean_return", trust: bool = False
-) -> type[RunTrainable]:
-    """A trainable for `ray.tune.Tuner`, whose config holds settings that go over these.
-
-    It reports `score`, `check` and `steps` at each of `checks` evaluations, evenly spaced over the run's `steps`.
-    """
-    fields = {"settings": dict(settings), "scoring": Scoring(checks=checks, seeds=seeds, metric=metric), "trust": trust}
-    return type("Rollick", (RunTrainable,), fields)

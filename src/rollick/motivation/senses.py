@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from rollick.errors import UsageError, unknown
 from rollick.experience import ACTION, NEXT
 from rollick.policies import Batch, Inputs, ModelSettings, Policy
-from rollick.policies.commands import continuous_columns
+from rollick.policies.commands import bounds_of, continuous_columns
+from rollick.policies.inputs import dict_keys
 from rollick.policies.readings import UNBOUNDED, constant
 
 _CLIP = 5.0  # standard deviations, as in Burda et al. 2019
@@ -58,7 +59,7 @@ class Senses(nn.Module):
         layout = self.seat.action
         self.action_size = layout.mask_size + layout.continuous_size
         continuous = continuous_columns(layout)
-        low, high = (np.concatenate([getattr(leaf, end).ravel() for leaf in layout.leaves]) for end in ("low", "high"))
+        low, high = bounds_of(layout.leaves)
         bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high)
         low, high = np.where(bounded, low, -1)[continuous], np.where(bounded, high, 1)[continuous]
         constant(self, "chooser", np.flatnonzero(~continuous).repeat(np.array(layout.categories, int)), torch.int64)
@@ -81,8 +82,7 @@ class Senses(nn.Module):
 
 def _all_but(policy: Policy, keys: Sequence[str]) -> list[str]:
     layout = policy.seat.observation
-    names = list(dict.fromkeys(leaf.path[0] for leaf in layout.leaves if leaf.path and isinstance(leaf.path[0], str)))
-    if not names:
+    if not (names := dict_keys(layout)):
         raise UsageError(f"A bonus's keys need a Dict observation, but this one is {layout.space}. Leave them out.")
     for key in keys:
         if key not in names:

@@ -13,6 +13,7 @@ from torch import Tensor
 from rollick.engine import Engine, Noise, Program
 from rollick.errors import UsageError
 from rollick.native import jit
+from rollick.policies.commands import DIVERGED
 from rollick.policies.decision import DRIFT, MEMORY, Batch
 from rollick.seeds import derive
 from rollick.spaces import MASK, ActionLayout, Columns, Leaf
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from rollick.policies.policy import Policy
 
 _COMMAND = "command"
-_DIVERGED = "The policy's action is not finite. Its weights have diverged: load an earlier checkpoint."
 
 
 @jit
@@ -92,11 +92,9 @@ class _Shortcut:
 
     def act(self) -> Any:
         self.run()
-        if self.category is not None:
-            return self.category(self.command.item())
         if _first_not_finite(self.command) >= 0:
-            raise UsageError(_DIVERGED)
-        return self.unpack(self.command)
+            raise UsageError(DIVERGED)
+        return self.unpack(self.command) if self.category is None else self.category(self.command.item())
 
 
 class Acting:
@@ -155,7 +153,7 @@ class Acting:
         command = outputs[_COMMAND]
         command = command[:rows].reshape(*leading, -1) if leading else command[0]
         if _first_not_finite(command.ravel()) >= 0:
-            raise UsageError(_DIVERGED)
+            raise UsageError(DIVERGED)
         for name in self.carried_sizes:
             self.carried[name] = outputs[name][:rows].copy()
         return self.unpack(command)

@@ -1,12 +1,14 @@
 """From actions, as a policy learns them, to commands, as an environment takes them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.readings import UNBOUNDED, constant
-from rollick.spaces import ActionLayout
+from rollick.spaces import ActionLayout, Leaf
 
 #: The largest magnitude that still lies inside (-1, 1), where squashed and Beta densities are finite.
 INSIDE = 1 - 1e-6
@@ -16,6 +18,11 @@ DIVERGED = "The policy's action is not finite. Its weights have diverged: load a
 def continuous_columns(layout: ActionLayout) -> np.ndarray:
     """Which of an action's `width` numbers are continuous."""
     return np.concatenate([np.full(leaf.size, leaf.kind == "box") for leaf in layout.leaves])
+
+
+def bounds_of(leaves: Sequence[Leaf]) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest value of each of their numbers, side by side."""
+    return np.concatenate([leaf.low.ravel() for leaf in leaves]), np.concatenate([leaf.high.ravel() for leaf in leaves])
 
 
 def require_bounds(layout: ActionLayout, who: str, advice: str = "Give its Box finite bounds.") -> None:
@@ -54,7 +61,7 @@ class Commands(nn.Module):
         super().__init__()
         self.layout = layout
         continuous = continuous_columns(layout)
-        low, high = (np.concatenate([getattr(leaf, end).ravel() for leaf in layout.leaves]) for end in ("low", "high"))
+        low, high = bounds_of(layout.leaves)
         low, high = np.where(low > -UNBOUNDED, low, -np.inf), np.where(high < UNBOUNDED, high, np.inf)
         bounded = continuous & np.isfinite(low) & np.isfinite(high)
         start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)

@@ -10,7 +10,7 @@ from rollick.errors import UsageError, unknown
 from rollick.policies.decision import SEAT, Batch
 from rollick.policies.readings import Items, Magnitudes, OneHot, Picture, Reading, board_axes
 from rollick.policies.settings import ModelSettings
-from rollick.spaces import Leaf, Seat
+from rollick.spaces import Layout, Leaf, Seat
 
 
 class Inputs(nn.Module):
@@ -80,6 +80,11 @@ def short_name(key: str) -> str:
     return key.removeprefix("observation.")
 
 
+def dict_keys(layout: Layout) -> list[str]:
+    """The outermost keys of a Dict observation. Any other has none."""
+    return list(dict.fromkeys(leaf.path[0] for leaf in layout.leaves if leaf.path and isinstance(leaf.path[0], str)))
+
+
 def for_own_module(prepared: Batch, keys: Sequence[str]) -> Tensor | Batch:
     """The one input, or a dict of several. Pictures lie channel by channel, so that `view` works on what follows."""
     plain = {short_name(key): prepared[key] for key in keys}
@@ -114,11 +119,10 @@ def _items_key(seat: Seat, settings: ModelSettings) -> str | None:
 
 
 def _hidden_leaves(seat: Seat, settings: ModelSettings) -> list[Leaf]:
-    keyed = [leaf for leaf in seat.observation.leaves if leaf.path and isinstance(leaf.path[0], str)]
-    names = list(dict.fromkeys(str(leaf.path[0]) for leaf in keyed))
-    if settings.critic_keys and not keyed:
+    names = dict_keys(seat.observation)
+    if settings.critic_keys and not names:
         raise UsageError(f"critic_keys needs a Dict observation, but this one is {seat.observation.space}.")
     for name in settings.critic_keys:
         if name not in names:
             raise unknown("observation key in critic_keys", name, names)
-    return [leaf for leaf in keyed if leaf.path[0] in settings.critic_keys]
+    return [leaf for leaf in seat.observation.leaves if leaf.path and leaf.path[0] in settings.critic_keys]

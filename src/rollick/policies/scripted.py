@@ -11,6 +11,7 @@ import numpy as np
 from rollick import native, seeds
 from rollick.errors import UsageError
 from rollick.native import at, next_below, next_uniform, record_at
+from rollick.policies.commands import bounds_of
 from rollick.policies.readings import UNBOUNDED
 from rollick.spaces import MASK, ActionLayout, Columns, Seat
 from rollick.spaces.layout import MASK_KEY
@@ -130,9 +131,7 @@ class Script:
         self._wanted = _named_by(act) & {"mask", "seat", *self._offered}
         self._check_options(source if self._is_class else act)
         leaves = seat.action.commands.leaves
-        self._low, self._high = (
-            np.concatenate([getattr(leaf, end).ravel() for leaf in leaves], dtype=np.float32) for end in ("low", "high")
-        )
+        self._low, self._high = (end.astype(np.float32) for end in bounds_of(leaves))
         self._whole = np.concatenate([np.full(leaf.size, leaf.kind != "box") for leaf in leaves])
         self._firsts = np.cumsum([0, *seat.action.categories])[:-1]
 

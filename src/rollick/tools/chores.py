@@ -5,25 +5,27 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from rollick.errors import RollickError, UsageError, unknown
+from rollick.errors import RollickError, UsageError
 from rollick.runs.disk import inside
-from rollick.settings import parse_count
+from rollick.settings import Count, Field, Settings
 from rollick.training.callbacks import Callback
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
 
 
+class ChoreSettings(Settings):
+    every: Count = Field(100_000, gt=0, description="Steps between files.")
+    format: str
+
+
 class Chore(Callback, ABC):
     """Writes FOLDER/STEPS.FORMAT. A file that cannot be made is worth a warning, but not the end of the run."""
 
     folder: ClassVar[str]
-    formats: ClassVar[tuple[str, ...]]
 
-    def __init__(self, every: int | str, format: str) -> None:
-        self.every, self.suffix = parse_count(every), f".{str(format).lower()}"
-        if self.suffix not in self.formats:
-            raise unknown(f"format of {self.folder}", str(format), [suffix[1:] for suffix in self.formats])
+    def __init__(self, settings: ChoreSettings) -> None:
+        self.every, self.suffix = settings.every, f".{settings.format}"
 
     @abstractmethod
     def write(self, trainer: "Trainer", path: Path) -> None: ...

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -15,7 +15,7 @@ from rollick.policies import MEMORY, Policy
 from rollick.runs import Which, atomic_write
 from rollick.runs.disk import slug
 from rollick.tools import onnx_check
-from rollick.tools.chores import Chore
+from rollick.tools.chores import Chore, ChoreSettings
 from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, raw_layout, serialize
 from rollick.tools.sources import refuse_without_run
 from rollick.tools.text import suffix_of
@@ -61,14 +61,17 @@ def export(
     return _write_all(load_all(source, checkpoint, trust=trust), Path(out), config)
 
 
+class _CallbackSettings(ChoreSettings):
+    format: Literal["onnx", "safetensors", "npz"] = "onnx"
+
+
 class ExportCallback(Chore):
     """Exports every policy at intervals, to exports/STEPS.FORMAT in the run's folder."""
 
     folder = "exports"
-    formats = _FORMATS
 
-    def __init__(self, every: int | str = "100k", format: str = "onnx") -> None:
-        super().__init__(every, format)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(_CallbackSettings(**options))
         _require_format(self.suffix)
 
     def write(self, trainer: "Trainer", path: Path) -> None:

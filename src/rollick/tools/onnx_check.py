@@ -9,6 +9,7 @@ import numpy as np
 
 from rollick.errors import RollickError, UsageError, require
 from rollick.policies import MEMORY, Policy
+from rollick.policies.q_network import QPolicy
 from rollick.spaces import MASK, Columns, Seat
 from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, mask_size, raw_layout
 from rollick.training.collector import Collector
@@ -143,7 +144,7 @@ def _undecided(policy: Policy, observation: Any, mask: np.ndarray | None) -> Any
     """The rows whose two best actions are so alike that rounding may choose either."""
     undecided: Any = np.False_
     with suppress(UsageError):
-        scores = getattr(policy, "q_values", policy.probabilities)(observation, mask)
+        scores = (policy.q_values if isinstance(policy, QPolicy) else policy.probabilities)(observation, mask)
         for choice in np.split(scores, np.cumsum(policy.seat.action.categories)[:-1], 1):
             if choice.shape[1] > 1:
                 second, best = np.sort(choice)[:, -2:].T

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rollick.engine import Engine
-from rollick.envs.compiled import CompiledEnv, definition
+from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
 from rollick.envs.worlds import Worlds
 from rollick.errors import RollickError, UsageError, unknown
 from rollick.runs import Which
@@ -78,7 +78,8 @@ class _Game:
     def __init__(self, worlds: Worlds, ask: Callable[[str], str], say: Callable[[str], None]) -> None:
         self._worlds, self._ask, self._say = worlds, ask, say
         self._board = _board_game(worlds)
-        self._named = tuple(getattr(self._board or worlds, "action_names", ()))
+        compiled = self._board or (worlds.definition if isinstance(worlds, CompiledWorlds) else None)
+        self._named = () if compiled is None else tuple(compiled.action_names)
         self._person: int | None = None
         self._typed: Any = None
 
@@ -98,7 +99,8 @@ class _Game:
         while (ended := collector.take_episodes()) is None:
             movers = np.flatnonzero(worlds.acting[0]).tolist()
             viewer = self._person if self._person in movers else movers[0]
-            self._say(f"\n{self._picture(viewer)}\n")
+            if self._person in (None, viewer):  # what the agent sees may be its secret
+                self._say(f"\n{self._picture(viewer)}\n")
             if wait and self._ask("Enter for the next move: ").strip().lower() in _QUIT:
                 raise _QuitError
             if viewer == self._person:
@@ -176,7 +178,8 @@ class _Game:
         if self._board is not None:
             return self._draw_board(worlds.seen[seat], seat)
         with suppress(RollickError):
-            if isinstance(picture := getattr(worlds, "text", worlds.render)(0), str):
+            picture = worlds.text() if isinstance(worlds, CompiledWorlds) else worlds.render()
+            if isinstance(picture, str):
                 return picture
         return f"{worlds.seat_names[seat]} sees {self._observation(seat)}"
 

@@ -53,6 +53,8 @@ def plot(
     groups = load_groups([runs] if isinstance(runs, str | os.PathLike) else runs)
     wanted = [metrics] if isinstance(metrics, str) else metrics
     chosen = choose_metrics(groups, wanted)
+    for group in groups:
+        _warn_about(group, chosen, x)
     if suffix == ".csv":
         write_csv(out, _rows(groups, chosen, x, smooth))
         return
@@ -68,6 +70,16 @@ def plot(
         content = draw(groups, chosen, x, smooth, suffix[1:])
     with atomic_write(out) as temporary:
         temporary.write_bytes(content)
+
+
+def _warn_about(group: Group, metrics: Sequence[str], axis: str) -> None:
+    if not any(len(run.series(metric, axis)[0]) for run in group.runs for metric in metrics):
+        warnings.warn(f"{group.label} has no curve, as it reports no {' or '.join(metrics)}.", stacklevel=3)
+    elif len({str(run.settings.get("seed")) for run in group.runs}) < len(group.runs):
+        warnings.warn(
+            f"Some runs of {group.label} have the same seed, so its band is too narrow. Give each run its own.",
+            stacklevel=3,
+        )
 
 
 def _rows(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int) -> list[dict[str, Any]]:

@@ -268,15 +268,15 @@ class _Noise:
 
 
 class _LogOptions(Settings):
-    out: Path | None
-    one_in: Count = Field(gt=0)
+    out: Path | None = None
+    one_in: Count = Field(1, gt=0)
 
 
 class LogEpisodes(Callback):
     """Writes one in every so many training episodes to `out`, or to the run's folder `episodes`."""
 
-    def __init__(self, out: PathLike | None = None, one_in: int | str = 1) -> None:
-        self._options = _LogOptions(out=out, one_in=one_in)
+    def __init__(self, **options: Any) -> None:
+        self._options = _LogOptions(**options)
         self._state: dict[str, Any] | None = None
 
     def on_start(self, trainer: "Trainer") -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import pickle
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from typing import Any
 from rollick.errors import RollickError, UsageError
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import new_folder
-from rollick.tools.text import number
+from rollick.tools.text import counted, number
 
 _MOST_SEEDS = 1000
 _SECONDS_BETWEEN_LINES = 10
@@ -78,12 +79,12 @@ def train_seeds(
             raise UsageError(f"{path} exists already. Go on with it by adding --resume, or choose another --out.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     width = min(max(cores // max(run.threads, run.workers), 1), len(seeds))
-    announce(f"Training {len(seeds)} seeds in {out}, {width} at a time.")
+    announce(f"Training {counted(len(seeds), 'seed')} in {out}, {width} at a time.")
     orders = [_Order({**settings, "seed": seed}, path, resume, trust) for seed, path in paths.items()]
     try:
         return _supervise(orders, width, announce)
     except KeyboardInterrupt:
-        announce(f"The runs are saved. To go on, repeat the command with --out {out} --resume.")
+        announce(f"The runs are saved. To go on, repeat the command with --out {shlex.quote(str(out))} --resume.")
         raise
     finally:
         with suppress(OSError):

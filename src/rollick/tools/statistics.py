@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rollick.training.evaluation.results import CONFIDENCE
-
 _RESAMPLES = 2000
 
 Statistic = Callable[[np.ndarray], np.ndarray]
@@ -23,5 +21,5 @@ def bootstrap(values: np.ndarray, statistic: Statistic) -> tuple[float, float, f
     if len(values) < 2:
         return float(statistic(values)), np.nan, np.nan
     draws = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
-    low, high = np.quantile(statistic(values[draws]), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    low, high = np.quantile(statistic(values[draws]), [0.025, 0.975])
     return float(statistic(values)), float(low), float(high)

@@ -10,8 +10,8 @@ from rollick.errors import RollickError, UsageError
 from rollick.runs import atomic_write, locate, strict_json
 from rollick.tools.text import suffix_of, write_csv
 from rollick.training.config import Config
-from rollick.training.evaluation.evaluator import OWN, Evaluation, Examiner
-from rollick.training.evaluation.results import describe_results
+from rollick.training.evaluation.evaluator import OWN, Examiner
+from rollick.training.evaluation.results import Evaluation, describe_results
 from rollick.training.saving.policies import PathLike, load_all
 
 Row = dict[str, Any]

@@ -14,7 +14,6 @@ from rollick.errors import StorageError, UsageError, require
 from rollick.runs import atomic_write
 from rollick.tools.text import suffix_of
 
-FORMATS = (".mp4", ".gif")
 _FASTEST_GIF = 50  # frames a second; browsers slow down any that is faster
 
 #: Takes one RGB frame of bytes, [height, width, 3]. All frames have the same size.
@@ -41,7 +40,7 @@ def find_ffmpeg() -> str:
 @contextmanager
 def video_file(path: str | os.PathLike[str], rate: float) -> Iterator[Sink]:
     """The file appears, whole, when the block succeeds."""
-    suffix = suffix_of(path, "a video", FORMATS)
+    suffix = suffix_of(path, "a video", (".mp4", ".gif"))
     with atomic_write(path) as temporary, tempfile.TemporaryDirectory() as scratch:
         target = str(temporary.absolute())
         if suffix == ".mp4":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import model_validator
@@ -16,7 +16,7 @@ from rollick.settings import Count, Field, Settings
 from rollick.spaces import Columns, Leaf
 from rollick.spaces.preprocessing import grey
 from rollick.tools import drawing, video
-from rollick.tools.chores import Chore
+from rollick.tools.chores import Chore, ChoreSettings
 from rollick.tools.onnx_graph import raw_layout
 from rollick.tools.saliency import Saliency
 from rollick.tools.sources import open_source
@@ -239,15 +239,19 @@ def _observed(frame: np.ndarray, leaf: Leaf, axes: str, history: list[np.ndarray
     return whole.transpose([sorted(axes, key="SHWC".index).index(axis) for axis in axes])
 
 
+class _CallbackSettings(Shoot, ChoreSettings):
+    format: Literal["mp4", "gif"] = "mp4"
+    max_steps: Count = Field(2000, gt=0)
+
+
 class VideoCallback(Chore):
-    """Films the policies at intervals, to videos/STEPS.FORMAT in the run's folder. `shoot` are `Shoot`'s settings."""
+    """Films the policies at intervals, to videos/STEPS.FORMAT in the run's folder."""
 
     folder = "videos"
-    formats = video.FORMATS
 
-    def __init__(self, every: int | str = "100k", format: str = "mp4", **shoot: Any) -> None:
-        super().__init__(every, format)
-        self._shoot = Shoot(**{"max_steps": 2000} | shoot)
+    def __init__(self, **options: Any) -> None:
+        self._shoot = _CallbackSettings(**options)
+        super().__init__(self._shoot)
         video.find_ffmpeg()
 
     def on_start(self, trainer: "Trainer") -> None:

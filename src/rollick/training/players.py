@@ -18,7 +18,7 @@ from rollick.runs.checkpoints import FOLDER
 from rollick.seeds import derive
 from rollick.settings import Part, import_object, is_trusted_context
 from rollick.settings.imports import untrusted_source
-from rollick.spaces import Seat
+from rollick.spaces import ActionLayout, Leaf, Seat
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.saving.policies import POLICY, load, policy_names
 from rollick.training.scripted_actors import MinimaxActor, PythonActor, RandomActor, ScriptedActor
@@ -123,15 +123,32 @@ def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
     theirs = {leaf.key: leaf for leaf in seat.observation.leaves}
     for leaf in policy.seat.observation.leaves:
         other = theirs.get(leaf.key)
-        if leaf.key in policy.inputs.actor_keys and (
-            other is None or (other.shape, other.stored, other.kind) != (leaf.shape, leaf.stored, leaf.kind)
-        ):
-            raise MisfitError(
-                f"{name} observes {policy.seat.observation.space}, but {where} gives {seat.observation.space}."
-            )
-    own, other_action = policy.seat.action, seat.action
-    if (own.command_width, own.categories) != (other_action.command_width, other_action.categories):
-        raise MisfitError(f"{name} acts in {own.space}, but {where} takes {other_action.space}.")
+        if leaf.key in policy.inputs.actor_keys and (other is None or not _can_read(leaf, other)):
+            given = ", ".join(map(_outline, theirs.values() if other is None else [other]))
+            raise MisfitError(f"{name} observes {_outline(leaf)}, but {where} gives {given}.")
+    if _choices(policy.seat.action) != _choices(seat.action):
+        raise MisfitError(f"{name} acts in {_actions(policy.seat.action)}, but {where} takes {_actions(seat.action)}.")
+
+
+def _can_read(own: Leaf, other: Leaf) -> bool:
+    """A magnitude may leave the range that it had in training, but a new category has no input of its own."""
+    if (other.shape, other.stored, other.kind) != (own.shape, own.stored, own.kind):
+        return False
+    return own.kind == "box" or bool((own.low <= other.low).all() and (other.high <= own.high).all())
+
+
+def _choices(action: ActionLayout) -> tuple[Any, ...]:
+    """What each output means. Continuous bounds are left out, since an action is clipped to the environment's."""
+    firsts = [first for leaf in action.commands.leaves if leaf.kind != "box" for first in leaf.low.flat]
+    return action.command_width, action.categories, firsts if action.table is None else action.table.tolist()
+
+
+def _outline(leaf: Leaf) -> str:
+    return f"{leaf.name} as " + (f"{leaf.dtype}{list(leaf.shape)}" if leaf.kind == "box" else str(leaf.space))
+
+
+def _actions(action: ActionLayout) -> str:
+    return str(action.space) + ("" if action.table is None else " under its allowed_actions")
 
 
 def _refuse_options(part: Part, *known: str) -> None:

@@ -17,8 +17,8 @@ from rollick.training.budget import Budget, crossed, next_multiple, plan
 from rollick.training.callbacks import Callback, Report, by_name, make_callback
 from rollick.training.config import Config, make_config, refuse_options
 from rollick.training.curriculum import curriculum_callbacks
-from rollick.training.evaluation.evaluator import Evaluation
 from rollick.training.evaluation.periodic import PeriodicEvaluation
+from rollick.training.evaluation.results import Evaluation
 from rollick.training.header import header, summary
 from rollick.training.interrupts import Interrupted, Interrupts
 from rollick.training.learning import Learning

@@ -149,3 +149,12 @@ def test_bad_input_gets_one_line_and_no_file(run, tmp_path, monkeypatch, argumen
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert message in err
     assert not list(tmp_path.iterdir())
+
+
+def test_what_an_evaluation_cannot_use_is_refused_with_the_reason(tmp_path):
+    with rollick.Trainer("CartPole-v1", out=tmp_path, engine="eager") as trainer:
+        trainer.save()
+    with pytest.raises(rollick.UsageError, match="learning_rate belongs to training"):
+        rollick.evaluate(tmp_path, learning_rate=1)
+    with pytest.raises(rollick.UsageError, match="checkpoint is chosen from a run folder"):
+        rollick.evaluate(trainer.policy, "CartPole-v1", checkpoint="best")

@@ -21,7 +21,7 @@ from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config, make_config
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation.results import Evaluation as Evaluation
+from rollick.training.evaluation.results import Evaluation
 from rollick.training.players import check_fit
 from rollick.training.roster import cast, open_worlds
 from rollick.training.saving.policies import PathLike, load_all, stranger
@@ -212,11 +212,13 @@ def _changed(config: Config, **changes: Any) -> Config:
 
 def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] = {}) -> Config:
     """A run's config, with changes to its environment. Another `env` gets none of the run's `env_kwargs` or sets."""
-    for name in changes:
-        if name not in _CHANGEABLE:
-            raise unknown_setting(name, _CHANGEABLE)
     folder, _ = locate(run)
     saved = folder.config()
+    for name in changes:
+        if name in saved and name not in _CHANGEABLE:
+            raise UsageError(f"{name} belongs to training. Only the environment's settings and eval_sets change here.")
+        if name not in _CHANGEABLE:
+            raise unknown_setting(name, _CHANGEABLE)
     # An object is taken for the run's own environment, which a folder cannot store.
     if isinstance(changes.get("env"), str) and changes["env"] != saved.get("env"):
         saved |= {"env_kwargs": {}, "eval_sets": {}}
@@ -224,7 +226,7 @@ def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] 
     named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
     own = EnvSettings(**named)
     with untrusted(stranger(folder, trust)):
-        config = make_config(merge(saved, changes), fresh=False)
+        config = make_config(merge(saved, changes), trust=trust, fresh=False)
     return _changed(config, **{name: getattr(own, name) for name in named})
 
 
@@ -251,6 +253,8 @@ def evaluate(
         config, policies = saved_config(source, trust, changes), load_all(source, checkpoint, trust=trust)
         with closing(Examiner(config, policies, deterministic)) as examiner:
             return examiner.run(seed, episodes, max_steps)
+    if checkpoint is not None:
+        raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
     if env is None:
         raise UsageError("Name the environment to evaluate the policy in.")
     settings = EnvSettings(**source.adapted_by | changes)
@@ -259,4 +263,6 @@ def evaluate(
             check_fit("The policy", source, seat, worlds.name)
         actor = NetworkActor("agent", source, worlds.seats[0], Engine(), not deterministic)
         evaluator = Evaluator(worlds, [actor], [[0] * len(worlds.seats)])
-        return evaluator.run(10 if episodes is None else episodes, seed, max_steps or LONGEST_EPISODE)
+        return evaluator.run(
+            10 if episodes is None else episodes, seed, LONGEST_EPISODE if max_steps is None else max_steps
+        )

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from rollick.engine import Engine
 from rollick.seeds import derive
 from rollick.training.callbacks import Callback
-from rollick.training.evaluation.evaluator import Evaluation, Examiner
+from rollick.training.evaluation.evaluator import Examiner
+from rollick.training.evaluation.results import Evaluation
 from rollick.training.settings.evaluation import EvaluationSettings
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from rollick.algorithms.offline import OfflineLearner
 from rollick.envs.seating import MaskPlace, describe_seat
-from rollick.envs.worlds import SOLO_SEAT
 from rollick.envs.settings import in_use
+from rollick.envs.worlds import SOLO_SEAT
 from rollick.errors import UsageError
 from rollick.experience.datasets import Entry, Feed, Labels, Selection, Source, open_sources
 from rollick.experience.datasets.feed import checksum
