@@ -5,7 +5,6 @@ Its limit is the environment's own cost, plus its matrix products at the speed o
 
 import argparse
 import fnmatch
-import math
 import time
 import timeit
 from collections import Counter
@@ -17,8 +16,6 @@ from side_rollick import make_trainer, warm_up
 from workloads import WORKLOADS, Workload
 
 from rollick.engine import Engine, Loop, set_threads
-
-PRODUCTS = ("tile", "dot")
 
 
 def peak_flops() -> float:
@@ -78,14 +75,13 @@ def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
 
     update: Counter[str] = Counter()
     for program in trainer.engine.programs:
-        for kernel, shapes, microseconds in program.profile(20) if program.name.startswith("update") else ():
-            kind = "products" if kernel.startswith(PRODUCTS) else "torch" if kernel.startswith("torch") else "kernels"
-            update[kind] += microseconds / 1e6 * updates
-            update["flops"] += 2 * math.prod(shapes[1]) * shapes[2][-1] * updates if kind == "products" else 0
+        for timing in program.profile(20) if program.name.startswith("update") else ():
+            update["products"] += timing.microseconds / 1e6 * updates if timing.multiplications else 0
+            update["flops"] += 2 * timing.multiplications * updates
     environment = clock.seconds["step"] if worlds.routine is None else compiled_tick_seconds(worlds) * ticks
-    parts = [environment, collecting - environment, update["products"], update["torch"]]
-    parts += [learning - update["products"] - update["torch"], total - collecting - learning]
-    limit = environment + update["flops"] / peak + update["torch"]
+    parts = [environment, collecting - environment, update["products"]]
+    parts += [learning - update["products"], total - collecting - learning]
+    limit = environment + update["flops"] / peak
     return [1e6 * each / steps for each in (total, *parts, limit)]
 
 
@@ -96,7 +92,7 @@ def main() -> None:
     arguments = parser.parse_args()
     peak = peak_flops()
     print(f"The peak is {peak / 1e9:.0f} GFLOP/s.\n")
-    headings = ["Total", "Environment", "Acting", "Products", "Calls to torch", "Rest of update", "Trainer", "Limit"]
+    headings = ["Total", "Environment", "Acting", "Products", "Rest of update", "Trainer", "Limit"]
     print(f"| Workload | {' | '.join(headings)} |\n{'|---' * (len(headings) + 1)}|")
     for name, workload in WORKLOADS.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.only.split(",")):

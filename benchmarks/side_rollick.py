@@ -30,8 +30,8 @@ def warm_up(workload: Workload, chunk: Callable[[], Any]) -> None:
         chunk()
 
 
-def side(workload: Workload) -> Callable[[], int]:
-    trainer = make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[3:]))
+def stepper(trainer: rollick.Trainer, workload: Workload) -> Callable[[], int]:
+    """Warms up. Each call of the result trains up to the next report, and returns the number of moves."""
     reports, game = trainer.iterate(), len(trainer.stage.seats) > 1
 
     def moves() -> int:
@@ -44,6 +44,10 @@ def side(workload: Workload) -> Callable[[], int]:
 
     warm_up(workload, advance)
     return advance
+
+
+def side(workload: Workload) -> Callable[[], int]:
+    return stepper(make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[3:])), workload)
 
 
 if __name__ == "__main__":

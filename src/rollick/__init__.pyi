@@ -36,8 +36,8 @@ from .tools.watch import watch as watch
 from .training.callbacks import Callback as Callback
 from .training.callbacks import Report as Report
 from .training.episodes import Episodes as Episodes
-from .training.evaluation.results import Evaluation as Evaluation
 from .training.evaluation.evaluator import evaluate as evaluate
+from .training.evaluation.results import Evaluation as Evaluation
 from .training.games.hierarchy import Goals as Goals
 from .training.saving.bonuses import load_motivation as load_motivation
 from .training.saving.policies import load as load

@@ -22,7 +22,9 @@ def rows(*shape):
 ACTIVATIONS = [nn.Tanh(), nn.ReLU(), nn.ReLU(True), nn.ELU(), nn.ELU(0.5, True), nn.LeakyReLU(), nn.GELU(), nn.SiLU()]
 
 
-@pytest.mark.parametrize("activation", [*ACTIVATIONS, nn.Softplus(), nn.Sigmoid(), nn.LayerNorm(20)], ids=repr)
+@pytest.mark.parametrize(
+    "activation", [*ACTIVATIONS, nn.Softplus(), nn.Softsign(), nn.Sigmoid(), nn.LayerNorm(20)], ids=repr
+)
 def test_a_network_and_its_first_and_second_derivatives(activation):
     net = nn.Sequential(nn.Linear(5, 20), activation, nn.Linear(20, 20), activation, nn.Linear(20, 3))
     for order in (1, 2):

@@ -76,7 +76,7 @@ def record(
 
 def _players(arguments: list[str]) -> str | dict[str, str] | None:
     """One player for all seats, or one for each pattern of seats."""
-    by_seats = dict(each.split("=", 1) if options.is_override(each) else ("*", each) for each in arguments)
+    by_seats = dict((each if options.is_override(each) else f"*={each}").split("=", 1) for each in arguments)
     if len(by_seats) < len(arguments):
         raise UsageError("--policy is given twice for the same seats. Write SEATS=PLAYER, or use --opponent.")
     return by_seats["*"] if list(by_seats) == ["*"] else by_seats or None

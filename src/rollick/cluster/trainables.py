@@ -36,7 +36,7 @@ class RunTrainable(tune.Trainable):
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         self.trial.copy_to(Path(checkpoint_dir))
 
-    def load_checkpoint(self, checkpoint: str) -> None:
+    def load_checkpoint(self, checkpoint: Any) -> None:
         self.trial.replace_with(Path(checkpoint))
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -22,3 +22,8 @@ BipedalWalker-v3:
 HalfCheetah-v[45], Hopper-v[45], Walker2d-v[45], Ant-v[45], Humanoid-v[45]:
   steps: 1M
   learning_starts: 10k
+
+HalfCheetah-v[45]:
+  learning_rate: 1e-3
+  ent_coef: 0.2
+  train_freq: 2

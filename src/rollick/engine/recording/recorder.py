@@ -55,6 +55,8 @@ class Recorder(DispatchMode):
 
     def _record(self, operation: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         schema = schema_of(operation)
+        if schema.family == "_efficientzerotensor":  # zeros with no memory, as in the second derivative of abs
+            return self._record(torch.ops.aten.zeros.default, args, options)
         if schema.is_view:
             self._note_view(schema, args[0])
             return operation(*args, **options)

@@ -40,7 +40,7 @@ class _Box(NamedTuple):
     #: [rows, 4]: where each row begins in out, left, addend and result.
     places: np.ndarray
     #: The axes of each sum, with strides in left and right.
-    depth: list[Axis]
+    depth: Sequence[Axis]
     #: Where the sums begin in right.
     skip: int
 
@@ -161,4 +161,6 @@ def _call(
     tables = [View.constant(np.ascontiguousarray(table), torch.int64) for table in (places, runs)]
     moves = tuple(pictures * view.strides[0] * (index in moving) for index, view in enumerate(views))
     numbers = len(places), views[0].shape[-1], len(runs), length, finish, *steps, *moves[1:3]
-    return Fixed(tile_name("window", height, width, paired), views + tables, *numbers, outer=[(times, moves)])
+    step = Fixed(tile_name("window", height, width, paired), views + tables, *numbers, outer=[(times, moves)])
+    step.multiplications = times * rows * views[0].shape[-1] * len(runs) * length * (1 + paired)
+    return step

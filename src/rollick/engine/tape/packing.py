@@ -30,9 +30,10 @@ def pieces(total: int, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
 def column_groups(columns: int) -> list[tuple[int, int, int]]:
     """Each width of tile in vectors, with its first column and how many it covers. A width of 0 is masked."""
     lanes = cpu().lanes
-    groups = [(size // lanes, *rest) for size, *rest in pieces(columns, [each * lanes for each in tile_shapes()])]
+    sizes = [width * lanes for width in tile_shapes()]
+    groups = [(size // lanes, start, covered) for size, start, covered in pieces(columns, sizes)]
     rest = columns % lanes
-    return [*groups, (0, columns - rest, rest)] if rest else groups  # type: ignore[return-value]
+    return [*groups, (0, columns - rest, rest)] if rest else groups
 
 
 def team_for(multiplications: int) -> Team | None:

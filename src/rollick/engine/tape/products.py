@@ -152,7 +152,7 @@ class _Planner(Packer):
                 out, left, right, addend, result = views = block.part(row, covered, 0, columns)
                 strides = out.strides[-2], *left.strides[-2:], right.strides[-2], addend.strides[-2], result.strides[-2]
                 name = tile_name("tile", height, width, paired)
-                self.add(Fixed(name, views, *views.sizes, ending, *strides, outer=_outer(views)))
+                self._call(name, views, views, ending, *strides, paired=paired)
         steps, self.steps[first:] = self.steps[first:], []
         return steps
 
@@ -169,9 +169,14 @@ class _Planner(Packer):
         ):
             part = whole.part(*down, *across)
             strides = *part.out.strides[-2:], part.left.strides[-2], part.right.strides[-1], *part.addend.strides[-2:]
-            self.add(Fixed(f"dot.{height}x{width}", part[:4], *part.sizes, finish, *strides, outer=_outer(part[:4])))
+            self._call(f"dot.{height}x{width}", part, part[:4], finish, *strides)
         if finish != Finish.RELU:
             self._finish(given, finish)
+
+    def _call(self, kernel: str, part: Operands, views: Sequence[View], *numbers: int, paired: bool = False) -> None:
+        step = Fixed(kernel, views, *part.sizes, *numbers, outer=_outer(views))
+        step.multiplications = part.out.size * part.sizes[2] * (1 + paired)
+        self.add(step)
 
     def _finish(self, given: Operands, finish: Finish) -> None:
         if finish:

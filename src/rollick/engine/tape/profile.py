@@ -16,6 +16,8 @@ class Timing(NamedTuple):
     #: Of its operands, the results first.
     shapes: tuple[tuple[int, ...], ...]
     microseconds: float
+    #: Those of matrix products and convolutions only.
+    multiplications: int
 
 
 def profile(tape: Tape, runs: int) -> list[Timing]:
@@ -42,6 +44,7 @@ def profile(tape: Tape, runs: int) -> list[Timing]:
             f"torch.{kernel}" if isinstance(step, Callback) else kernel,
             tuple(view.shape for view in step.operands),
             float(median),
+            step.multiplications,
         )
         for (step, _), kernel, median in zip(kept, kernels, medians, strict=True)
     ]

@@ -39,6 +39,8 @@ class Step:
     has_effect = False
     #: Whether it can end the run with a status.
     is_guard = False
+    #: Of a product's kernel, for profiles.
+    multiplications = 0
 
     def __init__(self, name: str, operands: Sequence[View]) -> None:
         self.name = name
@@ -188,6 +190,7 @@ class Parallel(Step):
         written = dict.fromkeys(view for step in steps for view in step.operands[: step.writes])
         super().__init__("parallel", [*written, *(view for step in steps for view in step.operands[step.writes :])])
         self.writes = len(written)
+        self.multiplications = sum(step.multiplications for step in steps)
         self._tasks, self._team = tasks, team
 
     def launches(self) -> Iterator[Launch]:
