@@ -38,9 +38,15 @@ def test_the_readme_links_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_reference_is_what_the_declarations_say():
-    writer = runpy.run_path(str(ROOT / "scripts" / "write_settings.py"))
-    assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"](), "Run scripts/write_settings.py"
+@pytest.mark.parametrize("script", ["scripts/write_settings.py", "scripts/write_interface.py"])
+def test_the_reference_is_what_the_declarations_say(script):
+    writer = runpy.run_path(str(ROOT / script))
+    assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"](), f"Run {script}"
+
+
+def test_the_reference_has_every_exported_name():
+    page = (ROOT / "docs" / "interface.md").read_text(encoding="utf-8")
+    assert [name for name in rollick.__all__ if f"### `{name}`" not in page and f"- `{name}`" not in page] == []
 
 
 def test_every_exported_name_exists():

@@ -102,10 +102,7 @@ def send(monkeypatch):
         monkeypatch.setattr(Signalling, "plan", {step: signals})
         monkeypatch.setattr(Signalling, "steps", 0)
 
-    # A shell starts background jobs with Ctrl-C ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield send
-    signal.signal(signal.SIGINT, before)
+    return send
 
 
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 133), (signal.SIGTERM, 160), (signal.SIGINT, 395)])

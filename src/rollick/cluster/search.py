@@ -38,6 +38,7 @@ class Search:
 
     @property
     def best(self) -> "Outcome | None":
+        """The complete trial with the highest score, if there is one."""
         return next((trial for trial in self.trials if trial.state == "complete"), None)
 
 

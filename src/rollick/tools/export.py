@@ -33,6 +33,8 @@ _FORMATS = (".onnx", ".safetensors", ".npz")
 
 @dataclass(frozen=True)
 class Exported:
+    """A file that `export` wrote."""
+
     path: Path
     #: Lines under labels: a graph's inputs and outputs, how it was checked, and what is left to its user.
     notes: dict[str, list[str]] = field(default_factory=dict)

@@ -190,6 +190,7 @@ class AdaptivePlayer:
 
     @property
     def belief(self) -> dict[str, float]:
+        """The probability of each opponent."""
         return self.identifier.belief(self._evidence)
 
     def reset(self) -> None:
@@ -201,6 +202,7 @@ class AdaptivePlayer:
         self.policies[self.choice].reset()
 
     def act(self, observation: Any, mask: Any = None) -> Any:
+        """The action of this game's policy, whose name is in `choice`."""
         self._seen.append(mapped(np.array, observation))
         return self.policies[self.choice].act(observation, mask)
 

@@ -12,6 +12,8 @@ from rollick.training.games.ratings import Ratings, rate, score_of
 
 @dataclass(frozen=True)
 class Standings:
+    """What `arena` found."""
+
     players: list[str]
     #: Each side's name, which is made of its seats'.
     sides: list[str]
@@ -26,10 +28,12 @@ class Standings:
 
     @property
     def games(self) -> int:
+        """How many were played in all."""
         return int(self.results.sum()) // 2
 
     @cached_property
     def ratings(self) -> Ratings:
+        """Each player's Elo rating, and the low and high ends of its interval, in the order of `players`."""
         return rate(self.results)
 
     def score(self, player: str, opponent: str | None = None) -> float:

@@ -27,6 +27,7 @@ class Episodes:
 
     @property
     def worlds(self) -> np.ndarray:
+        """The copy of the environment in which each was played."""
         return self.table[:, WORLD].astype(np.int64)
 
     @property
@@ -36,6 +37,7 @@ class Episodes:
 
     @property
     def ticks(self) -> np.ndarray:
+        """The steps of its world that each took."""
         return self.table[:, TICKS].astype(np.int64)
 
     @property
@@ -50,7 +52,7 @@ class Episodes:
 
     @property
     def returns(self) -> np.ndarray:
-        """[episodes, seats]"""
+        """The return of each seat. [episodes, seats]"""
         return self._per_seat(1)
 
     @property

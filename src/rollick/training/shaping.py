@@ -18,11 +18,13 @@ from rollick.settings import Part
 
 
 class Transitions:
-    """A batch of new transitions. Every attribute has a first axis with a row for each, inside any Dict or Tuple."""
+    """A batch of new transitions. Every attribute has a first axis with a row for each, inside any Dict or Tuple.
+
+    `step` is how many decisions the seat had made earlier in its episode.
+    """
 
     def __init__(self, rows: Mapping[str, np.ndarray], policy: Policy, lanes: Lanes, step: np.ndarray) -> None:
         self._rows, self._policy, self._lanes = rows, policy, lanes
-        #: How many decisions the seat had made earlier in its episode.
         self.step = step
 
     def __len__(self) -> int:
@@ -51,10 +53,12 @@ class Transitions:
 
     @property
     def terminated(self) -> np.ndarray:
+        """Whether the episode had a true ending here."""
         return self._rows[NEXT + "kind"] == TERMINAL
 
     @property
     def truncated(self) -> np.ndarray:
+        """Whether it was cut short here, as by a time limit."""
         return self._rows[NEXT + "kind"] == CUT
 
     @property

@@ -103,6 +103,7 @@ class Trainer:
 
     @property
     def steps(self) -> int:
+        """The decisions of learning seats in the whole run so far."""
         return self.stage.steps
 
     @property
@@ -112,6 +113,7 @@ class Trainer:
 
     @property
     def policies(self) -> dict[str, Policy]:
+        """The run's policies by name."""
         return self.roster.policies
 
     @property

@@ -39,18 +39,22 @@ class Evaluation:
 
     @property
     def returns(self) -> np.ndarray:
+        """Each episode's, in the environment's own rewards."""
         return self._first["return"]
 
     @property
     def lengths(self) -> np.ndarray:
+        """The decisions in each episode."""
         return self._first["length"]
 
     @property
     def episodes(self) -> int:
+        """How many were played."""
         return len(self.returns)
 
     @property
     def mean_return(self) -> float:
+        """The mean of `returns`."""
         return float(self.returns.mean())
 
     @property
@@ -73,6 +77,7 @@ class Evaluation:
         return metrics
 
     def to_data(self) -> dict[str, Any]:
+        """The metrics, the spread of the returns and the counts, as JSON values."""
         spread = {"std_return": self.returns.std(), "min_return": self.returns.min(), "max_return": self.returns.max()}
         counts = {"episodes": self.episodes, "capped": self.capped}
         return describe_results(self._first) | {name: float(spread[name]) for name in spread} | counts | self.metrics()
