@@ -16,8 +16,8 @@ from rollick.settings import Settings
 PAGE = Path(__file__).parents[1] / "docs" / "interface.md"
 OPENING = """# Commands and Python names
 
-These are the commands, and the names that `import rollick` gives. A method that is not listed here or in another page is
-internal. `scripts/write_interface.py` writes this page.
+These are the commands, and the names that `import rollick` gives. A method that no page lists is internal.
+`scripts/write_interface.py` writes this page.
 """
 GROUPS = {
     "Training": "Trainer Report Callback Episodes linear exponential piecewise tune Search trainable",

@@ -72,6 +72,15 @@ HalfCheetah-v[45]:
   activation: relu
   log_std_init: -1.5
 
+Walker2d-v[45]:
+  n_envs: 4
+  n_steps: 1024
+  batch_size: 256
+  gae_lambda: 0.92
+  learning_rate: linear(5e-4, 0)
+  net_arch: [128, 128]
+  activation: relu
+
 Swimmer-v[45]:
   gamma: 0.9999
 

@@ -50,3 +50,9 @@ BipedalWalker-v3, HalfCheetah-v[45], Hopper-v[45], Walker2d-v[45], Ant-v[45]:
 
 HalfCheetah-v[45]:
   target_kl: 0.04
+
+Hopper-v[45]:
+  gamma: 0.995
+  target_kl: linear(0.02, 0)
+  n_critic_updates: 10
+  cg_max_steps: 15
