@@ -45,7 +45,12 @@ class LoopSettings(Settings):
     engine: Literal["auto", "tape", "eager"] = Field(
         "auto", description="auto uses the tape, and plain PyTorch for a function that cannot be recorded."
     )
-    threads: int = Field(1, gt=0, description="Threads for PyTorch and BLAS. Only wide or convolutional networks gain.")
+    threads: int = Field(
+        1,
+        gt=0,
+        description="Threads for large products. Wide or convolutional networks gain if each thread has an idle core. "
+        "Without one, they are many times slower.",
+    )
 
 
 class PolicyDefaults(RewardSettings, StartSettings):
