@@ -50,7 +50,7 @@ class Row:
 
 
 _BLIND = {"wrappers": [WithoutVelocities], "memory": "lstm", "memory_size": 64, "net_arch": [64], "activation": "relu"}
-_BLIND["normalize_observations"] = True  # as published for this task; the preset is for the full observation
+_BLIND |= {"normalize_observations": True, "init": "torch"}  # the preset is for the full observation
 ROWS = [
     Row("ppo", "CartPole-v1", "100k", 495),
     Row("ppo", "Acrobot-v1", "1M", -80),

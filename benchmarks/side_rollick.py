@@ -12,7 +12,7 @@ from rollick.settings import parse_overrides
 
 def make_trainer(workload: Workload, **more: Any) -> rollick.Trainer:
     """With the normalisers off, since the peers have none by default."""
-    settings = {"n_envs": workload.n_envs, "normalize_observations": False, **workload.settings}
+    settings = {"n_envs": workload.n_envs, "normalize_observations": False, **workload.settings, **workload.ours}
     if workload.algo in ("ppo", "a2c"):
         settings["normalize_rewards"] = False
     if "ConnectFour" in workload.env:

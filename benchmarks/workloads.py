@@ -21,6 +21,8 @@ class Workload:
     settings: dict[str, Any] = field(default_factory=dict)
     #: Steps between two looks at the clock: a whole number of updates.
     chunk: int = 2048
+    #: Settings for Rollick alone, which the peers do not have.
+    ours: dict[str, Any] = field(default_factory=dict)
 
 
 _WIDE = {"n_steps": 128, "batch_size": 512, "n_epochs": 4}
@@ -38,6 +40,7 @@ WORKLOADS = {
     "sac-pendulum": Workload("Pendulum-v1", "sac", {"sb3": 3, "rltools": 1.25}, chunk=150),
     "lstm-cartpole": Workload("CartPole-v1", "ppo", {"sb3": 10}, 8, _LSTM),
     "ppo-pong": Workload("ALE/Pong-v5", "ppo", {"sb3": 1.3}, 8, _PONG, 1024),
+    "ppo-pong-bf16": Workload("ALE/Pong-v5", "ppo", {"sb3": 2.5}, 8, _PONG, 1024, ours={"precision": "bf16"}),
     "ppo-cartpole-compiled": Workload("rollick/CartPole-v1", "ppo", {"rejax": 3}, chunk=16384),
     "ppo-wide-compiled": Workload("rollick/CartPole-v1", "ppo", {"rejax": 2.5}, 64, _WIDE, 65536),
     "ppo-pendulum-compiled": Workload("rollick/Pendulum-v1", "ppo", {"rltools": 1.2}, 4, _PENDULUM, 65536),

@@ -37,6 +37,16 @@ LunarLander-v3, LunarLanderContinuous-v3:
   normalize_observations: false
   normalize_rewards: false
 
+LunarLander-v3:
+  n_envs: 2
+  n_steps: 16
+  gamma: 0.999
+  gae_lambda: 0.95
+  ent_coef: 0.2
+  optimizer: adam
+  learning_rate: linear(3e-3, 0)
+  activation: relu
+
 Ant-v[45], BipedalWalker-v3, HalfCheetah-v[45], Hopper-v[45], Swimmer-v[45], Walker2d-v[45]:
   steps: 2M
   n_envs: 8

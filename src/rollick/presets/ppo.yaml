@@ -38,9 +38,12 @@ MountainCarContinuous-v0, rollick/MountainCarContinuous-v0:
 Pendulum-v1, rollick/Pendulum-v1:
   steps: 300k
   n_envs: 4
-  n_steps: 1024
-  gamma: 0.9
+  n_steps: 512
+  batch_size: 128
+  gamma: 0.95
   learning_rate: linear(1e-3, 0)
+  activation: relu
+  normalize_observations: false  # a balanced pendulum hardly moves, and a running deviation shrinks with it
 
 LunarLander-v3, LunarLanderContinuous-v3:
   steps: 1M
