@@ -1,5 +1,8 @@
 import copy
+import os
 import pickle
+import subprocess
+import sys
 from types import ModuleType
 
 import gymnasium
@@ -37,6 +40,27 @@ def test_an_edit_to_a_constant_that_a_helper_uses_is_compiled():
         return solo(lambda world, action: (helpers.prize(), True))
 
     assert [first_step(edited(prize))[1] for prize in (1.0, 2.0, 1.0)] == [1, 2, 1]
+
+
+def test_a_cached_world_opens_without_the_module_that_first_compiled_it(tmp_path):
+    (tmp_path / "first.py").write_text("""
+from gymnasium import spaces
+from rollick.envs.compiled import CompiledEnv, as_python
+def reset(world): pass
+def step(world, action): return float(len(world.observation.copy())), True
+sizes = {"observation_space": spaces.Box(0, 9, (7,)), "action_space": spaces.Discrete(2)}
+env = as_python(CompiledEnv(**sizes, reset=reset, step=step))
+env.reset()
+print(env.step(0)[1])
+""")
+
+    def output(code):
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables, text=True)
+
+    assert output("import first") == "7.0\n"
+    (tmp_path / "first.py").rename(tmp_path / "second.py")
+    assert output("import second") == "7.0\n"
 
 
 def test_nested_spaces_arrive_as_fields_and_as_a_flat_command():

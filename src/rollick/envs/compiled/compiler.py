@@ -142,7 +142,8 @@ class _Copier:
         if function in self._copies:
             self.note(list(self._copies).index(function))
             return self._copies[function]
-        code, scope = function.__code__, dict(function.__globals__)
+        # Numba imports a cached function's module as it loads it, and the user's may have another name by then.
+        code, scope = function.__code__, function.__globals__ | {"__name__": __name__}
         cells = tuple(CellType() for _ in code.co_freevars)
         copy = FunctionType(code, scope, function.__name__, function.__defaults__, cells)
         self._copies[function] = numba.jit(nopython=True, fastmath=fastmath, **_OPTIONS)(copy)
