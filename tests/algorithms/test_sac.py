@@ -120,11 +120,12 @@ def test_learned_temperature_settles_at_the_target_entropy():
 
 def test_distribution_is_a_density_over_the_environments_actions():
     policy = stirred(SAC(net_arch=[4]).make_policy(make_seat(action=TORQUE), 0), 0.1)
-    torques = np.linspace(-2, 2, 2001, dtype=np.float32)[:, None]
-    choices = policy.distribution(np.ones((2001, 4), np.float32))
-    density = np.exp(choices.log_prob(torques))
-    assert density.sum() / 1000 == pytest.approx(1, abs=0.01)
-    assert choices.sample().mean() == pytest.approx(density @ torques[:, 0] / 1000, abs=0.1)
+    shares = np.tanh(np.linspace(-7, 7, 8001, dtype=np.float32))  # closer together where squashing piles the mass up
+    torques = 2 * shares
+    choices = policy.distribution(np.ones((8001, 4), np.float32))
+    density = np.exp(choices.log_prob(torques[:, None]))
+    assert np.trapezoid(density, shares) == pytest.approx(1, abs=0.01)
+    assert choices.sample().mean() == pytest.approx(np.trapezoid(density * torques, shares), abs=0.1)
     np.testing.assert_allclose(choices.mode()[0], policy.act(np.ones(4, np.float32)), atol=1e-5)
 
 
