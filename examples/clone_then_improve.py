@@ -28,8 +28,9 @@ def main() -> dict[str, float]:
             trainer.train(steps=50_000)
             returns["cloned"] = trainer.evaluate().mean_return
 
-        with rollick.Trainer(ENV, rollick.PPO(critic_warmup=2_000), init_from=str(clone)) as trainer:
-            trainer.train(steps=40_000)
+        # The preset for CartPole looks too few steps ahead to see the clone's slow drift off the track.
+        with rollick.Trainer(ENV, rollick.PPO(critic_warmup=2_000), init_from=str(clone), preset=False) as trainer:
+            trainer.train(steps=60_000)
             returns["improved"] = trainer.evaluate().mean_return
     return returns
 
