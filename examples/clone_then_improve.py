@@ -30,7 +30,7 @@ def main() -> dict[str, float]:
 
         # The preset for CartPole looks too few steps ahead to see the clone's slow drift off the track.
         with rollick.Trainer(ENV, rollick.PPO(critic_warmup=2_000), init_from=str(clone), preset=False) as trainer:
-            trainer.train(steps=60_000)
+            trainer.train(steps=100_000)
             returns["improved"] = trainer.evaluate().mean_return
     return returns
 
