@@ -23,7 +23,10 @@ def lose_a_node():
         nodes = {actor["Address"]["NodeID"] for actor in ray._private.state.actors().values()}
         before = trainer.train(64)
         cluster.remove_node(doomed, allow_graceful=False)
-        alone = trainer.train(1000)
+        # A collector outlives its node by a second or two, which is time for thousands of steps.
+        while trainer.train(trainer.steps + 64).metrics["collectors/live"] == 2:
+            pass
+        alone = trainer.train(trainer.steps + 1000)
         cluster.add_node(num_cpus=1)
         while trainer.train(trainer.steps + 64).metrics["collectors/live"] < 2:
             ray.wait(list(trainer.stage._crew._opening.values()))
