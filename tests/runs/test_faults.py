@@ -92,7 +92,7 @@ def test_one_changed_byte_is_noticed_wherever_it_is(run, stride):
 
 def test_damage_that_spells_a_newer_format_is_still_damage(run):
     path = run.path / "checkpoints/2/manifest.json"
-    path.write_bytes(path.read_bytes().replace(b'"format": 1', b'"format": 3'))
+    path.write_bytes(path.read_bytes().replace(b'"format": ', b'"format": 9'))
     assert run.checkpoints.load().step == 1
 
 

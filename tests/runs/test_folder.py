@@ -102,7 +102,7 @@ RunFolder.open({str(run.path)!r}, write=True)
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [('{"format": 2}', "in format 2.*Upgrade"), ("{}", "no valid format"), ("[1]", "damaged"), ("", "damaged")],
+    [('{"format": 99}', "in format 99.*Upgrade"), ("{}", "no valid format"), ("[1]", "damaged"), ("", "damaged")],
 )
 def test_a_newer_or_unknown_format_is_refused(run, content, message):
     (run.path / "run.json").write_text(content)

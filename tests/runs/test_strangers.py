@@ -83,8 +83,8 @@ def test_a_path_in_place_of_a_checksum_is_refused(run):
 def test_a_newer_checkpoint_is_refused_and_not_passed_over(run):
     advance(run, 1)
     folder = run.checkpoints.save(2, parts_at(2))
-    forge(folder, {"format": 2})
-    with pytest.raises(StorageError, match=r"is in format 2, and this Rollick reads formats up to 1\. Upgrade"):
+    forge(folder, {"format": 99})
+    with pytest.raises(StorageError, match=r"is in format 99, and this Rollick reads formats up to \d+\. Upgrade"):
         run.checkpoints.load()
 
 

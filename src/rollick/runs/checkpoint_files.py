@@ -10,6 +10,7 @@ from typing import Any
 from rollick.runs import arrays
 from rollick.runs.disk import checksum, parsing, partial_beside, read_file, remove, sync_folder, write_file
 from rollick.runs.manifest import MANIFEST, Manifest, PartFiles, part_file
+from rollick.runs.migrations import upgrade_part
 from rollick.runs.segments import Place, Segments, SegmentStore, StoredSegments
 from rollick.runs.state import State, decode, encode
 
@@ -50,7 +51,8 @@ def read_part(folder: Path, manifest: Manifest, part: str, store: SegmentStore) 
             tensors = arrays.unpack(read_file(folder, name, files.arrays))
     name = part_file(part, files.state, _STATE)
     with parsing(folder / name):
-        return decode(json.loads(read_file(folder, name, files.state)), part, tensors, stored)
+        state = decode(json.loads(read_file(folder, name, files.state)), part, tensors, stored)
+        return upgrade_part(part, state, manifest.format)
 
 
 def _write_part(folder: Path, part: str, state: State, step: int, store: SegmentStore) -> PartFiles:

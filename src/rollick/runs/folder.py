@@ -27,6 +27,7 @@ from rollick.runs.disk import (
 )
 from rollick.runs.manifest import FORMAT, check_format
 from rollick.runs.metrics import METRICS, Metrics, strict_json
+from rollick.runs.migrations import upgrade_config
 from rollick.settings import dump_yaml, read_config
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class RunFolder:
         if not _is_run(given):
             raise _not_a_run(given)
         run = cls(given)
-        check_format(run._read_json(_IDENTITY).get("format"), run.path / _IDENTITY)
+        run._format()
         if write:
             with storage_errors(f"write to {given}", "To train on, copy the run to a writable place."):
                 run._take_lock()
@@ -109,9 +110,15 @@ class RunFolder:
 
     def write_config(self, data: Mapping[str, Any]) -> None:
         self._write(_CONFIG, dump_yaml(dict(data)))
+        if self._format() < FORMAT:
+            trusted = self.trusted
+            self._write(_IDENTITY, json.dumps(self._read_json(_IDENTITY) | {"format": FORMAT}) + "\n")
+            if trusted:
+                self.mark_trusted()
 
     def config(self) -> dict[str, Any]:
-        return read_config(inside(self.path, _CONFIG))
+        version = self._format()
+        return upgrade_config(read_config(inside(self.path, _CONFIG)), version)
 
     def write_summary(self, data: Mapping[str, Any]) -> None:
         self._write(_SUMMARY, strict_json(data, indent=2) + "\n")
@@ -178,8 +185,14 @@ class RunFolder:
         self._write_identity()
         self.mark_trusted()
 
-    def _write_identity(self) -> None:
-        write_file(self.path / _IDENTITY, json.dumps({"format": FORMAT, "id": os.urandom(16).hex()}).encode() + b"\n")
+    def _format(self) -> int:
+        """The format of config.yaml. Each checkpoint states its own."""
+        version: int = self._read_json(_IDENTITY).get("format", 0)
+        check_format(version, self.path / _IDENTITY)
+        return version
+
+    def _write_identity(self, version: int = FORMAT) -> None:
+        write_file(self.path / _IDENTITY, json.dumps({"format": version, "id": os.urandom(16).hex()}).encode() + b"\n")
         sync_folder(self.path)
 
     def _make_branch(self, folder: Path) -> None:
@@ -188,7 +201,7 @@ class RunFolder:
         for name in (_CONFIG, _SUMMARY):
             if inside(self.path, name).exists():
                 write_file(folder / name, read_file(self.path, name))
-        branch._write_identity()
+        branch._write_identity(self._format())
         if self.trusted:
             branch.mark_trusted()
 

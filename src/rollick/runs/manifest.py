@@ -9,7 +9,7 @@ from typing import Any
 from rollick.errors import StorageError
 from rollick.runs.disk import DamagedError, checksum, parsing, read_file, slug
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 
@@ -27,13 +27,14 @@ class Manifest:
     step: int
     milestone: bool
     parts: dict[str, PartFiles]
+    format: int = FORMAT
 
     @property
     def segments(self) -> set[str]:
         return {name for files in self.parts.values() for name in files.segments}
 
     def to_bytes(self) -> bytes:
-        body = json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode().removeprefix(b"{\n")
+        body = json.dumps({"format": self.format, **asdict(self)}, indent=1).encode().removeprefix(b"{\n")
         return _first_line(body) + b"\n" + body
 
     @classmethod
@@ -56,7 +57,7 @@ class Manifest:
                 )
                 for name, files in data["parts"].items()
             }
-            return cls(data["step"], bool(data["milestone"]), parts)
+            return cls(data["step"], bool(data["milestone"]), parts, data["format"])
 
 
 def part_file(part: str, file_checksum: str, suffix: str) -> str:

@@ -1,0 +1,30 @@
+"""Upgrades what an earlier format stored, as it is read, so that other code knows only today's format.
+
+A run's files stay as they are until it trains on. It then writes today's format beside the checkpoints that it had.
+"""
+
+from typing import Any
+
+from rollick.runs.state import State
+
+
+def upgrade_config(config: dict[str, Any], version: int) -> dict[str, Any]:
+    """The data of a config.yaml that was written in format `version`."""
+    if version < 2:
+        _config_from_1(config)
+    return config
+
+
+def upgrade_part(name: str, state: State, version: int) -> State:
+    """One part of a checkpoint, such as "trainer" or "policy.agent", that was written in format `version`."""
+    if version < 2:
+        _part_from_1(name, state)
+    return state
+
+
+def _config_from_1(config: dict[str, Any]) -> None:
+    """Changes `config` in place. Twice must equal once: a kill can come between writing config.yaml and run.json."""
+
+
+def _part_from_1(name: str, state: Any) -> None:
+    """Changes `state` in place."""
