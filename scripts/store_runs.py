@@ -62,7 +62,7 @@ def store(name: str, settings: dict[str, Any], observation: Any) -> None:
         if "dataset" in settings:
             expected["pass_again"] = {"dataset": settings["dataset"]}
         shutil.copytree(
-            scratch, FOLDER / name, ignore=shutil.ignore_patterns(".*", "*.lock", "tensorboard", "events.*")
+            scratch, FOLDER / name, ignore=shutil.ignore_patterns(".*", "tensorboard", "events.*")
         )
     (FOLDER / f"expected-{name}.json").write_text(json.dumps({name: expected}) + "\n")
 
