@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from rollick.engine.devices import DeviceProgram
+from rollick.engine.onednn import guard_convolutions
 from rollick.engine.program import Program
 from rollick.engine.recording.trial import Function
 
@@ -19,6 +20,7 @@ class Engine:
     def __init__(self, backend: str = "auto") -> None:
         if backend not in BACKENDS:
             raise ValueError(f"There is no back end {backend!r}. Choose from {', '.join(BACKENDS)}.")
+        guard_convolutions()
         self.backend = backend
         self.device = torch.device("cpu")
         self.programs: list[Program] = []

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rollick.engine.onednn import without_onednn
 from rollick.engine.recording.recorder import READS_A_VALUE, Recorder
 
 _READERS = ("numpy", "tolist", "__float__", "__int__", "__index__", "__bool__", "__dlpack__")
@@ -57,12 +58,8 @@ def _one_hot(_: Recorder, original: Any, tensor: Tensor, num_classes: int = -1) 
 
 def _lstm(_: Recorder, original: Any, *args: Any, **options: Any) -> Any:
     """With oneDNN, the whole layer is one opaque operation."""
-    backend: Any = torch.backends.mkldnn
-    before, backend.enabled = backend.enabled, False
-    try:
+    with without_onednn():
         return original(*args, **options)
-    finally:
-        backend.enabled = before
 
 
 @contextmanager
