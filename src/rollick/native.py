@@ -5,12 +5,15 @@ sizes. Routines call each other by address, so one argument crosses from Python 
 of its callee. The engine's programs follow the same convention.
 """
 
+import ast
 import ctypes
 import functools
 import hashlib
+import pickle
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,13 +21,16 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import IndexDataCacheFile
+from numba.core.ccallback import CFunc
+from numba.core.serialize import dumps
 from numba.extending import intrinsic
 
 _PACKAGE = Path(__file__).parent
-_OUR_IMPORT = re.compile(r"^(?:from|import) rollick\.([\w.]+)", re.MULTILINE)
+_DEFINITION = re.compile(r"\n(@\w|(def|class) \w+[(:])")
 # PYFUNCTYPE keeps the interpreter lock, which is quicker and lets a routine call back into Python.
 _C_FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-_OPTIONS = {"error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 
 class Callee(Protocol):
@@ -38,31 +44,81 @@ class Callee(Protocol):
 
 
 @functools.cache
+def _read(source: Path) -> tuple[str, list[Path]]:
+    """A file's text, and the files of ours that it imports as it loads, which are all that compiled code can use."""
+    text = source.read_text(encoding="utf-8")
+    # Parsing whole files would add a fifth of a second to every start.
+    last = max(text.rfind("\nimport "), text.rfind("\nfrom "), 0)
+    definition = _DEFINITION.search(text, last)
+    waiting: list[ast.AST] = [ast.parse(text[: definition.start()] if definition else text)]
+    stems: list[Path] = []
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Import):
+            stems += [_PACKAGE.parent.joinpath(*each.name.split(".")) for each in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            root = source.parents[node.level - 1] if node.level else _PACKAGE.parent
+            module = root.joinpath(*(node.module or "").split("."))
+            stems += [module / each.name for each in node.names]
+        elif isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            waiting += node.orelse
+        elif not isinstance(node, ast.FunctionDef | ast.expr):
+            waiting += ast.iter_child_nodes(node)
+    return text, [_file_of(stem) for stem in stems if stem.is_relative_to(_PACKAGE)]
+
+
+@functools.cache
+def _file_of(stem: Path) -> Path:
+    """The module of this name, or else the one that the name is taken from."""
+    files = stem / "__init__.py", stem.with_suffix(".py")
+    return next((path for path in files if path.is_file()), None) or _file_of(stem.parent)
+
+
+@functools.cache
 def _digest(source: Path) -> str:
     """A hash of a file and of every file of ours that it imports. Numba's own key covers only the first."""
     texts: dict[Path, str] = {}
-    waiting = [source]
+    waiting = [source] if source.is_file() else []
     while waiting:
-        path = waiting.pop()
-        if path not in texts and path.is_file():
-            texts[path] = path.read_text(encoding="utf-8")
-            for module in _OUR_IMPORT.findall(texts[path]):
-                stem = _PACKAGE.joinpath(*module.split("."))
-                waiting += [stem.with_suffix(".py"), stem / "__init__.py"]
+        if (path := waiting.pop()) not in texts:
+            texts[path], imported = _read(path)
+            waiting += imported
     return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()[:12]
 
 
-def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+class _CacheFiles(IndexDataCacheFile):
+    """Numba trusts its files. Here one that is damaged counts as missing, so it is compiled and written again."""
+
+    def save(self, key: Any, data: Any) -> None:
+        content = dumps((key, data))
+        with suppress(OSError):
+            super().save(key, (hashlib.sha256(content).digest(), content))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # damaged bytes can make pickle raise anything
+            checksum, content = super().load(key)
+            if checksum == hashlib.sha256(content).digest():
+                saved_key, data = pickle.loads(content)
+                return data if saved_key == key else None
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return dict(super()._load_index())
+        return {}
+
+
+def _cached(compiler: Any, function: Callable[..., Any]) -> Any:
     function.__qualname__ += "_" + _digest(Path(sys.modules[function.__module__].__file__ or ""))
-    try:
-        return decorator(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found no folder that it can write to.
-        return decorator(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found no folder that it can write to.
+        compiler.enable_caching()
+        compiler._cache._cache_file.__class__ = _CacheFiles
+    return compiler
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on its first call, and keep the result on disk."""
-    return _cached(numba.njit, function)
+    return _cached(numba.njit(**_OPTIONS)(function), function)
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -78,7 +134,10 @@ class Kernel:
 
     @functools.cached_property
     def compiled(self) -> Any:
-        return _cached(functools.partial(numba.cfunc, "int64(int64)", _nrt=False), self._function)
+        # `numba.cfunc` would read the cache before it could be guarded.
+        compiler = CFunc(self._function, ((numba.int64,), numba.int64), {}, _OPTIONS | {"_nrt": False})
+        _cached(compiler, self._function).compile()
+        return compiler
 
     def bind(self, context: "Records") -> "Routine":
         return Routine(self.compiled.address, context)
