@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 
 import rollick
 from rollick.cli import arena, check, evaluate, export, play, plot, record, train, tune, watch
-from rollick.cli.output import complain, note, say
+from rollick.cli.output import complain, note, say, signs_of_life
 from rollick.errors import RollickError, UsageError, nearest
 
 _COMMANDS = (
@@ -79,6 +79,12 @@ class _Command(TyperCommand):
                     advice += f" If it is a setting, write {option[2:].replace('-', '_')}=VALUE."
                 raise UsageError(f"`rollick {self.name}` has no option {option}.{advice}")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        if self.name == "play":  # whose silences are the person's
+            return super().invoke(ctx)
+        with signs_of_life(f"rollick {self.name} is still at work."):
+            return super().invoke(ctx)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,14 +1,19 @@
 """Printing. Results go to standard output and all else to standard error. Users' text is never read as markup."""
 
 import sys
+import threading
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from rollick.activity import current, working
 from rollick.errors import EnvError
 from rollick.tools.text import number
 
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+_SECONDS_OF_SILENCE = 5.0
+_spoke = threading.Event()
 
 
 def plain(text: object) -> str:
@@ -18,12 +23,37 @@ def plain(text: object) -> str:
 
 def say(text: object) -> None:
     """A result."""
+    _spoke.set()
     print(plain(text), flush=True)
 
 
 def note(text: object) -> None:
     """Progress, or anything else that is not a result."""
+    _spoke.set()
     print(plain(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def signs_of_life(activity: str) -> Iterator[None]:
+    """Inside, a silence is broken by a line about the work that is going on, which at the least is `activity`."""
+    done, looks = threading.Event(), 5
+
+    def watch() -> None:
+        silent = 0
+        while not done.wait(_SECONDS_OF_SILENCE / looks):
+            silent = 0 if _spoke.is_set() else silent + 1
+            _spoke.clear()
+            if silent >= looks - 1 and (text := current()):
+                note(text)
+
+    thread = threading.Thread(target=watch, daemon=True)
+    with working(activity):
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
 
 def complain(error: BaseException) -> None:

@@ -101,6 +101,7 @@ def _why_idle(trainer: "Trainer") -> str:
 
 
 def _say_returns(trainer: "Trainer") -> None:
+    note("Evaluating.")
     learners = [player.name for player in trainer.roster.learning]
     for name, results in trainer.evaluate().results.items():
         if name in learners:
