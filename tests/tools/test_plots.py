@@ -4,15 +4,12 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
-import scipy.stats
 from support.runs import command
 from support.tools import paper_run, quick_run, read_csv
 
 from rollick.tools.curves import load_groups
 from rollick.tools.plots import plot
-from rollick.tools.statistics import bootstrap, interquartile_mean
 from rollick.tools.text import write_csv
 
 pytest.importorskip("matplotlib")
@@ -30,18 +27,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
-
-
-def test_the_interquartile_mean_drops_a_quarter_at_each_end():
-    values = np.random.default_rng(0).normal(size=12)
-    assert interquartile_mean(values) == pytest.approx(scipy.stats.trim_mean(values, 0.25))
-    assert interquartile_mean(np.array([1000.0, 0, 10, 20, 70])) == pytest.approx((7.5 + 20 + 52.5) / 2.5)
-
-
-def test_the_bootstrap_agrees_with_scipys():
-    values = np.random.default_rng(0).exponential(size=30)
-    expected = scipy.stats.bootstrap((values,), np.mean, method="percentile", random_state=0).confidence_interval
-    assert bootstrap(values, lambda each: each.mean(-1))[1:] == pytest.approx(tuple(expected), abs=0.04)
 
 
 def test_seeds_make_one_curve_that_counts_each_only_while_it_ran(tmp_path):

@@ -10,7 +10,7 @@ import typer
 
 from rollick.cli.output import note, say, say_table
 from rollick.tools import seeds as tool
-from rollick.tools.statistics import bootstrap, interquartile_mean
+from rollick.tools.statistics import over_seeds
 from rollick.tools.text import number, span
 
 
@@ -19,7 +19,7 @@ def train_seeds(settings: Mapping[str, Any], seeds: str, out: Path | None, *, re
     rows = [(str(each.seed), (each.summary or {}).get("steps"), each.score, str(each.path)) for each in outcomes]
     say_table(("seed", "steps", "mean return", "run"), rows)
     if len(scores := [each.score for each in outcomes if each.score is not None]) > 1:
-        middle, low, high = bootstrap(np.array(scores), interquartile_mean)
+        middle, low, high = over_seeds(np.array(scores))
         say(f"Interquartile mean {number(middle)} over {len(scores)} seeds (95% interval {span(low, high)}).")
     if failed := [str(each.seed) for each in outcomes if each.summary is None]:
         note(f"Error: these seeds failed, and are left out: {', '.join(failed)}.")

@@ -12,7 +12,7 @@ import numpy as np
 from rollick.errors import UsageError, unknown
 from rollick.runs import RunFolder, locate, read_metrics
 from rollick.settings.data import to_data
-from rollick.tools.statistics import bootstrap, interquartile_mean
+from rollick.tools.statistics import over_seeds
 
 AXES = {"steps": "steps", "time": "seconds", "episodes": "episodes"}
 _MOST_POINTS = 400
@@ -61,9 +61,7 @@ class Group:
             grid = grid[np.linspace(0, len(grid) - 1, _MOST_POINTS).round().astype(int)]
         values = np.stack([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in series], 1)
         known = [each[~np.isnan(each)] for each in values]
-        return np.array(
-            [(x, *bootstrap(each, interquartile_mean), len(each)) for x, each in zip(grid, known, strict=True)]
-        )
+        return np.array([(x, *over_seeds(each), len(each)) for x, each in zip(grid, known, strict=True)])
 
 
 def load_groups(paths: Iterable[str | os.PathLike[str]]) -> list[Group]:

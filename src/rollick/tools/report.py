@@ -12,7 +12,7 @@ import numpy as np
 
 from rollick.errors import RollickError
 from rollick.tools.curves import Group, Run, differing, metric_names
-from rollick.tools.statistics import bootstrap, interquartile_mean
+from rollick.tools.statistics import over_seeds
 from rollick.tools.text import number, span
 
 _HEADLINES = ("mean_return", "success_rate", "win_rate", "elo", "difficulty", "phase", "mean_length", "held_out_loss")
@@ -83,14 +83,14 @@ def _scores(groups: Sequence[Group]) -> str:
     def cell(values: list[float]) -> str:
         if len(values) < 2:
             return number(values[0] if values else None)
-        middle, low, high = bootstrap(np.array(values), interquartile_mean)
+        middle, low, high = over_seeds(np.array(values))
         return f"{number(middle)} ({span(low, high)})"
 
     rows = [
         [group.label, len(own), *(cell([run[name] for run in own if name in run]) for name in names)]
         for group, own in zip(groups, finals, strict=True)
     ]
-    legend = "<p>Mean returns. Over several seeds: their interquartile mean, with a 95% bootstrap interval.</p>"
+    legend = "<p>Mean returns. Over several seeds: their interquartile mean, with a 95% interval.</p>"
     return _table(["config", "seeds", *names], rows) + legend
 
 

@@ -1,25 +1,30 @@
-"""Summaries over seeds, as Agarwal et al. (2021) recommend them."""
+"""Summaries over seeds."""
 
-from collections.abc import Callable
+import math
 
 import numpy as np
 
-_RESAMPLES = 2000
-
-Statistic = Callable[[np.ndarray], np.ndarray]
-
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
-    """The mean of the middle half along the last axis. A value on the edge of that half counts in part."""
+    """The mean of the middle half of the last axis (Agarwal et al. 2021). A value on its edge counts in part."""
     count = values.shape[-1]
     edges = np.arange(count + 1).clip(count / 4, 3 * count / 4)
     return np.sort(values, -1) @ np.diff(edges) / (count / 2)
 
 
-def bootstrap(values: np.ndarray, statistic: Statistic) -> tuple[float, float, float]:
-    """A statistic of [seeds], and the ends of its 95% percentile interval. One seed has NaN for those."""
-    if len(values) < 2:
-        return float(statistic(values)), np.nan, np.nan
-    draws = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
-    low, high = np.quantile(statistic(values[draws]), [0.025, 0.975])
-    return float(statistic(values)), float(low), float(high)
+def over_seeds(values: np.ndarray) -> tuple[float, float, float]:
+    """The interquartile mean of [seeds], and the ends of its 95% interval. One seed has NaN for those.
+
+    It is Student's interval for a trimmed mean (Yuen 1974). A bootstrap never leaves the values' range, which for
+    three seeds misses the truth one time in four.
+    """
+    from scipy.special import stdtrit
+
+    middle, count = float(interquartile_mean(values)), len(values)
+    if count < 2:
+        return middle, math.nan, math.nan
+    cut, ordered = count // 4, np.sort(values)
+    kept, winsorized = count - 2 * cut, ordered.clip(ordered[cut], ordered[-1 - cut])
+    error = math.sqrt(count * winsorized.var() / (kept * (kept - 1)))
+    margin = float(stdtrit(kept - 1, 0.975)) * error
+    return middle, middle - margin, middle + margin
