@@ -95,6 +95,27 @@ def test_a_study_that_is_opened_again_hands_out_its_unfinished_trials_and_then_n
     assert values not in [values for _, values in first]
 
 
+def test_early_stopping_compares_a_trial_with_the_first_which_itself_never_stops(tmp_path):
+    with open_study(tmp_path, trials=3) as study:
+        for _ in range(4):
+            study.start()
+        verdicts = {}
+        for number, check, score in [(0, 1, 5), (1, 1, 4), (2, 1, 6), (2, 2, 9), (0, 2, 1)]:
+            study.report(number, {"score": score, "check": check, "steps": check})
+            verdicts[number] = study.is_hopeless(number)
+        assert "trial 2 has passed 2 of 4 checks" in study.status()
+    assert verdicts == {0: False, 1: True, 2: False}
+
+
+def test_the_table_keeps_text_from_being_a_formula_and_numbers_as_numbers(tmp_path):
+    space = {"env_kwargs.label": {"grid": ["=1+1"]}, "env_kwargs.wind": {"grid": [-0.5]}}
+    with open_study(tmp_path, space=space) as study:
+        study.start(), study.start()
+        study.finish(1, "@SUM(A1)")
+    row = table(tmp_path)[1]
+    assert (row["env_kwargs.label"], row["env_kwargs.wind"], row["error"]) == ("'=1+1", "-0.5", "'@SUM(A1)")
+
+
 def test_the_sampler_takes_the_first_trial_for_the_nearest_point_of_the_space(tmp_path):
     space = {"vf_coef": {"uniform": [0, 1]}, "max_grad_norm": {"uniform": [1, 2]}, "gamma": {"choice": [0.5, 0.97]}}
     with open_study(tmp_path, space=space | {"memory": {"choice": ["lstm", "gru"]}}) as study:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import filelock
 
+from rollick.activity import working
 from rollick.cluster.connection import connected
 from rollick.cluster.plan import Plan, Scoring, make_plan
 from rollick.cluster.trial import score_of
@@ -67,7 +68,8 @@ def tune(
         with _claimed(out, plan) as folder, closing(Study(plan, folder, announce)) as study:
             announce(f"Searching {', '.join(plan.space)} in {folder}")
             try:
-                run_trials(study, trust)
+                with working(study.status):
+                    run_trials(study, trust)
             except KeyboardInterrupt:
                 announce(f"The search is saved. To go on, repeat the command with --out {folder} --resume.")
                 raise

@@ -1,6 +1,5 @@
 """The record of a search, kept by Optuna in SQLite: what to try next, and what came of each trial."""
 
-import csv
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 from rollick.cluster.plan import Plan
 from rollick.cluster.space import Dimension, Values, as_text, with_values
 from rollick.runs import atomic_write
+from rollick.runs.tables import csv_rows
 from rollick.seeds import derive
 from rollick.settings import dump_yaml
 
@@ -94,7 +94,8 @@ class Study:
 
     def is_hopeless(self, number: int) -> bool:
         """The first trial is what the others are compared with, so it always runs to its end."""
-        return bool(number) and self.plan.search.scheduler == "asha" and self._open[number].should_prune()
+        # Only a trial that is asked about enters its score on the rung, so the first is asked about too.
+        return self.plan.search.scheduler == "asha" and self._open[number].should_prune() and number > 0
 
     def finish(self, number: int, error: str | None = None) -> None:
         trial = self._open.pop(number)
@@ -111,6 +112,14 @@ class Study:
         values = " ".join(f"{name}={as_text(value)}" for name, value in outcome.values.items())
         self._announce(f"trial {number} {outcome.state}: {result}  ({values or 'the config as it stands'})")
 
+    def status(self) -> str:
+        """What is under way. Another thread may ask."""
+        running = [
+            f"trial {number} has passed {trial.user_attrs.get('check', 0)} of {self.plan.search.checks} checks"
+            for number, trial in self._open.copy().items()
+        ]
+        return f"Searching: {'; '.join(running) or 'between trials'}"
+
     def outcomes(self) -> list[Outcome]:
         """The complete trials, best first, and then the others."""
         outcomes = [_outcome(trial) for trial in self._study.get_trials(deepcopy=False)]
@@ -119,12 +128,12 @@ class Study:
     def write(self) -> None:
         """Bring the table and the best config up to date."""
         outcomes, names = self.outcomes(), list(self.plan.space)
-        with atomic_write(self.folder / TABLE) as path, path.open("w", newline="", encoding="utf-8") as file:
-            table = csv.writer(file)
-            table.writerow(["trial", "state", "score", "trained_steps", *names, "error"])
+        with csv_rows(self.folder / TABLE, ["trial", "state", "score", "trained_steps", *names, "error"]) as add:
             for each in outcomes:
-                values = [as_text(each.values.get(name, "")) for name in names]
-                table.writerow([each.number, each.state, each.score, each.steps, *values, each.error])
+                # As text, a negative number would be taken for a formula.
+                values = {name: v if type(v) in (int, float) else as_text(v) for name, v in each.values.items()}
+                result = {"trial": each.number, "state": each.state, "score": each.score, "trained_steps": each.steps}
+                add(values | result | {"error": each.error})
         if outcomes and outcomes[0].state == "complete":
             with atomic_write(self.folder / BEST) as path:
                 path.write_text(dump_yaml(with_values(self.plan.settings, outcomes[0].values)), encoding="utf-8")

@@ -10,8 +10,9 @@ from typing import Any
 
 from rollick.errors import UsageError, require, unknown
 from rollick.runs import atomic_write
+from rollick.runs.tables import write_csv
 from rollick.tools.curves import AXES, Group, choose_metrics, load_groups
-from rollick.tools.text import suffix_of, write_csv
+from rollick.tools.text import suffix_of
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a user's name is a $
@@ -115,6 +116,11 @@ def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int
                     (lines[index],) = panel.plot(x, value, color=colour, linestyle=dashes, marker=marker, markersize=3)
                     panel.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             panel.set_xlim(left=0)
+            # The band of two or three seeds can be so wide that it would flatten the curves.
+            bands = panel.get_ylim()
+            panel.relim()
+            if (room := panel.dataLim.height / 2) > 0:
+                panel.set_ylim(max(bands[0], panel.dataLim.y0 - room), min(bands[1], panel.dataLim.y1 + room))
         labels = [_legend(groups[index]) for index in sorted(lines)]
         figure.legend([lines[index] for index in sorted(lines)], labels, loc="outside lower left")
         file = io.BytesIO()

@@ -8,7 +8,8 @@ from typing import Any
 
 from rollick.errors import RollickError, UsageError
 from rollick.runs import atomic_write, locate, strict_json
-from rollick.tools.text import suffix_of, write_csv
+from rollick.runs.tables import write_csv
+from rollick.tools.text import suffix_of
 from rollick.training.config import Config
 from rollick.training.evaluation.evaluator import OWN, Examiner
 from rollick.training.evaluation.results import Evaluation, describe_results

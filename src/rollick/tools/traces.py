@@ -9,9 +9,10 @@ import numpy as np
 
 from rollick.envs.worlds import Worlds
 from rollick.runs import atomic_write, strict_json
+from rollick.runs.tables import csv_rows
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Leaf, Seat
 from rollick.tools.histograms import Histograms, element_name, element_names, histograms
-from rollick.tools.text import csv_rows, suffix_of
+from rollick.tools.text import suffix_of
 from rollick.training.collector import Collector
 from rollick.training.evaluation.evaluator import Onlooker
 
