@@ -47,10 +47,7 @@ class Callee(Protocol):
 def _read(source: Path) -> tuple[str, list[Path]]:
     """A file's text, and the files of ours that it imports as it loads, which are all that compiled code can use."""
     text = source.read_text(encoding="utf-8")
-    # Parsing whole files would add a fifth of a second to every start.
-    last = max(text.rfind("\nimport "), text.rfind("\nfrom "), 0)
-    definition = _DEFINITION.search(text, last)
-    waiting: list[ast.AST] = [ast.parse(text[: definition.start()] if definition else text)]
+    waiting: list[ast.AST] = [_head(text)]
     stems: list[Path] = []
     while waiting:
         node = waiting.pop()
@@ -65,6 +62,15 @@ def _read(source: Path) -> tuple[str, list[Path]]:
         elif not isinstance(node, ast.FunctionDef | ast.expr):
             waiting += ast.iter_child_nodes(node)
     return text, [_file_of(stem) for stem in stems if stem.is_relative_to(_PACKAGE)]
+
+
+def _head(text: str) -> ast.Module:
+    """As much of a module as holds its imports. Parsing all of each would add a fifth of a second to every start."""
+    last_import = max(text.rfind("\nimport "), text.rfind("\nfrom "), 0)
+    if definition := _DEFINITION.search(text, last_import):
+        with suppress(SyntaxError):  # the cut fell within a string
+            return ast.parse(text[: definition.start()])
+    return ast.parse(text)
 
 
 @functools.cache
