@@ -1,6 +1,8 @@
 """The device back end: on the CPU with a stand-in for CUDA's graphs, and on a GPU where there is one."""
 
 import contextlib
+import gc
+import os
 
 import numpy as np
 import pytest
@@ -90,7 +92,7 @@ def test_graphs_follow_eager_through_noise_schedules_stops_and_changed_python_st
     plain, placed = Regression(torch.device("cpu")), Regression(device)
     eager = Engine("eager").record(plain.step, plain.example)
     program = DeviceProgram(placed.step, placed.example, "update", device, capture=True)
-    # The first stop breaks off the run that is being captured, and the second a replay.
+    # The first stop falls in the run that is captured, and the second in a later replay.
     limits = [1, 1, 1, -1, 2, 3, -1, 1, 2, 1]
     for scale in (1.0, 3.0):
         plain.scale = placed.scale = scale
@@ -117,3 +119,46 @@ def test_what_a_graph_would_get_wrong_runs_eagerly_and_says_why(device):
     assert [program({"x": x})["y"].item() for x in (1, 1, 1, 1, 1, -2)] == [1, 1, 1, 1, 1, 2]
     assert program.backend == f"{device.type} eager"
     assert "reads a tensor's value" in program.reason
+
+
+def test_a_program_that_always_stops_is_captured_once_and_does_nothing_past_its_stop(device):
+    before, after = torch.zeros(2, device=device)
+
+    def step(_):
+        stop_if(before.add_(1) > 0)
+        after.add_(1)
+        return {}
+
+    program = DeviceProgram(step, {}, "step", device, capture=True)
+    assert [program.run() for _ in range(6)] == [1] * 6
+    assert (before.item(), after.item(), len(program._runner._steps)) == (6, 0, 3)
+
+
+def test_recording_keeps_no_autograd_node_alive(device):
+    model = Regression(device)
+    program = DeviceProgram(model.step, model.example, "update", device, capture=True)
+    weight = model.network[0].weight
+    (weight * 2).grad_fn.next_functions[0][0].metadata["mark"] = True
+    gc.collect()
+    assert program.is_replayed and not (weight * 2).grad_fn.next_functions[0][0].metadata
+
+
+def test_a_constant_that_would_be_copied_from_the_host_is_not_captured(device):
+    def density(batch):
+        return {"y": torch.distributions.Normal(batch["x"], 0.5).log_prob(batch["x"])}
+
+    program = DeviceProgram(density, {"x": np.ones(1, np.float32)}, "density", device, capture=True)
+    assert program.backend == f"{device.type} eager" and "Python numbers" in program.reason
+
+
+def test_verify_catches_graphs_that_no_longer_match_their_function(device, monkeypatch):
+    def scaled(batch):
+        return {"y": batch["x"] * float(os.environ["GAIN"])}
+
+    monkeypatch.setenv("GAIN", "1")
+    program = DeviceProgram(scaled, {"x": np.ones(1, np.float32)}, "scaled", device, capture=True)
+    assert [program()["y"].item() for _ in range(5)] == [1] * 5 and program.verify()
+    monkeypatch.setenv("GAIN", "3")
+    with pytest.warns(RuntimeWarning, match="eagerly from now on"):
+        assert not program.verify()
+    assert program()["y"].item() == 3

@@ -263,3 +263,14 @@ def test_a_function_that_raises_is_undone_and_torch_is_left_as_it_was():
     with pytest.raises(KeyError, match="mine"):
         Engine().record(function, {})
     assert (total.item(), dict(vars(torch.Tensor))) == (0, methods)
+
+
+def test_confirm_tells_a_change_that_outdates_a_tape_from_one_that_does_not():
+    engine, model = Engine(), Model(lambda model, x: x * max(model.gain, 1.0))
+    program = engine.record(model, {"x": X})
+    model.gain = 0.5
+    assert engine.confirm() and program.backend == "tape"
+    model.gain = 3.0
+    with pytest.warns(RuntimeWarning, match="no longer does what was recorded"):
+        assert not engine.confirm()
+    np.testing.assert_array_equal(program()["y"], X * 3)

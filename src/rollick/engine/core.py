@@ -46,7 +46,10 @@ class Engine:
         for program in self.programs:
             program.prepare()
 
-    def verify(self) -> None:
-        """Run each function once more and hold its tape to the result. It costs about half a recording."""
-        for program in self.programs:
-            program.verify()
+    def confirm(self) -> bool:
+        """False if a recording has been outdated by Python state that changed since `check`. It is as cheap."""
+        return False not in [program.confirm() for program in self.programs]
+
+    def verify(self) -> bool:
+        """Run each function once more, and return whether every recording matched. It costs half a recording."""
+        return False not in [program.verify() for program in self.programs]

@@ -8,10 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollick.engine.errors import NotFinite, RecordingRefused, Stopped
+from rollick.engine.errors import RecordingRefused
+from rollick.engine.memory import Kind
 from rollick.engine.primitives import Primitive, watching
 from rollick.engine.program import Program
-from rollick.engine.recording.trial import Function, record
+from rollick.engine.recording.journal import Journal
+from rollick.engine.recording.surroundings import Fingerprint
+from rollick.engine.recording.trace import Trace
+from rollick.engine.recording.trial import Function, Trial
+from rollick.engine.tape.table import Tape
 
 #: The primitives that need the host: they draw noise there, or decide whether the run goes on.
 _ON_HOST = ("draw", "checked_norm", "stop")
@@ -27,24 +32,33 @@ class DeviceProgram(Program):
         def moved(batch: dict[str, Tensor]) -> Mapping[str, Tensor]:
             return function({key: value.to(device) for key, value in batch.items()})
 
+        self._capture, self._runner = capture, _Runner(function, example, name, device)
         super().__init__(moved, example, name, "eager")
-        self._moved, self._capture = moved, capture
-        self._function = self._runner = _Runner(function, example, name, device)
-        self._decide()
 
     @property
     def backend(self) -> str:
         return self._runner.device.type + ("" if self._runner.captures else " eager")
 
-    def prepare(self) -> None:
-        if self._runner.captures and self._fingerprint.has_changed():
-            self._adopt(*record(self._moved, self.inputs))
-            self._decide()
+    @property
+    def is_replayed(self) -> bool:
+        return self._runner.captures
 
-    def _decide(self) -> None:
+    def _adopt(self, trial: Trial, fingerprint: Fingerprint) -> None:
+        super()._adopt(trial, fingerprint)
+        self._runner.start_over(self._capture and self.reason is None, trial.trace)
+
+    def _settle(self, tape: Tape | None, trial: Trial) -> None:
         """A graph repeats what it saw, as a tape does, so what one refuses the other must."""
-        self.reason = self._trace.refusal if self._capture else None
-        self._runner.start_over(self._capture and self.reason is None)
+        super()._settle(None, trial)
+        if trial.trace.makes_tensors:
+            trial.trace.refuse("it makes a tensor from Python numbers, which a graph cannot copy in; keep a buffer")
+        self.reason = trial.trace.refusal if self._capture else None
+        if self.reason and self.is_replayed:
+            self._runner.start_over(False, trial.trace)
+            self._warn()
+
+    def _call(self, batch: dict[str, Tensor]) -> Mapping[str, Tensor]:
+        return self._runner(batch)
 
 
 class _HostCall(NamedTuple):
@@ -66,10 +80,10 @@ class _Runner:
     def __init__(self, function: Function, example: Mapping[str, np.ndarray], name: str, device: torch.device) -> None:
         self.device, self._function, self._name = device, function, name
         self._inputs = {key: torch.from_numpy(np.array(value)).to(device) for key, value in example.items()}
-        self.start_over(False)
+        self.start_over(False, Trace())
 
-    def start_over(self, captures: bool) -> None:
-        self.captures = captures
+    def start_over(self, captures: bool, trace: Trace) -> None:
+        self.captures, self._trace = captures, trace
         self._runs = 0
         self._steps: list[Any] = []
         self._outputs: Mapping[str, Tensor] = {}
@@ -77,33 +91,37 @@ class _Runner:
     def __call__(self, batch: dict[str, Tensor]) -> Mapping[str, Tensor]:
         for key, value in batch.items():
             self._inputs[key].copy_(value)
-        if self._steps:
-            for step in self._steps:
-                step.replay()
-            return self._outputs
-        self._runs += 1
-        if not self.captures or self._runs <= _WARM_UPS:
-            return self._function(dict(self._inputs))
-        return self._run_and_capture()
+        if not self._steps:
+            self._runs += 1
+            if not self.captures or self._runs <= _WARM_UPS:
+                return self._function(dict(self._inputs))
+            self._capture()
+        for step in self._steps:
+            step.replay()
+        return self._outputs
 
-    def _run_and_capture(self) -> Mapping[str, Tensor]:
-        stream = torch.cuda.Stream()
-        torch.cuda.synchronize()
-        try:
-            with torch.cuda.stream(stream), _Capture() as capture:
-                outputs = {key: value.detach() for key, value in self._function(dict(self._inputs)).items()}
-        except (Stopped, NotFinite):
-            raise
-        except RuntimeError as error:
-            raise RecordingRefused(f"{self._name} cannot be a CUDA graph: {error}. Use engine=eager.") from error
-        finally:
+    def _capture(self) -> None:
+        """In a run that goes past every stop and is then undone, as a trial is, so that one capture serves for good."""
+        with Journal() as journal:
+            written = (view.buffer for node in self._trace.nodes for view in node.written)
+            for storage in [buffer.storage for buffer in written if buffer.kind is Kind.OUTSIDE]:
+                journal.keep(storage)
+            for tensor in self._inputs.values():
+                journal.keep(tensor.untyped_storage())
+            stream = torch.cuda.Stream()
             torch.cuda.synchronize()
+            try:
+                with torch.cuda.stream(stream), _Capture() as capture:
+                    outputs = {key: value.detach() for key, value in self._function(dict(self._inputs)).items()}
+            except RuntimeError as error:
+                raise RecordingRefused(f"{self._name} cannot be a CUDA graph: {error}. Use engine=eager.") from error
+            finally:
+                torch.cuda.synchronize()
         self._steps, self._outputs = capture.steps, outputs
-        return outputs
 
 
 class _Capture:
-    """Turns one real run into graphs, with the calls that need the host between them.
+    """Turns one run into graphs, with the calls that need the host between them.
 
     Capturing computes nothing, so each graph is replayed as soon as it ends.
     """
@@ -115,19 +133,20 @@ class _Capture:
 
     def __enter__(self) -> "_Capture":
         self._begin()
+        watching.observer = self._observe
         return self
 
     def __exit__(self, *exception: object) -> None:
+        watching.observer = None
         if self._graph is not None:
             self._end()
 
     def _begin(self) -> None:
         self._graph = torch.cuda.CUDAGraph()
         self._graph.capture_begin(self._pool)
-        watching.observer = self._observe
 
     def _end(self) -> None:
-        graph, self._graph, watching.observer = self._graph, None, None
+        graph, self._graph = self._graph, None
         with warnings.catch_warnings(action="ignore"):  # of an empty graph, as between two draws
             graph.capture_end()
         graph.replay()

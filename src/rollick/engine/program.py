@@ -53,6 +53,11 @@ class Program:
         return "eager" if self._tape is None else "tape"
 
     @property
+    def is_replayed(self) -> bool:
+        """Whether a recording runs in the function's place."""
+        return self._tape is not None
+
+    @property
     def callbacks(self) -> tuple[str, ...]:
         """The operations for which the tape calls back into torch."""
         return () if self._tape is None else self._tape.callbacks
@@ -82,26 +87,37 @@ class Program:
 
     def prepare(self) -> None:
         """Record again if Python state that the function reads has changed. New values in tensors need no such call."""
-        if self._tape is not None and self._fingerprint.has_changed():
+        if self.is_replayed and self._fingerprint.has_changed():
             self._adopt(*record(self._function, self.inputs))
 
     def uses(self, parameter: torch.Tensor) -> bool:
         return id(parameter) in self._trace.tensors
 
-    def verify(self) -> None:
-        """Hold the tape to a new run of the function, on the present inputs."""
+    def confirm(self) -> bool:
+        """False if Python state has changed since the last `prepare`, so that runs since then may have been wrong."""
+        if not (self.is_replayed and self._fingerprint.has_changed()):
+            return True
+        holds = self._holds()
         self.prepare()
-        if self._tape is not None:
-            trial = try_out(self._function, self.inputs)
-            if trial.trace.refusal is None and (place := self._trace.difference(trial.trace)) is not None:
-                trial.trace.refuse(f"it no longer does what was recorded, from {place} on")
-            self._settle(self._tape, trial)
+        return holds
+
+    def verify(self) -> bool:
+        """Hold the recording to a new run of the function, on the present inputs. False if it has proved wrong."""
+        self.prepare()
+        return not self.is_replayed or self._holds()
 
     def profile(self, runs: int = 50) -> list[Timing]:
         """The time of each step of the tape, on the present inputs. Nothing is changed."""
         if self._tape is None:
             raise ValueError(f"{self.name} runs eagerly. Use torch.profiler.")
         return profile(self._tape, runs)
+
+    def _holds(self) -> bool:
+        trial = try_out(self._function, self.inputs)
+        if trial.trace.refusal is None and (place := self._trace.difference(trial.trace)) is not None:
+            trial.trace.refuse(f"it no longer does what was recorded, from {place} on")
+        self._settle(self._tape, trial)
+        return self.is_replayed
 
     def _adopt(self, trial: Trial, fingerprint: Fingerprint) -> None:
         if _shapes(trial.outputs) != _shapes(self.outputs):
@@ -133,12 +149,18 @@ class Program:
         if self.reason and self._wanted == "tape":
             raise RecordingRefused(f"{self.name} cannot go on the tape: {self.reason}.")
         if self.reason and was_taped:
-            warnings.warn(f"{self.name} runs eagerly from now on: {self.reason}.", RuntimeWarning, stacklevel=1)
+            self._warn()
+
+    def _warn(self) -> None:
+        warnings.warn(f"{self.name} runs eagerly from now on: {self.reason}.", RuntimeWarning, stacklevel=1)
+
+    def _call(self, batch: dict[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
+        return self._function(batch)
 
     def _run_eagerly(self) -> bool:
         try:
             with conditions():
-                results = self._function(as_tensors(self.inputs))
+                results = self._call(as_tensors(self.inputs))
         except Stopped:
             return True
         for key, target in self.outputs.items():

@@ -12,7 +12,8 @@ class Journal:
 
     def __init__(self) -> None:
         self._storages: dict[Any, Any] = {}
-        self._generators = [(torch.default_generator, torch.get_rng_state())]
+        generators = torch.default_generator, *torch.cuda.default_generators
+        self._generators = [(generator, generator.get_state()) for generator in generators]
         self._python = random.getstate()
         self._numpy: Any = np.random.get_state()
 

@@ -109,7 +109,9 @@ class Recorder(DispatchMode):
         if buffer is None:
             buffer = self._register(storage, Kind.OUTSIDE)
             self.outside.append(buffer)
-            self.trace.tensors[id(tensor)] = tensor
+            # A view made in this run would keep its autograd nodes alive, and with them their CUDA stream.
+            if tensor.grad_fn is None:
+                self.trace.tensors[id(tensor)] = tensor
         elif isinstance(tensor, nn.Parameter):
             self.trace.tensors[id(tensor)] = tensor
         if not tensor.is_cpu:
@@ -127,6 +129,7 @@ class Recorder(DispatchMode):
 
     def _note_view(self, schema: Schema, tensor: Tensor) -> None:
         if schema.family == "lift_fresh":
+            self.trace.makes_tensors = True
             # `torch.tensor` owns its memory. A tensor over a NumPy array does not, and is read live.
             if tensor.untyped_storage().resizable() and tensor.untyped_storage() not in self._buffers:
                 self._register(tensor.untyped_storage(), Kind.CONSTANT)

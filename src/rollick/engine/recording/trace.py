@@ -33,6 +33,8 @@ class Trace:
         self.refusal: str | None = None
         #: Any device besides the CPU that its tensors were on.
         self.device: torch.device | None = None
+        #: Whether it made a tensor from Python's or NumPy's numbers, which on a GPU is a copy from the host.
+        self.makes_tensors = False
 
     def refuse(self, reason: str) -> None:
         self.refusal = self.refusal or reason
