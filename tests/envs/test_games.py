@@ -41,14 +41,15 @@ class Turns(Scripted, AECEnv):
     def reset(self, seed=None, options=None):
         self.steps, self.agents, self.agent_selection = 0, ["a", "b"], "a"
         self.rewards, self.terminations, self.truncations = (dict.fromkeys("ab", 0) for _ in range(3))
-        self.infos = {"a": {}, "b": {}}
+        self.infos, self._cumulative_rewards = {"a": {}, "b": {}}, dict.fromkeys("abcd", 0)
 
     def step(self, action):
         if self.terminations[self.agent_selection] or self.truncations[self.agent_selection]:
             return self._was_dead_step(action)
         assert action in self.action_space(self.agent_selection)
+        self._cumulative_rewards[self.agent_selection] = 0
         self.agent_selection = self.advance().get("next", "a")
-        self._cumulative_rewards = dict(self.rewards)
+        self._accumulate_rewards()
         return self._deads_step_first()
 
 

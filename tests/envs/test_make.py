@@ -178,11 +178,8 @@ def test_gymnasium_is_played_without_loading_torch_or_numba():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_what_minigrid_says_in_words_is_left_out_with_a_notice(make):
+def test_a_constant_mission_is_left_out(make):
     pytest.importorskip("minigrid")
-    said = []
-    worlds = make("MiniGrid-Empty-5x5-v0", announce=said.append, frame_stack=2)
+    worlds = make("MiniGrid-Empty-5x5-v0", frame_stack=2)
     assert list(worlds.seen[0]) == ["observation.direction", "observation.image"]
-    assert len(said) == 1
-    assert 'observation["mission"]' in said[0]
     assert Seat.from_data(worlds.seats[0].to_data()).to_data() == worlds.seats[0].to_data()

@@ -1,12 +1,13 @@
 """PettingZoo environments as worlds with a seat for each agent."""
 
+import math
 from collections.abc import Mapping
-from functools import partial
-from inspect import signature
 from typing import Any
 
-from rollick.envs.layers import find_method
-from rollick.envs.seating import MASK_METHOD, MaskPlace, describe_seat, describe_state, find_mask
+from rollick.envs.layers import layers
+from rollick.envs.masks import MaskPlace, asker, find_mask
+from rollick.envs.promises import SameActions
+from rollick.envs.seating import describe_seat, describe_state
 from rollick.envs.values import as_reward, count_numbers
 from rollick.envs.world import World
 from rollick.errors import UsageError
@@ -16,31 +17,32 @@ from rollick.spaces import TERMINATED, TRUNCATED, Seat
 class Game(World):
     """What PettingZoo's two interfaces share."""
 
-    def _describe_agents(self, infos: Mapping[Any, Any]) -> dict[str, tuple[Seat, MaskPlace]]:
+    def _describe_agents(self, infos: Mapping[Any, Any], first: Any) -> dict[str, tuple[Seat, MaskPlace | None]]:
+        """`first` is an agent that is about to act."""
         env, recipe = self.env, self.recipe
         self._agents = list(getattr(env, "possible_agents", None) or env.agents)
         self._seat_of = {agent: seat for seat, agent in enumerate(self._agents)}
         state = describe_state(env, recipe.name) if recipe.state else None
         # Only the agent on turn need have a mask yet, so one agent's speaks for all.
-        info = {key: value for agent in env.agents for key, value in (infos.get(agent) or {}).items()}
-        has_method = find_method(env, MASK_METHOD) is not None
-        seats = {}
+        info = {key: value for agent in (*env.agents, first) for key, value in (infos.get(agent) or {}).items()}
+        seats, self._same_actions = {}, [SameActions(env.action_space(agent)) for agent in self._agents]
         for agent in self._agents:
-            observations = env.observation_space(agent)
-            place = find_mask(observations, info, has_method)
-            seats[str(agent)] = (
-                describe_seat(recipe.settings, observations, env.action_space(agent), place, state),
-                place,
-            )
+            observations, actions = env.observation_space(agent), env.action_space(agent)
+            place = self._find_mask(agent, infos.get(agent) or {})
+            place = place or self._find_mask(first, info, observations)
+            seats[str(agent)] = describe_seat(recipe.settings, observations, actions, place, state), place
         return seats
+
+    def _find_mask(self, agent: Any, info: Mapping[str, Any], observations: Any = None) -> MaskPlace | None:
+        env = self.env
+        observations = env.observation_space(agent) if observations is None else observations
+        return find_mask(observations, env.action_space(agent), info, lambda name: asker(env, name, agent)())
 
     def _connect(self) -> None:
         super()._connect()
-        if method := find_method(self.env, MASK_METHOD):
-            for agent, rows in zip(self._agents, self._rows, strict=True):
-                rows.mask_method = (
-                    partial(method, agent) if signature(method).parameters else partial(_own, method, agent)
-                )
+        for agent, rows in zip(self._agents, self._rows, strict=True):
+            if rows.place and rows.place.where == "attribute":
+                rows.mask_method = asker(self.env, rows.place.name, agent)
 
     def _seat(self, agent: Any) -> int:
         if agent not in self._seat_of:
@@ -59,11 +61,12 @@ class Game(World):
 
     def _pay(self, agent: Any, reward: Any) -> None:
         seat = self._seat(agent)
-        self._reward[seat] = reward = as_reward(reward)
+        self._reward[seat] += (reward := as_reward(reward))
         self._earned += reward * (seat + 1)
 
     def _ask(self, agent: Any, observation: Any, info: Mapping[str, Any]) -> None:
         seat = self._seat(agent)
+        self._same_actions[seat].check(self.env.action_space(agent))
         self._acting[seat] = 1
         self._checksum = self._rows[seat].show(observation, info, self._checksum)
 
@@ -83,30 +86,34 @@ class Game(World):
 
 
 class ParallelGame(Game):
-    """All agents in play act in every tick."""
+    """All agents in play act in every tick, but for those that are given no observation, and wait."""
 
-    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace]]:
+    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace | None]]:
         if not (isinstance(start, tuple) and len(start) == 2):
             raise UsageError(f"`reset` of {self.recipe.name} must return (observations, infos).")
-        return self._describe_agents(start[1] or {})
+        return self._describe_agents(start[1] or {}, next(iter(start[0]), None))
 
     def _open(self, start: Any) -> None:
         self._clear_acting()
         self._playing = sorted(self.env.agents, key=self._seat)
         for agent in self._playing:
-            self._ask(agent, start[0][agent], (start[1] or {}).get(agent) or {})
+            if (observation := start[0].get(agent)) is not None:
+                self._ask(agent, observation, (start[1] or {}).get(agent) or {})
+        if not any(self._acting):
+            raise UsageError(f"`reset` gives no observation to any of {self._playing}, so nobody can act.")
 
     def _play(self) -> None:
         self._begin_tick()
-        actions = {agent: self._take_action(agent) for agent in self._playing}
+        actions = {agent: self._take_action(agent) for agent in self._playing if self._acting[self._seat_of[agent]]}
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         listed, out_of_time = set(self.env.agents), self._elapsed >= self._limit
         # Some games go on listing an agent that has ended, which must not pass for a newcomer.
         joined = [agent for agent in listed if not (terminations.get(agent) or truncations.get(agent))]
         present, self._playing = sorted({*self._playing, *joined}, key=self._seat), []
+        for agent in self._agents:
+            self._pay(agent, rewards.get(agent, 0.0))
         for agent in present:
             info = infos.get(agent) or {}
-            self._pay(agent, rewards.get(agent, 0.0))
             count_numbers(self.numbers, info, self._info_keys)
             if terminations.get(agent) or (agent not in listed and not truncations.get(agent)):
                 self._dismiss(agent, TERMINATED, observations.get(agent), info)
@@ -114,36 +121,47 @@ class ParallelGame(Game):
                 self._dismiss(agent, TRUNCATED, observations.get(agent), info)
             else:
                 self._playing.append(agent)
-                self._ask(agent, observations[agent], info)
+                if (observation := observations.get(agent)) is not None:
+                    self._ask(agent, observation, info)
         if not self._playing:
             self._end_episode([infos.get(agent) or {} for agent in present])
 
 
 class TurnBasedGame(Game):
-    """One agent acts in a tick. The extra turn on which PettingZoo tells an agent of its end takes none."""
+    """One agent acts in a tick. The extra turn on which PettingZoo tells an agent of its end takes none.
 
-    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace]]:
-        return self._describe_agents(self.env.infos)
+    Agents get what `last()` pays. That holds a reward back until the agent's next turn, so what it has gathered so far
+    is paid in advance, in the tick that earned it.
+    """
+
+    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace | None]]:
+        return self._describe_agents(self.env.infos, self.env.agent_selection)
 
     def _open(self, start: Any) -> None:
         self._clear_acting()
         self._playing = list(self.env.agents)
-        self._ask_next()
+        self._advanced = dict.fromkeys(self._agents, 0.0)
+        self._anyone_paid = self._anyone_promised = False
+        self._has_own_last = not type(self.env).last.__module__.startswith("pettingzoo.")
+        for layer in layers(self.env):
+            if type(layer).__name__ == "OpenSpielCompatibilityV0":
+                # Shimmy counts chance events against a limit on moves. OpenSpiel's games all end by themselves.
+                layer.game_length = -math.inf
+        self._ask_next(opening=True)
 
     def _play(self) -> None:
         env = self.env
         self._begin_tick()
         env.step(self._take_action(self._on_turn))
-        rewards, terminations, truncations, infos = env.rewards, env.terminations, env.truncations, env.infos
+        self._advance()
+        terminations, truncations, infos = env.terminations, env.truncations, env.infos
         listed, out_of_time = env.agents, self._elapsed >= self._limit
         count_numbers(self.numbers, infos.get(self._on_turn) or {}, self._info_keys)
         joined = [
             agent for agent in listed if not (agent in self._playing or terminations[agent] or truncations[agent])
         ]
-        present, self._playing = self._playing + joined, []
+        present, self._playing = self._playing + sorted(joined, key=self._seat), []
         for agent in present:
-            # `last()` would hold a reward back until the agent's next turn; this is what it earned in this tick.
-            self._pay(agent, rewards.get(agent, 0.0))
             if agent not in listed:
                 self._dismiss(agent, TRUNCATED if truncations.get(agent) else TERMINATED, None, {})
             elif terminations[agent] or truncations[agent] or out_of_time:
@@ -154,21 +172,57 @@ class TurnBasedGame(Game):
                 self._playing.append(agent)
         if self._playing:
             self._ask_next()
-        else:
-            self._end_episode([infos.get(agent) or {} for agent in present])
+            return
+        last_infos = [infos.get(agent) or {} for agent in present]
+        # Only a `last` of the game's own can still pay what has not been gathered.
+        while self._has_own_last and env.agents and any(env.last()[2:4]):
+            self._settle()
+            if not self._pass_turn():
+                break
+        if self._anyone_promised and not self._anyone_paid:
+            raise UsageError(
+                "The game has `rewards`, but `last()` paid none of them. End `step` with `self._accumulate_rewards()`."
+            )
+        self._end_episode(last_infos)
 
-    def _ask_next(self) -> None:
-        env = self.env
+    def _advance(self) -> None:
+        rewards = self.env.rewards
+        for agent, advanced in self._advanced.items():
+            reward = as_reward(rewards.get(agent, 0.0))
+            total = self._gathered(agent, advanced + reward)
+            self._anyone_promised = self._anyone_promised or reward != 0
+            if total != advanced:
+                # The difference of two sums can be a rounding away from the reward that was added.
+                self._pay(agent, reward if advanced + reward == total else total - advanced)
+                self._advanced[agent], self._anyone_paid = total, True
+
+    def _gathered(self, agent: Any, otherwise: float) -> float:
+        return as_reward(getattr(self.env, "_cumulative_rewards", {}).get(agent, otherwise))
+
+    def _settle(self, opening: bool = False) -> None:
+        """Pay the agent on turn the rest of what `last()` says. Before the first tick, that is left for it."""
+        agent = self.env.agent_selection
+        self._seat(agent)
+        advanced = self._advanced[agent]
+        owed = (as_reward(self.env.last()[1]) if self._has_own_last else self._gathered(agent, advanced)) - advanced
+        self._advanced[agent] = -owed if opening else 0.0
+        if owed and not opening:
+            self._pay(agent, owed)
+            self._anyone_paid = True
+
+    def _pass_turn(self) -> bool:
+        """Play the extra turn of an agent that has ended. Returns whether that removed it."""
+        env, agent = self.env, self.env.agent_selection
+        env.step(None)
+        self._advanced[agent] = self._gathered(agent, 0.0)
+        return agent not in env.agents
+
+    def _ask_next(self, opening: bool = False) -> None:
         for _ in range(len(self._agents) + 1):
-            agent = self._on_turn = env.agent_selection
+            agent = self._on_turn = self.env.agent_selection
+            self._settle(opening)
             if agent in self._playing:
-                self._ask(agent, env.observe(agent), env.infos.get(agent) or {})
+                self._ask(agent, self.env.observe(agent), self.env.infos.get(agent) or {})
                 return
-            env.step(None)
+            self._pass_turn()
         raise UsageError(f"The turn stays with {agent!r}, whose episode has ended. `step(None)` must remove it.")
-
-
-def _own(method: Any, agent: Any) -> Any:
-    """An agent's mask from a method that gives the masks of all agents, or only that of the one on turn."""
-    masks = method()
-    return masks[agent] if isinstance(masks, Mapping) and agent in masks else masks

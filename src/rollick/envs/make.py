@@ -8,7 +8,6 @@ from rollick.envs.recipe import Recipe, kind_of
 from rollick.envs.settings import EnvSettings, refuse
 from rollick.envs.world import vector_seed
 from rollick.envs.worlds import Worlds
-from rollick.spaces.layout import MASK_KEY
 
 
 def make_worlds(
@@ -31,12 +30,7 @@ def make_worlds(
     recipe = Recipe.of(settings, evaluation=evaluation, render=render, state=state)
     indices = range(first_index, first_index + (settings.n_envs if count is None else count))
     announce = announce or (lambda message: None)
-    worlds = _open(recipe, indices, seed, announce)
-    for key in sorted({key for seat in worlds.seats for key in seat.observation.skip} - {MASK_KEY}):
-        announce(
-            f'observation["{key}"] of {worlds.name} is text, and is left out. If it matters, encode it in a wrapper.'
-        )
-    return worlds
+    return _open(recipe, indices, seed, announce)
 
 
 def _open(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:

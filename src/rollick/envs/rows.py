@@ -8,11 +8,9 @@ from zlib import crc32
 import numpy as np
 from gymnasium import spaces
 
-from rollick.envs.seating import MaskPlace
+from rollick.envs.masks import MaskPlace, refuse_late_mask
 from rollick.envs.worlds import Worlds
-from rollick.errors import UsageError
 from rollick.spaces import MASK, ActionLayout
-from rollick.spaces.layout import MASK_KEY
 
 _SMALL = 1024  # bytes; a checksum of anything larger at every step would be felt
 
@@ -23,18 +21,18 @@ class SeatRows:
     `show` carries a running checksum, so that a replayed episode is compared all along its way and not only at its end.
     """
 
-    def __init__(self, worlds: Worlds, world: int, seat: int, place: MaskPlace) -> None:
+    def __init__(self, worlds: Worlds, world: int, seat: int, place: MaskPlace | None) -> None:
         self.seat = worlds.seats[seat]
         self._seen = {key: column[world, ...] for key, column in worlds.seen[seat].items()}
         self._final = {key: column[world, ...] for key, column in worlds.final[seat].items()}
         self._small = [row.reshape(-1).data for row in self._seen.values() if row.nbytes <= _SMALL]
-        self._place = place if self.seat.masked else None
+        self.place = place if self.seat.masked else None
         self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
         #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
         self.fresh = True
         self.command = worlds.commands[seat][world]
         self.action = _action_reader(self.seat.action, self.command)
-        #: The environment's `action_masks` and `state`, where the seat needs them.
+        #: What asks the environment for its mask and its `state`, where the seat needs them.
         self.mask_method: Callable[[], Any] | None = None
         self.state_method: Callable[[], Any] | None = None
         root = self._seen.get(self.seat.observation.root)
@@ -44,8 +42,6 @@ class SeatRows:
 
     def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
         """Write the last observation of the seat's episode. None keeps the one before."""
-        if self._maskable and info and info.get(MASK_KEY) is not None:
-            raise UsageError(f"`step` gives info[{MASK_KEY!r}], but `reset` does not. Give the first mask there too.")
         if observation is not None:
             checksum = self.show(observation, info, checksum, last=True)
         for key, row in self._final.items():
@@ -72,9 +68,10 @@ class SeatRows:
                     row = row[-1, ...]
             row[...] = value
         self.fresh = False
-        if self._place:
-            mask = self._mask(observation, info, last)
-            self._seen[MASK][...] = 1 if mask is None else self.seat.action.read_mask(mask)
+        if self.place:
+            self._seen[MASK][...] = self._mask(self.place, observation, info, last)
+        elif self._maskable and info:
+            refuse_late_mask(info, self.seat.action)
         if self.seat.state and self.state_method:
             state = self.state_method()
             for leaf in self.seat.state.leaves:
@@ -83,15 +80,15 @@ class SeatRows:
             checksum = crc32(memory, checksum)
         return checksum
 
-    def _mask(self, observation: Any, info: Mapping[str, Any], last: bool) -> Any:
-        if self.mask_method is None or self._place != "method":
-            return ((observation if self._place == "observation" else info) or {}).get(MASK_KEY)
+    def _mask(self, place: MaskPlace, observation: Any, info: Mapping[str, Any], last: bool) -> np.ndarray | int:
         try:
-            return self.mask_method()
+            holder = (observation if place.where == "observation" else info) or {}
+            mask = self.mask_method() if self.mask_method else holder.get(place.name)
+            return 1 if mask is None else place.read(mask, self.seat.action)
         except Exception:
             # Nobody acts after the end, so environments are rarely written to be asked then.
             if last:
-                return None
+                return 1
             raise
 
 

@@ -1,12 +1,12 @@
 """A seat's description, from an environment's spaces, its first observation and the settings."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from rollick.envs.layers import find_attribute, find_method
+from rollick.envs.masks import MaskPlace
 from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError, unknown
 from rollick.spaces import STATE, ActionLayout, Layout, Preprocessing, Seat
@@ -14,32 +14,20 @@ from rollick.spaces.layout import MASK_KEY
 from rollick.spaces.pictures import find_pictures
 from rollick.spaces.seat import Padding
 
-MASK_METHOD = "action_masks"
-
-MaskPlace = Literal["observation", "info", "method"] | None
-
-
-def find_mask(observation_space: Space[Any], info: Mapping[str, Any], has_method: bool) -> MaskPlace:
-    if isinstance(observation_space, spaces.Dict) and MASK_KEY in observation_space.spaces:
-        return "observation"
-    if info.get(MASK_KEY) is not None:
-        return "info"
-    return "method" if has_method else None
-
 
 def describe_seat(
     settings: EnvSettings,
     observation_space: Space[Any],
     action_space: Space[Any],
-    mask: MaskPlace,
+    mask: MaskPlace | None,
     state: Layout | None = None,
     stacked: Padding | None = None,
 ) -> Seat:
     """`stacked` says that the environment itself stacks frames, and how it fills the stack at a reset."""
     action = ActionLayout(action_space, settings.allowed_actions)
     masked = mask is not None and any(leaf.kind != "box" for leaf in action.commands.leaves)
-    skips_mask = masked and mask == "observation" and len(observation_space.spaces) > 1  # type: ignore[attr-defined]
-    layout = Layout(observation_space, skip=((MASK_KEY,) if skips_mask else ()) + _missions(observation_space))
+    skips_mask = masked and mask == MaskPlace("observation", MASK_KEY) and len(observation_space.spaces) > 1  # type: ignore[attr-defined]
+    layout = Layout(observation_space, skip=((MASK_KEY,) if skips_mask else ()) + missions(observation_space))
     stacks = {leaf.key: stacked for leaf in layout.leaves if leaf.shape} if stacked else {}
     pictures = find_pictures(layout.leaves, stacks, _layout_overrides(settings, layout))
     preprocessing, depth = None, settings.frame_stack or 1
@@ -66,7 +54,7 @@ def describe_state(env: Any, name: str) -> Layout:
     return Layout(space if isinstance(space, Space) else spaces.Box(-np.inf, np.inf, np.shape(value)), STATE)
 
 
-def _missions(space: Space[Any]) -> tuple[str, ...]:
+def missions(space: Space[Any]) -> tuple[str, ...]:
     """The keys that hold MiniGrid's sentence about the task, which every one of its observations carries."""
     children = space.spaces if isinstance(space, spaces.Dict) else {}
     return tuple(

@@ -90,6 +90,9 @@ class EnvSettings(Settings):
     allowed_actions: Annotated[list[Any] | None, BeforeValidator(_as_lists)] = Field(
         None, description="Choose only among these actions, which makes any action space discrete."
     )
+    ignore_mission: bool = Field(
+        False, description="Leave MiniGrid's mission out although it varies, for a task that can be done without it."
+    )
     atari_preprocessing: bool = Field(True, description="Give Atari ids their usual preprocessing.")
     atari_life_loss: bool = Field(True, description="In training, treat a lost life in Atari as an ending.")
 

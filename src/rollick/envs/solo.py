@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
 from rollick.envs.atari import LIFE_LOST
-from rollick.envs.layers import find_method
+from rollick.envs.masks import MaskPlace, asker, find_mask
+from rollick.envs.promises import SameActions, SameMission
 from rollick.envs.recipe import Copy
-from rollick.envs.seating import MASK_METHOD, MaskPlace, describe_seat, describe_state, find_mask
+from rollick.envs.seating import describe_seat, describe_state, missions
 from rollick.envs.values import as_reward, count_numbers
 from rollick.envs.world import World
 from rollick.envs.worlds import SOLO_SEAT
@@ -20,6 +21,8 @@ from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Layout, Seat
 from rollick.spaces.seat import Padding
 
+_WATCHED_STEPS = 128  # after these, what should stay the same is looked at only where episodes begin and end
+
 
 class SoloWorld(World):
     def _adopt(self, made: Copy) -> None:
@@ -27,13 +30,17 @@ class SoloWorld(World):
         self.env, limit = peel(made.env)
         self._limit = min(self._limit, limit)
 
-    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace]]:
+    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace | None]]:
         env, recipe = self.env, self.recipe
         if not is_observation_and_info(start, env.observation_space):
             raise UsageError(f"`reset` of {recipe.name} takes a seed, so it must return (observation, info).")
-        place = find_mask(env.observation_space, start[1] or {}, find_method(env, MASK_METHOD) is not None)
+        place = find_mask(env.observation_space, env.action_space, start[1] or {}, lambda name: asker(env, name)())
         state = describe_state(env, recipe.name) if recipe.state else None
         seat = describe_seat(recipe.settings, env.observation_space, env.action_space, place, state, self._padding())
+        self._same_actions, self._watched = SameActions(env.action_space), 0
+        self._missions = (
+            [] if recipe.settings.ignore_mission else list(map(SameMission, missions(env.observation_space)))
+        )
         return {SOLO_SEAT: (seat, place)}
 
     def _padding(self) -> Padding | None:
@@ -48,11 +55,19 @@ class SoloWorld(World):
 
     def _connect(self) -> None:
         super()._connect()
-        self._rows[0].mask_method = find_method(self.env, MASK_METHOD)
+        if (place := self._rows[0].place) and place.where == "attribute":
+            self._rows[0].mask_method = asker(self.env, place.name)
 
     def _open(self, start: Any) -> None:
+        self._watch(start[0])
         self._acting[0] = 1
         self._checksum = self._rows[0].show(start[0], start[1], self._checksum)
+
+    def _watch(self, observation: Any) -> None:
+        self._watched += 1
+        self._same_actions.check(self.env.action_space)
+        for mission in self._missions:
+            mission.check([observation[mission.key]])
 
     def _play(self) -> None:
         self.note_command()
@@ -61,7 +76,8 @@ class SoloWorld(World):
     @property
     def is_plain(self) -> bool:
         """Whether a step within an episode needs nothing but its observation and reward copied."""
-        return self._rows[0].plain and not (self._info_keys or self.recipe.atari or self._has_shield)
+        needs_more = self._info_keys or self._missions or self.recipe.atari or self._has_shield
+        return self._rows[0].plain and self._watched >= _WATCHED_STEPS and not needs_more
 
     @property
     def steps_left(self) -> float:
@@ -85,6 +101,7 @@ class SoloWorld(World):
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
             raise UsageError("`step` must return (observation, reward, terminated, truncated, info).") from None
+        self._watch(observation)
         rows = self._rows[0]
         self._reward[0] = reward = as_reward(reward)
         self._earned += reward

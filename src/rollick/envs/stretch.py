@@ -36,7 +36,9 @@ def _plain_stretch(worlds: Sequence[SoloWorld], arrays: Worlds) -> Stretch:
     """The same results, with a short cut for the commonest step: one small array, a plain reward, and no ending."""
     (seen,) = arrays.seen[0].values()
     shape, array = seen.shape[1:], np.ndarray
-    numbers, scalars = _PLAIN_NUMBERS, () if shape else _PLAIN_NUMBERS
+    # A column of bytes would wrap or truncate any other type in silence.
+    dtype, takes_any = seen.dtype, seen.dtype.kind == "f"
+    numbers, scalars = _PLAIN_NUMBERS, _PLAIN_NUMBERS if takes_any and not shape else ()
     read, commands = action_readers(arrays.seats[0].action, arrays.commands[0])
     rewards, ending, over = arrays.reward[:, 0].data, arrays.ending[:, 0].data, arrays.over.data
     backlog = _Backlog(worlds, arrays)
@@ -53,7 +55,10 @@ def _plain_stretch(worlds: Sequence[SoloWorld], arrays: Worlds) -> Stretch:
                     result = step(read(commands[row]))
                     try:
                         value, reward, terminated, truncated, _ = result
-                        fits = value.shape == shape if type(value) is array else type(value) in scalars
+                        if type(value) is array:
+                            fits = value.shape == shape and (takes_any or value.dtype == dtype)
+                        else:
+                            fits = type(value) in scalars
                         if fits and type(reward) in numbers and not (terminated or truncated or tick >= limit):
                             seen[row] = value
                             rewards[row] = reward

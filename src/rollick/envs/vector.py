@@ -10,16 +10,17 @@ from gymnasium import Wrapper
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rollick.envs.local import make_copy
+from rollick.envs.masks import INFO_KEYS, MaskPlace, find_mask
+from rollick.envs.promises import SameMission
 from rollick.envs.recipe import PICTURE_SETTINGS, Copy, Recipe
 from rollick.envs.rendering import draw, tick_rate
-from rollick.envs.seating import MASK_METHOD, describe_seat, find_mask
+from rollick.envs.seating import describe_seat, missions
 from rollick.envs.settings import refuse
 from rollick.envs.values import SUCCESS_KEYS, Numbers, as_number
 from rollick.envs.world import LARGEST_JOURNAL, LONGEST_REPLAY, describe_failure, vector_seed
 from rollick.envs.worlds import SOLO_SEAT, Worlds
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
-from rollick.spaces.layout import MASK_KEY
 from rollick.spaces.seat import Padding
 
 _ALL = slice(None)
@@ -69,11 +70,18 @@ class VectorWorlds(Worlds):
 
     def _describe(self, observations: Any, info: Mapping[str, Any]) -> Seat:
         env = self.env
-        can_call = isinstance(self._bare, SyncVectorEnv | AsyncVectorEnv)
-        has_method = can_call and all(self._bare.call("has_wrapper_attr", MASK_METHOD))
-        self._place = find_mask(env.single_observation_space, info, has_method)
         spaces = env.single_observation_space, env.single_action_space
+        first = {key: _own(info, key, 0) for key in INFO_KEYS}
+        self._place = find_mask(*spaces, first, lambda name: self._ask(name)[0])
+        self._missions = [] if self._recipe.settings.ignore_mission else list(map(SameMission, missions(spaces[0])))
         return describe_seat(self._recipe.settings, *spaces, self._place, stacked=self._padding(observations))
+
+    def _ask(self, name: str) -> Sequence[Any]:
+        """Each copy's attribute, or what its method returns."""
+        bare = self._bare
+        if isinstance(bare, SyncVectorEnv | AsyncVectorEnv) and all(bare.call("has_wrapper_attr", name)):
+            return bare.call(name)
+        return [None]
 
     def _padding(self, observations: Any) -> Padding | None:
         """How the stacks of ALE's and EnvPool's Atari games begin, unless a lost life leaves them running."""
@@ -165,9 +173,9 @@ class VectorWorlds(Worlds):
             for world in np.flatnonzero(ended).tolist():
                 for leaf in self.seats[0].observation.leaves:
                     final[leaf.key][world] = leaf.fit(leaf.read(last[world]))
-                if self.seats[0].masked:
-                    mask = last[world][MASK_KEY] if self._place == "observation" else _mask_in(info, world)
-                    final[MASK][world] = 1 if mask is None else self.seats[0].action.read_mask(mask)
+                if (place := self._place) and self.seats[0].masked:
+                    mask = last[world][place.name] if place.where == "observation" else _own(info, place.name, world)
+                    final[MASK][world] = self._read_mask(place, mask)
         else:
             for key, column in seen.items():
                 final[key][ended] = column[ended]
@@ -184,13 +192,17 @@ class VectorWorlds(Worlds):
         for leaf in seat.observation.leaves:
             column = columns[leaf.key]
             column[rows] = np.reshape(leaf.pick(observations), column.shape)[rows]
-        if not seat.masked:
+        for mission in self._missions:
+            mission.check(observations[mission.key])
+        if not ((place := self._place) and seat.masked):
             return
-        methods = self._bare.call(MASK_METHOD) if self._place == "method" else None
+        asked = self._bare.call(place.name) if place.where == "attribute" else None
         for world in np.arange(self.count)[rows].tolist():
-            holder = observations if self._place == "observation" else info
-            mask = methods[world] if methods else _mask_in(holder, world)
-            columns[MASK][world] = 1 if mask is None else seat.action.read_mask(mask)
+            holder = observations if place.where == "observation" else info
+            columns[MASK][world] = self._read_mask(place, asked[world] if asked else _own(holder, place.name, world))
+
+    def _read_mask(self, place: MaskPlace, mask: Any) -> np.ndarray | int:
+        return 1 if mask is None else place.read(mask, self.seats[0].action)
 
     def _check_stacks(self, observations: np.ndarray, going_on: np.ndarray, new: np.ndarray) -> None:
         """Replay keeps each frame once, and would put wrong stacks together if these did not hold."""
@@ -272,11 +284,11 @@ def _begins(stacks: np.ndarray, padding: str) -> bool:
     return bool((stacks[:, :-1] == (stacks[:, -1:] if padding == "repeat" else 0)).all())
 
 
-def _mask_in(batch: Mapping[str, Any], world: int) -> Any:
-    """One copy's mask in a batch of observations or infos, or None if it gave none."""
-    if MASK_KEY not in batch or (f"_{MASK_KEY}" in batch and not batch[f"_{MASK_KEY}"][world]):
+def _own(batch: Mapping[str, Any], key: str, world: int) -> Any:
+    """One copy's entry in a batch of observations or infos, or None if it gave none."""
+    if key not in batch or (f"_{key}" in batch and not batch[f"_{key}"][world]):
         return None
-    return _take(batch[MASK_KEY], world)
+    return _take(batch[key], world)
 
 
 def _take(values: Any, world: int) -> Any:

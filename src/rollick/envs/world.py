@@ -12,10 +12,10 @@ from rollick import seeds
 from rollick.envs.global_random import GlobalRandom
 from rollick.envs.habits import habits_of
 from rollick.envs.layers import apply_control, find_method
+from rollick.envs.masks import MaskPlace
 from rollick.envs.recipe import Copy, Recipe
 from rollick.envs.rendering import draw
 from rollick.envs.rows import SeatRows
-from rollick.envs.seating import MaskPlace
 from rollick.envs.values import Numbers, count_numbers, success_in
 from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError, RollickError
@@ -77,7 +77,7 @@ class World(ABC):
         self._connect()
 
     @abstractmethod
-    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace]]:
+    def _seats(self, start: Any) -> dict[str, tuple[Seat, MaskPlace | None]]:
         """The seats, given what the environment's `reset` returned."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ rollick/Maze-v0:
 
 MiniGrid-*:
   steps: 500k
-  wrappers: minigrid.wrappers:ImgObsWrapper
+  wrappers: {name: "gymnasium.wrappers:FilterObservation", filter_keys: [image, mission]}
   n_envs: 16
   n_steps: 128
   batch_size: 256

@@ -24,6 +24,7 @@ def upgrade_part(name: str, state: State, version: int) -> State:
 
 def _config_from_1(config: dict[str, Any]) -> None:
     """Changes `config` in place. Twice must equal once: a kill can come between writing config.yaml and run.json."""
+    config.setdefault("ignore_mission", True)
 
 
 def _part_from_1(name: str, state: Any) -> None:

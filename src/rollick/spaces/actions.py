@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 
 from rollick.errors import UsageError
 from rollick.spaces.layout import Layout, Leaf
+from rollick.spaces.masks import as_flags
 
 
 class ActionLayout:
@@ -57,7 +58,7 @@ class ActionLayout:
         It may be flat, or in parts that follow the action space. With `allowed` actions it may cover either those or
         all of the environment's; an allowed action is legal if every one of its elements is.
         """
-        legal = (self._flat_mask(mask) != 0).view(np.uint8)
+        legal = as_flags(self._flat_mask(mask)).view(np.uint8)
         if self.table is not None and legal.shape[-1:] == (self._own_mask_size,):
             return legal[..., self._entries].all(axis=-1).view(np.uint8)
         if legal.shape[-1:] == (self.mask_size,):

@@ -1,0 +1,52 @@
+"""What must stay as it was at the start, because a policy is built on it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gymnasium import Space, spaces
+
+from rollick.errors import UsageError
+
+
+class SameActions:
+    """An environment may replace its action space or change it in place, so its contents are compared."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self._contents, self._words = _contents(space), str(space)
+
+    def check(self, space: Space[Any]) -> None:
+        if _contents(space) != self._contents:
+            raise UsageError(
+                f"The action space has changed from {self._words} to {space}. Declare one that holds every action. "
+                'Say which choices are legal in info["action_mask"], and scale or clip continuous actions in `step`.'
+            )
+
+
+def _contents(space: Any) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return int(space.n), int(space.start)
+    if isinstance(space, spaces.Box):
+        return space.low.tobytes(), space.high.tobytes()
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.tobytes(), space.start.tobytes()
+    if isinstance(space, spaces.Dict):
+        return {key: _contents(child) for key, child in space.spaces.items()}
+    return [_contents(child) for child in space.spaces] if isinstance(space, spaces.Tuple) else space.shape
+
+
+class SameMission:
+    """MiniGrid's sentence about the task is left out of the observation, which loses nothing while it is constant."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self._first: str | None = None
+
+    def check(self, sentences: Iterable[str]) -> None:
+        for sentence in sentences:
+            self._first = sentence if self._first is None else self._first
+            if sentence != self._first:
+                raise UsageError(
+                    f'observation["{self.key}"] varies: it was {self._first!r} and is {sentence!r}. Text cannot be '
+                    "read, so encode it in a wrapper, such as minigrid.wrappers:DictObservationSpaceWrapper. "
+                    "If the task can be done without it, set ignore_mission=true."
+                )

@@ -1,0 +1,60 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from support.toy_envs import act, play
+
+import rollick
+from rollick.errors import EnvError
+
+
+class Changing(gymnasium.Env):
+    observation_space = spaces.Box(0, 9, (1,), np.uint8)
+
+    def __init__(self, change=None, at=2, shows=None):
+        self.action_space, self.change, self.at, self.shows = spaces.Discrete(5), change, at, shows
+        self.steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        return np.uint8([0]), {}
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == self.at and self.change:
+            self.change(self)
+        shown = self.shows if self.steps == self.at and self.shows is not None else np.uint8([0])
+        return shown, 0.0, self.steps % 50 == 0, False, {}
+
+
+@pytest.mark.parametrize("at", [2, 310])
+@pytest.mark.parametrize(
+    "change",
+    [lambda env: setattr(env, "action_space", spaces.Discrete(3)), lambda env: setattr(env.action_space, "n", 3)],
+)
+def test_an_action_space_that_changes_is_refused(make, change, at):
+    with pytest.raises(EnvError, match=r"action space has changed from Discrete\(5\) to Discrete\(3\)"):
+        play(make(lambda: Changing(change, at)), 400)
+
+
+def test_an_equal_action_space_may_take_the_place_of_the_first(make):
+    worlds = make(lambda: Changing(lambda env: setattr(env, "action_space", spaces.Discrete(5))))
+    assert len(play(worlds, 5)) == 5
+
+
+def test_a_number_that_a_byte_cannot_hold_is_refused_however_late_it_comes(make):
+    worlds = make(lambda: Changing(at=310, shows=np.array([256])))
+    for _ in range(309):
+        act(worlds, 0)
+    with pytest.raises(EnvError, match="which uint8 cannot hold"):
+        act(worlds, 0)
+
+
+def test_a_mission_that_varies_is_refused_unless_it_is_encoded_or_ignored(make):
+    pytest.importorskip("minigrid")
+    name = "MiniGrid-GoToDoor-5x5-v0"
+    with pytest.raises(EnvError, match=r'observation\["mission"\] varies'), rollick.Trainer(name) as trainer:
+        trainer.train(steps=2048)
+    for way in ({"ignore_mission": True}, {"wrappers": "minigrid.wrappers:DictObservationSpaceWrapper"}):
+        worlds = make(name, **way)
+        play(worlds, 50)
+        assert ("observation.mission" in worlds.seen[0]) == ("wrappers" in way)
