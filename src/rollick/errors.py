@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -29,10 +30,30 @@ class StorageError(RollickError):
 
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
-    """The choice that `name` is most likely a misspelling of, in any letter case."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    """The choice that `name` is a misspelling of, in any letter case. Sharing a word with it is not enough."""
+    by_lower = {choice.lower(): choice for choice in choices if _is_misspelt(name.lower(), choice.lower())}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)
     return by_lower[matches[0]] if matches else None
+
+
+def _is_misspelt(name: str, choice: str) -> bool:
+    given, meant = (re.findall(r"[^\W_]+", text) for text in (name, choice))
+    if sorted(given) == sorted(meant):
+        return True
+    if len(given) != len(meant):
+        return _is_slip("".join(given), "".join(meant), most=1)
+    pairs = [sorted(pair, key=len) for pair in zip(given, meant, strict=True)]
+    return all(
+        _is_slip(short, long, most=(len(long) > 2) + (len(long) > 7))
+        or (len(pairs) > 1 and len(short) > 2 and long.startswith(short))
+        for short, long in pairs
+    )
+
+
+def _is_slip(one: str, other: str, most: int) -> bool:
+    """Whether at most so many letters are added, missing or wrong. Two that are swapped count as one."""
+    changes = [change for change in difflib.SequenceMatcher(None, one, other).get_opcodes() if change[0] != "equal"]
+    return sum(max(b - a, d - c) for _, a, b, c, d in changes) - (sorted(one) == sorted(other)) <= most
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
