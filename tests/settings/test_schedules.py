@@ -83,3 +83,8 @@ def test_any_text_is_refused_or_stays_between_its_ends_and_reads_back():
             steps = int(progress * 5000)
             assert low <= schedule.at(steps, progress) == again.at(steps, progress) <= high
     assert accepted > 200
+
+
+def test_a_function_of_the_progress_that_remains_is_given_that():
+    assert Schedule.of(lambda progress_remaining: 8 * progress_remaining).at(0, 0.25) == 6
+    assert Schedule.of(lambda progress: 8 * progress).at(0, 0.25) == 2

@@ -1,12 +1,14 @@
 """Coefficients that change over a run."""
 
 import copy
+import inspect
 import math
 import re
 import reprlib
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -113,13 +115,13 @@ class _Function(Schedule):
 
     def __init__(self, function: Callable[[float], float] | str, setting: str | None) -> None:
         self._part = Part.of(function, setting)
-        self._function = function if callable(function) else None
+        self._function = _of_progress(function) if callable(function) else None
         self._label = f"The schedule of {setting}" if setting else "The schedule"
         self._range = (-math.inf, math.inf)
 
     def at(self, steps: int, progress: float) -> float:
         if self._function is None:
-            self._function = self._part.resolve(kind="schedule")
+            self._function = _of_progress(self._part.resolve(kind="schedule"))
         progress = min(max(progress, 0.0), 1.0)
         try:
             return _check_range(parse_number(float(self._function(progress))), *self._range)
@@ -139,6 +141,14 @@ class _Function(Schedule):
 
     def to_data(self) -> str:
         return self._part.name
+
+
+def _of_progress(function: Callable[[float], float]) -> Callable[[float], float]:
+    """Stable-Baselines3's schedules take the progress that remains, and say so in their parameter's name."""
+    with suppress(TypeError, ValueError):
+        if "remaining" in next(iter(inspect.signature(function).parameters), ""):
+            return lambda progress: function(1 - progress)
+    return function
 
 
 def linear(start: float, end: float, over: float | str = 1.0) -> Schedule:
