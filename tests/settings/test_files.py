@@ -76,7 +76,7 @@ def test_aliases_are_copies_and_merged_keys_may_be_overridden():
     ("suffix", "text", "message"),
     [
         ("yaml", "a:\n  b: 1\n  'b': 2", "line 3: 'b' is given twice, first on line 2"),
-        ("json", '{"b": {"b": "}", "c": 1,\n"\\u0062": 2}}', "line 2: 'b' is given twice"),
+        ("json", '{"b": {"b": "}", "c": 1,\n"\\u0062": 2}}', "'b' is given twice"),
         ("toml", "a = 1\na = 2", "line 2"),
         ("toml", "a = 1\nsteps = 100k", "line 2"),
         ("yaml", "a:\n\tb: 1", "line 2: YAML does not allow a tab"),

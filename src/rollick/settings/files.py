@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,6 @@ _PLAINER_WORDS = {
     "Invalid \\": _BACKSLASH,
     "integer string conversion": _TOO_LONG,
 }
-_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*+:)?|[{}]')
 _ENDLESS_TOML_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 
 
@@ -124,17 +124,11 @@ def _load_toml(text: str) -> Any:
 
 
 def _load_json(text: str) -> Any:
-    data = json.loads(text)
-    # The json module keeps the last of two equal keys, and its hooks are not told the line.
-    open_objects: list[set[str]] = []
-    for token in _JSON_TOKEN.finditer(text):
-        if token[0] == "{":
-            open_objects.append(set())
-        elif token[0] == "}":
-            open_objects.pop()
-        elif token[2]:
-            key = json.loads(token[1])
-            if key in open_objects[-1]:
-                raise json.JSONDecodeError(f"{key!r} is given twice", text, token.start())
-            open_objects[-1].add(key)
-    return data
+    return json.loads(text, object_pairs_hook=without_repeats)
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A hook for the json module, which by itself keeps the last of two equal keys."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"{Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+    return found

@@ -21,9 +21,9 @@ _SCALARS = {
     "merge": r"<<",
 }
 _RESOLVERS = {None: [(_TAG + tag, re.compile(rf"(?:{pattern})\Z")) for tag, pattern in _SCALARS.items()]}
-_SCHEDULE = r"(?i:linear|exponential|piecewise)\([^()\n#]{0,2000}\)"
-_SCHEDULE_ON_A_LINE = re.compile(rf"{_SCHEDULE}(?= *[\n\0]| +#)")
-_SCHEDULE_IN_BRACKETS = re.compile(rf"{_SCHEDULE}(?= *[,\]}}\n]| +#)")
+_SCHEDULE = re.compile(r"(?i:linear|exponential|piecewise)\([^()\n#]{0,2000}\)")
+# YAML would take a schedule's colons and commas for its own, so two of Unicode's non-characters stand in for them.
+_HIDE, _SHOW = str.maketrans(":,", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", ":,")
 
 
 def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
@@ -39,15 +39,6 @@ class _Loader(yaml.SafeLoader):
         self._values = 0
         self._characters = 0
         self._expanded_sizes: dict[Any, tuple[int, int]] = {}
-
-    def scan_plain(self) -> yaml.ScalarToken:
-        """Take a schedule whole. Standard YAML would refuse its colons and, between braces, split it at its commas."""
-        pattern = _SCHEDULE_IN_BRACKETS if self.flow_level else _SCHEDULE_ON_A_LINE
-        if not (schedule := pattern.match(self.buffer, self.pointer)):
-            return super().scan_plain()
-        start = self.get_mark()
-        self.forward(len(schedule[0]))
-        return yaml.ScalarToken(schedule[0], True, start, self.get_mark())
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Count values and text as aliases would expand them, so that a small file cannot describe a huge one."""
@@ -108,12 +99,13 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value, 16 if node.value.startswith("0x") else 10))
+_Loader.add_constructor(_TAG + "str", lambda loader, node: loader.construct_scalar(node).translate(_SHOW))
 _Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def load(text: str) -> Any:
-    return yaml.load(text, _Loader)
+    return yaml.load(_SCHEDULE.sub(lambda schedule: schedule[0].translate(_HIDE), text), _Loader)
 
 
 def load_scalar(text: str) -> Any:
