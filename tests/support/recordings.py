@@ -1,5 +1,7 @@
 """Small data sets, and ways to look into them."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 
@@ -20,7 +22,17 @@ def rows_of(given, observations=None, actions=None, *, columns=None, masked=Fals
         observations, actions = sources[0].spaces or guess_spaces(sources, "auto")
     seat = Seat(Layout(observations), ActionLayout(actions), masked)
     entries = [Entry(number, index) for number, source in enumerate(sources) for index in range(len(source.lengths))]
-    return [rows for _, rows in Selection(sources, entries, seat, Commands(seat.action).inverse).read()]
+    selection = Selection(sources, entries, seat, Commands(seat.action).inverse)
+    return [episode for _, rows in selection.read() for episode in apart(rows)]
+
+
+def apart(rows):
+    step = 0
+    for index, length in enumerate(rows.lengths):
+        seen = {key: values[step + index : step + index + length + 1] for key, values in rows.seen.items()}
+        own, step = slice(step, step + length), step + length
+        rewards = None if rows.rewards is None else rows.rewards[own]
+        yield SimpleNamespace(seen=seen, actions=rows.actions[own], rewards=rewards, terminated=rows.terminated[index])
 
 
 def signs(episodes=12, steps=20, seed=0):

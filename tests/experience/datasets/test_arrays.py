@@ -15,7 +15,7 @@ GOOD = {"observations": OBSERVATIONS, "actions": [0, 1, 0], "rewards": [1, 2, 3]
 def test_transitions_split_at_both_kinds_of_ending(tmp_path, save):
     data = {
         "observations": np.asfortranarray(OBSERVATIONS),
-        "next_observations": OBSERVATIONS + 100,
+        "next_observations": OBSERVATIONS + np.array([[2], [100], [100], [100]]),
         "actions": np.array([0, 1, 2, 0]),
         "terminals": np.array([0, 1, 0, 0], bool),
         "timeouts": np.array([0, 1, 1, 0], bool),

@@ -47,6 +47,9 @@ SAVED = {
     "1250.25,0.5,1,1.5,FALSE\n2,-0.25,0.0,-0.5,TRUE\n3,0.75,2,2.5,\n",
     "resorted": 'step,episode,obs,action,reward,terminated\n1,a,[-0.25 2.],0,-0.5,1\n0,b,"[0.75, 3]",2,2.5,0\n'
     '0,a,"(0.5, 1250.25)",1,1.5,0\n',
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "units": CLEAN.replace("obs_1", "obs_1 (m/s)").replace("reward", "Reward [EUR]"),
+    "noted": CLEAN.replace("truncated", "truncated,note").replace("5,1,0\n", '5,1,0,"stuck, 2 times\nthen ok"\n'),
     "jsonl": as_json_lines(),
 }
 
@@ -69,7 +72,9 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, form):
         (CLEAN.replace("3,2,", "3,1.5,"), r"action is 1.5 in line 4"),
         (CLEAN.replace("0.75", "1e39"), r"observation\[0\] is 1e\+39 in line 4"),
         (CLEAN.replace("1.5,0,0", "1.5,1,0"), r"episode a goes on after it is terminated or truncated in line 2"),
-        ("step,obs_0,obs_1,action\n0,1,1,1\n1,2,2,0\n0,3,3,1\n", r"episode 0 repeats the step that it has in line 2"),
+        ("step,obs_0,obs_1,action\n0,1,1,1\n1,2,2,0\n1,3,3,1\n", r"episode 0 repeats the step that it has in line 3"),
+        (CLEAN.replace("1250.25,", ""), r"line 2 has fewer cells"),
+        ("when,obs_0,obs_1,action\n9:00,1,1,1\nTotal,1,1,1\n", r"line 3 marks a summary"),
         (CLEAN.replace("1.5,0,0", "1.5,2,0"), r"terminated in line 2 is '2'"),
         (CLEAN.replace("1250.25", '"1,250"'), r"comma of '1,250' in line 2 does not go with the point"),
         ('obs_0,obs_1,action\n1,"1,250",1\n', r"could group thousands"),
@@ -77,8 +82,7 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, form):
         (CLEAN + "Total,1,2,1,3.5,1,1\n", r"line 5 marks a summary"),
         (CLEAN.replace("obs_1", "obs_0"), r"has obs more than once"),
         (CLEAN.replace("obs_1", "speed"), r"the observation has 1 numbers \(obs_0\)"),
-        (CLEAN.replace("action", "valve"), r"no column 'action\*'; it has episode, .*dataset_columns.action"),
-        (CLEAN.replace("terminated", "done"), r"'done' does not say how episodes ended"),
+        (CLEAN.replace("action", "valve"), r"no column 'action'; it has episode, .*dataset_columns.action"),
         (CLEAN.encode("utf-16"), r"may be UTF-16"),
         (CLEAN.partition("\n")[0], r"a header but no steps"),
         ("", r"is empty"),
@@ -122,3 +126,30 @@ def test_files_whose_columns_are_in_different_orders_are_not_mixed_up(tmp_path):
         rows_of(tmp_path)
     rows = rows_of(tmp_path, columns={"obs": ["obs_x", "obs_y"]})
     assert [each.seen["observation"][0].tolist() for each in rows] == [[1, 2], [1, 2]]
+
+
+@pytest.mark.parametrize("header", ["obs,action,terminated,note", "obs,action,note,terminated"])
+@pytest.mark.parametrize("notes", [{1: '"stuck'}, {1: '"stuck', 2: 'pipe 5"'}, {1: '"stuck', 4: '"ok" now'}])
+def test_a_stray_quote_swallows_no_line(tmp_path, header, notes):
+    rows = [{"obs": "0.5", "action": "1", "terminated": "0", "note": notes.get(row, "ok")} for row in range(6)]
+    text = "\n".join([header, *(",".join(row[name] for name in header.split(",")) for row in rows)])
+    with pytest.raises(UsageError, match="a quote in line 3 is not closed"):
+        read(tmp_path, text)
+
+
+def test_a_stray_quote_in_the_last_line_swallows_no_cell(tmp_path):
+    with pytest.raises(UsageError, match="a quote in line 2 is not closed"):
+        read(tmp_path, 'obs,action,note,terminated\n0.5,1,"stuck,1')
+
+
+def test_a_line_or_a_cell_may_be_very_long(tmp_path):
+    values = np.arange(30_000) + 0.5
+    columns = ",".join(f"obs{index}" for index in range(len(values)))
+    line = ",".join(map(str, values))
+    for text in (f"{columns},action,reward\n{line},1,0\n", f'obs,action,reward\n"[{line}]",1,0\n'):
+        assert read(tmp_path, text)[0][0][0] == values.tolist()
+
+
+def test_a_key_that_is_given_twice_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="line 1: 'obs' is given twice"):
+        read(tmp_path, '{"obs": 1, "obs": 2, "action": 0}', name="log.jsonl")

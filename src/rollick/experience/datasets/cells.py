@@ -1,9 +1,10 @@
 """The cells of a log as numbers, however a spreadsheet has spelled them."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 _TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso")
@@ -27,19 +28,22 @@ class Cells:
         self._comma: tuple[int, str] | None = None
         self._comma_is_decimal = False
 
-    def plain(self, cells: Sequence[Any], line: int) -> list[float] | None:
-        """The quick way, for cells that are each one finite number as Python writes it."""
+    def plain(self, rows: Sequence[tuple[int, Sequence[Any]]]) -> np.ndarray | None:
+        """The quick way, for lines whose cells are all finite numbers as Python writes them."""
         try:
-            values = list(map(float, cells))
+            values = np.array([cells for _, cells in rows], np.float64)
         except (TypeError, ValueError, OverflowError):
             return None
-        if self._point is None and any("." in cell for cell in cells if isinstance(cell, str)):
-            self._point = line
-        return values if math.isfinite(sum(values)) else None
+        if self._point is None:
+            pointed = (line for line, cells in rows for cell in cells if isinstance(cell, str) and "." in cell)
+            self._point = next(pointed, None)
+        return values if np.isfinite(values).all() else None
 
     def numbers(self, cell: Any, line: int) -> list[float]:
         """What a cell holds: a number, a truth value, or a list of them, also as text such as "[0.5, 1]"."""
         if isinstance(cell, list):
+            if (values := self.plain([(line, cell)])) is not None:
+                return values.ravel().tolist()
             return [value for item in cell for value in self.numbers(item, line)]
         text = "" if cell is None else str(cell).strip().lower().replace("\N{MINUS SIGN}", "-")
         if not text:
@@ -55,9 +59,9 @@ class Cells:
             self._comma = self._comma or (line, text)
             self._comma_is_decimal |= not _GROUPED.fullmatch(text)
             return [float(text.replace(",", "."))]
-        if (values := self.plain([text], line)) is None:
+        if (values := self.plain([(line, [text])])) is None:
             raise BadCell(f"is {cell!r}, which is not a plain finite number. Correct it, or remove the episode.")
-        return values
+        return values[0].tolist()
 
     def flag(self, cell: Any, line: int) -> float:
         """0 or 1. People leave the cell empty where nothing happened."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rollick.errors import UsageError
-from rollick.experience.datasets.episode import Episode, Flat
+from rollick.experience.datasets.episode import Episode, Flat, Joined
 from rollick.spaces import MASK, Columns, Layout, Leaf, Seat
 from rollick.spaces.layout import MASK_KEY
 
@@ -18,36 +18,49 @@ _ROUNDING = 1e-6  # how far beyond its bound, as a share of that, an action may 
 
 @dataclass(frozen=True)
 class Rows:
-    """An episode of T decisions, in the form of lanes."""
+    """E episodes of T decisions in all, end to end, in the form of lanes."""
 
-    seen: Columns  # the seat's columns, T + 1 rows
+    seen: Columns  # the seat's columns, T + E rows: each episode has a closing row
     actions: np.ndarray  # [T, width], as the policy learns them
     rewards: np.ndarray | None  # [T]
-    terminated: bool
+    terminated: np.ndarray  # [E]
+    lengths: np.ndarray  # [E]
+
+    @property
+    def decisions(self) -> np.ndarray:
+        """The rows of `seen` that have an action. [T]"""
+        return _decisions(self.lengths)
 
 
-def checked(episode: Episode, seat: Seat, steps: int, to_actions: Callable[[np.ndarray], np.ndarray]) -> Rows:
-    """The rows of an episode of this many steps. `to_actions` turns commands into what a policy learns."""
+def _decisions(lengths: np.ndarray) -> np.ndarray:
+    return np.arange(lengths.sum()) + np.repeat(np.arange(len(lengths)), lengths)
+
+
+def checked(joined: Joined, lengths: np.ndarray, seat: Seat, to_actions: Callable[[np.ndarray], np.ndarray]) -> Rows:
+    """`to_actions` turns commands into what a policy learns. An error names the right place only for one episode."""
+    episode, steps = joined.steps, int(lengths.sum())
     try:
-        seen = _observations(episode, seat, steps)
+        seen = _observations(episode, seat, lengths)
         values = _leaves(episode, episode.actions, seat.action.commands, steps, steps)
         actions = to_actions(np.concatenate([each.reshape(steps, -1) for each in values.values()], 1, dtype=np.float32))
         if seat.masked:
-            seen[MASK] = _masks(episode, seat, actions)
-        return Rows(seen, actions, _rewards(episode, steps), episode.terminated)
+            seen[MASK] = _masks(episode, seat, actions, lengths)
+        return Rows(seen, actions, _rewards(episode, steps), joined.terminated, lengths)
     except UsageError as error:
         raise UsageError(f"{episode.where}: {error}") from None
 
 
-def _observations(episode: Episode, seat: Seat, steps: int) -> Columns:
-    preprocessing = seat.preprocessing
+def _observations(episode: Episode, seat: Seat, lengths: np.ndarray) -> Columns:
+    preprocessing, steps = seat.preprocessing, int(lengths.sum())
+    rows = steps + len(lengths)
     if preprocessing is None or _has_shapes(episode.observations, seat.observation):
-        return _leaves(episode, episode.observations, seat.observation, steps + 1, steps)
-    raw = _leaves(episode, episode.observations, preprocessing.raw, steps + 1, steps)
+        return _leaves(episode, episode.observations, seat.observation, rows, steps)
+    raw = _leaves(episode, episode.observations, preprocessing.raw, rows, steps)
     frames = {key: preprocessing.frame(key, values) for key, values in raw.items()}
     if preprocessing.frame_stack == 1:
         return frames
-    stacked = (np.arange(steps + 1)[:, None] + np.arange(1 - preprocessing.frame_stack, 1)).clip(0)
+    starts = np.repeat((lengths + 1).cumsum() - (lengths + 1), lengths + 1)
+    stacked = np.maximum(np.arange(rows)[:, None] + np.arange(1 - preprocessing.frame_stack, 1), starts[:, None])
     return {key: values[stacked] for key, values in frames.items()}
 
 
@@ -164,20 +177,20 @@ def given_masks(episode: Episode) -> np.ndarray | None:
     return episode.masks
 
 
-def _masks(episode: Episode, seat: Seat, actions: np.ndarray) -> np.ndarray:
-    layout, steps = seat.action, len(actions)
-    masks = np.ones((steps + 1, layout.mask_size), np.uint8)
+def _masks(episode: Episode, seat: Seat, actions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    layout, steps, decisions = seat.action, len(actions), _decisions(lengths)
+    masks = np.ones((steps + len(lengths), layout.mask_size), np.uint8)
     if (given := given_masks(episode)) is None:
         return masks
-    if len(_numbers(given, "the mask")) not in (steps, steps + 1):
+    if len(_numbers(given, "the mask")) not in (steps, len(masks)):
         raise UsageError(f"the mask has {len(given):,} rows, but there are {steps:,} steps.")
     legal = layout.read_mask(given.reshape(len(given), -1))
     if legal.ndim != 2:
         raise UsageError(f"the mask has shape {given.shape[1:]}, but the actions need {layout.mask_size} entries.")
-    masks[: len(given)] = legal
+    masks[decisions if len(given) == steps else slice(None)] = legal
     discrete = np.concatenate([np.full(leaf.size, leaf.kind != "box") for leaf in layout.leaves])
     entries = actions[:, discrete].astype(np.intp) + np.cumsum([0, *layout.categories[:-1]])
-    allowed = np.take_along_axis(masks[:steps], entries, 1).all(1)
+    allowed = np.take_along_axis(masks[decisions], entries, 1).all(1)
     if not allowed.all():
         raise UsageError(f"the action {_at(episode, int(allowed.argmin()))} is one that its mask forbids.")
     return masks

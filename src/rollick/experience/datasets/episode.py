@@ -1,7 +1,8 @@
 """A recorded episode, and what every place that holds some has in common."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +10,9 @@ import numpy as np
 from gymnasium import Space
 
 from rollick.spaces import Seat
+
+#: About how many numbers are parsed or checked in one go.
+NUMBERS_AT_ONCE = 2**19
 
 
 class Labels(NamedTuple):
@@ -44,6 +48,15 @@ class Episode:
     lines: np.ndarray | None = None
 
 
+class Joined(NamedTuple):
+    """Episodes end to end, so that many short ones cost no more to check than one long one."""
+
+    indices: Sequence[int]
+    #: Their arrays, as if they were one episode's.
+    steps: Episode
+    terminated: np.ndarray
+
+
 class Source(ABC):
     """Episodes that are read only when they are asked for."""
 
@@ -55,9 +68,24 @@ class Source(ABC):
     spaces: tuple[Space[Any], Space[Any]] | None = None
     #: The seat that a recording of ours was made in, which also knows how observations were preprocessed.
     seat: Seat | None = None
+    #: Why it is not known which of its endings are true ones. That matters to a learner that values what follows.
+    unclear: str | None = None
 
     @abstractmethod
     def read(self, indices: Iterable[int]) -> Iterator[Episode]: ...
+
+    def read_joined(self, indices: Sequence[int]) -> Iterator[Joined]:
+        held: dict[int, Episode] = {}
+        last, size = None, 0
+        for index, episode in zip(indices, self.read(indices), strict=True):
+            form = _form(episode, self.lengths[index])
+            if held and (form != last or size > NUMBERS_AT_ONCE):
+                yield _joined(held)
+                held, size = {}, 0
+            held[index], last = episode, form
+            size += numbers_in_row(episode.observations) * (self.lengths[index] + 1)
+        if held:
+            yield _joined(held)
 
     def describe(self) -> list[str]:
         """Short lines about how it is read, for a run's header."""
@@ -79,3 +107,26 @@ def arrays_in(value: Any) -> list[Any]:
     found: list[Any] = []
     mapped(found.append, value)
     return found
+
+
+def numbers_in_row(value: Any) -> int:
+    return max(sum(math.prod(array.shape[1:]) for array in arrays_in(value)), 1)
+
+
+def _form(episode: Episode, steps: int) -> Any:
+    """What episodes must share to be joined, so that no fault of one is made up for by another."""
+    return mapped(
+        lambda array: array if array is None else (array.dtype, sum(array.shape[:1]) - steps, array.shape[1:]),
+        (episode.observations, episode.actions, episode.rewards, episode.masks),
+    )
+
+
+def _joined(episodes: dict[int, Episode]) -> Joined:
+    first, *others = episodes.values()
+    if others:
+        observations, actions, rewards, masks = mapped(
+            lambda *arrays: None if arrays[0] is None else np.concatenate(arrays),
+            *((each.observations, each.actions, each.rewards, each.masks) for each in episodes.values()),
+        )
+        first = Episode(observations, actions, rewards, masks=masks, where=first.where)
+    return Joined(list(episodes), first, np.array([each.terminated for each in episodes.values()]))

@@ -1,5 +1,6 @@
 """Takes a learner through its episodes again and again, with no more of them in memory than one window."""
 
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -10,7 +11,7 @@ import numpy as np
 from rollick import seeds
 from rollick.errors import UsageError
 from rollick.experience.datasets.checks import Rows, checked
-from rollick.experience.datasets.episode import Flat, Source
+from rollick.experience.datasets.episode import Flat, Joined, Source
 from rollick.experience.datasets.window import Window
 from rollick.spaces import Seat
 
@@ -41,20 +42,35 @@ class Selection:
         return len(self.entries)
 
     def read(self, chosen: Sequence[int] | None = None) -> Iterator[tuple[str, Rows]]:
-        """The chosen episodes, or all, each with what an error would call it."""
+        """The chosen episodes, or all, some at a time, with what an error would call the first."""
         entries = self.entries if chosen is None else [self.entries[index] for index in chosen]
         for number, group in groupby(entries, key=lambda entry: entry.source):
-            source, indices = self.sources[number], [entry.episode for entry in group]
-            for index, episode in zip(indices, source.read(indices), strict=True):
-                for table in (episode.observations, episode.actions):
+            source = self.sources[number]
+            for joined in source.read_joined([entry.episode for entry in group]):
+                for table in (joined.steps.observations, joined.steps.actions):
                     self._refuse_other_order(source, table)
-                yield episode.where, checked(episode, self._seat, source.lengths[index], self._to_actions)
+                yield joined.steps.where, self._checked(source, joined)
 
     def load(self, window: Window, chosen: Sequence[int]) -> None:
         window.fill((rows for _, rows in self.read(chosen)), int(self.lengths[chosen].sum()) + len(chosen))
 
+    def _checked(self, source: Source, joined: Joined) -> Rows:
+        indices = joined.indices
+        try:
+            return checked(joined, np.array([source.lengths[each] for each in indices]), self._seat, self._to_actions)
+        except UsageError as error:
+            if len(indices) == 1:
+                raise
+            fault = error
+        # Halve them until the faulty episode is alone, and can be named.
+        for half in (indices[: len(indices) // 2], indices[len(indices) // 2 :]):
+            for part in source.read_joined(half):
+                self._checked(source, part)
+        raise fault
+
     def _refuse_other_order(self, source: Source, table: Any) -> None:
-        if isinstance(table, Flat) and self._columns.setdefault(frozenset(table.names), table.names) != table.names:
+        names = tuple(re.sub(r"[\W_]", "", name.lower()) for name in table.names) if isinstance(table, Flat) else ()
+        if self._columns.setdefault(frozenset(names), names) != names:
             raise UsageError(
                 f"{source.name} has its columns in another order than the file before it. "
                 "List them in dataset_columns, which then sets the order for all."
@@ -62,8 +78,16 @@ class Selection:
 
 
 def checksum(rows: Rows, so_far: int) -> int:
-    for array in (*rows.seen.values(), rows.actions, rows.rewards, np.array(rows.terminated)):
-        so_far = so_far if array is None else zlib.crc32(array.tobytes(), so_far)
+    """Episode by episode, so that it does not depend on how many were read at a time."""
+    steps = np.r_[0, rows.lengths.cumsum()]
+    episodes = np.arange(len(steps))
+    arrays = [(values, steps + episodes) for values in rows.seen.values()]
+    arrays += [(rows.actions, steps), *([] if rows.rewards is None else [(rows.rewards, steps)])]
+    arrays += [(rows.terminated, episodes)]
+    parts = [(memoryview(array.tobytes()), (bounds * array[:1].nbytes).tolist()) for array, bounds in arrays]
+    for episode in range(len(rows.lengths)):
+        for content, bounds in parts:
+            so_far = zlib.crc32(content[bounds[episode] : bounds[episode + 1]], so_far)
     return so_far
 
 

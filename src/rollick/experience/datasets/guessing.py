@@ -18,7 +18,7 @@ def guess_spaces(sources: Sequence[Source], kind: ActionKind) -> tuple[Space[Any
     """Observations are magnitudes. Actions are choices if they are whole numbers, and else span the range seen."""
     first: Episode | None = None
     ranges: list[_Range] = []
-    for episode in (each for source in sources for each in source.read(range(len(source.lengths)))):
+    for episode in (each.steps for source in sources for each in source.read_joined(range(len(source.lengths)))):
         if first is None:
             first, ranges = episode, [_Range(values.shape[1:]) for values in arrays_in(episode.actions)]
         for seen, values in zip(ranges, arrays_in(episode.actions), strict=False):

@@ -8,7 +8,8 @@ from rollick.errors import UsageError
 from rollick.experience.datasets.arrays import EpisodeList, from_npz, from_python
 from rollick.experience.datasets.episode import Source
 from rollick.experience.datasets.minari_reader import METADATA, open_minari, plain_path
-from rollick.experience.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES, Patterns, from_table
+from rollick.experience.datasets.roles import Patterns
+from rollick.experience.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES, from_table
 from rollick.runs.disk import storage_errors
 
 _IN_A_FOLDER = (".npz", ".csv", ".tsv", *JSON_SUFFIXES)
@@ -19,11 +20,11 @@ def open_sources(given: Any, columns: Patterns | None = None, name: str = "datas
     if isinstance(given, Source):
         return [given]
     if hasattr(given, "iterate_episodes"):
-        source = EpisodeList(name, given.iterate_episodes())
+        source = EpisodeList(name, given.iterate_episodes(), {})
         source.spaces = given.observation_space, given.action_space
         return [source]
     if not isinstance(given, str | os.PathLike):
-        return [from_python(name, given)]
+        return [from_python(name, given, columns or {})]
     path = Path(given)
     with storage_errors(f"read {path}"):
         return _in_folder(path, columns or {}) if path.is_dir() else [_file(path, columns or {})]
@@ -33,7 +34,7 @@ def _file(path: Path, columns: Patterns) -> Source:
     if not path.exists():
         raise UsageError(f"The data set {path} does not exist. Check the path, or make one with `rollick record`.")
     if path.suffix.lower() == ".npz":
-        return from_npz(path)
+        return from_npz(path, columns)
     if path.suffix.lower() in (*CSV_SUFFIXES, *JSON_SUFFIXES):
         return from_table(path, columns)
     raise UsageError(f"{path} is not a data set. Give a Minari folder, or a .csv, .tsv, .jsonl or .npz file.")

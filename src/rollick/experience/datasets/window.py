@@ -44,16 +44,18 @@ class Window(Rollout):
         columns, bounds, clip = self.columns, [0], self.spec.clip_rewards
         columns["kind"][:rows], columns[FIRST][:rows], columns[REWARD][:rows] = COMPLETE, 0, 0
         columns["next"][:rows] = np.arange(1, rows + 1, dtype=np.int32)
-        for episode in episodes:
-            start, last = bounds[-1], bounds[-1] + len(episode.actions)
-            for key, values in episode.seen.items():
-                columns[key][start : last + 1] = values
-            columns[ACTION][start:last], columns[ACTION][last] = episode.actions, episode.actions[-1]
-            if episode.rewards is not None:
-                columns[REWARD][start:last] = episode.rewards
-            columns["kind"][last], columns["next"][last] = TERMINAL if episode.terminated else CUT, NONE
-            columns[FIRST][start] = 1
-            bounds.append(last + 1)
+        for some in episodes:
+            start, taken = bounds[-1], bounds[-1] + some.decisions
+            closing = start + (some.lengths + 1).cumsum() - 1
+            for key, values in some.seen.items():
+                columns[key][start : closing[-1] + 1] = values
+            columns[ACTION][taken] = some.actions
+            columns[ACTION][closing] = columns[ACTION][closing - 1]
+            if some.rewards is not None:
+                columns[REWARD][taken] = some.rewards
+            columns["kind"][closing], columns["next"][closing] = np.where(some.terminated, TERMINAL, CUT), NONE
+            columns[FIRST][closing - some.lengths] = 1
+            bounds += (closing + 1).tolist()
         if clip is not None:
             columns[REWARD][:] = np.sign(columns[REWARD]) if clip == "sign" else columns[REWARD].clip(-clip, clip)
         self.shared["head"][0], self._bounds = rows, np.array(bounds)

@@ -163,6 +163,9 @@ class DatasetStage(Stage):
         run, learner = self._config.run, player.learner
         if not isinstance(learner, OfflineLearner):
             raise UsageError(f"The learner of {player.name} cannot take a data set. Make it an OfflineLearner.")
+        for source in self._sources:
+            if source.unclear and learner.settings.needs_rewards:
+                raise UsageError(source.unclear)
         policy, rows = learner.policy, max(run.dataset_megabytes * 2**20 // learner.lanes.row_bytes, 1)
         sides = self._split(player, min(rows, _MOST_HELD_OUT))
         learned, held_out = (Selection(self._sources, side, policy.seat, policy.commands.inverse) for side in sides)
@@ -171,12 +174,15 @@ class DatasetStage(Stage):
         inherited = self._config.players.get(player.name, self._config.default_player).settings.init_from
         total = 0
         for selection in (learned, held_out):
-            for where, episode in selection.read():
-                if episode.rewards is None and learner.settings.needs_rewards:
-                    raise UsageError(f"{where} has no rewards. Add them, or use --algo bc, which needs none.")
+            for where, some in selection.read():
+                if some.rewards is None and learner.settings.needs_rewards:
+                    raise UsageError(
+                        f"{where} has no rewards. Add them, name them with dataset_columns.reward=NAME, "
+                        "or use --algo bc, which needs none."
+                    )
                 if fresh and not inherited and selection is learned:
-                    policy.inputs.update({key: values[:-1] for key, values in episode.seen.items()})
-                total = checksum(episode, total)
+                    policy.inputs.update({key: values[some.decisions] for key, values in some.seen.items()})
+                total = checksum(some, total)
         if len(held_out):
             held_out.load(learner.held_out, list(range(len(held_out))))
         self._checksums[player.name] = total
