@@ -44,7 +44,7 @@ def _is_misspelt(name: str, choice: str) -> bool:
         return _is_slip("".join(given), "".join(meant), most=1)
     pairs = [sorted(pair, key=len) for pair in zip(given, meant, strict=True)]
     return all(
-        _is_slip(short, long, most=(len(long) > 2) + (len(long) > 7))
+        _is_slip(short, long, most=(len(long) > 2 or long[-1].isdigit()) + (len(long) > 7))
         or (len(pairs) > 1 and len(short) > 2 and long.startswith(short))
         for short, long in pairs
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from rollick.activity import working
 from rollick.algorithms.offline import OfflineLearner
 from rollick.envs.seating import MaskPlace, describe_seat
 from rollick.envs.settings import in_use
@@ -25,7 +26,6 @@ from rollick.training.settings.offline import Supplied, as_sources
 from rollick.training.stages.stage import Stage
 
 _MOST_HELD_OUT = 5_000  # steps, since they are all judged at every report
-_SLOW_TO_CHECK = 2_000_000  # steps
 _NEEDS_PLAY = ("self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
 _ADDS_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
 
@@ -37,7 +37,8 @@ def open_dataset(dataset: Any, columns: Any = None) -> list[Source]:
         if isinstance(each, str) and is_marker(each):
             raise pass_again("dataset", each)
         name = "dataset" if len(given) == 1 else f"dataset[{index}]"
-        sources += open_sources(each.data if isinstance(each, Supplied) else each, columns, name)
+        with working(f"Reading {each if isinstance(each, str) else name}"):
+            sources += open_sources(each.data if isinstance(each, Supplied) else each, columns, name)
     return sources
 
 
@@ -66,7 +67,7 @@ class DatasetStage(Stage):
 
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
         _refuse_misfits(config)
-        self._config, self._announce, run = config, announce, config.run
+        self._config, run = config, config.run
         if config.stranger and any(isinstance(each, str) for each in as_sources(run.dataset)):
             raise UsageError(f"{config.stranger} reads a data set outside its folder. If you trust it, pass --trust.")
         self._sources = open_dataset(run.dataset, run.dataset_columns)
@@ -91,7 +92,8 @@ class DatasetStage(Stage):
 
     def seat(self, roster: Roster, prompt: bool) -> None:
         for player in roster.learning:
-            self._supply(player, fresh=not roster.resumed)
+            with working("Checking the recorded steps"):
+                self._supply(player, fresh=not roster.resumed)
 
     def begin(self, state: dict[str, Any] | None) -> list[int]:
         return []
@@ -169,8 +171,6 @@ class DatasetStage(Stage):
         policy, rows = learner.policy, max(run.dataset_megabytes * 2**20 // learner.lanes.row_bytes, 1)
         sides = self._split(player, min(rows, _MOST_HELD_OUT))
         learned, held_out = (Selection(self._sources, side, policy.seat, policy.commands.inverse) for side in sides)
-        if self._announce is not None and learned.lengths.sum() > _SLOW_TO_CHECK:
-            self._announce(f"Checking {learned.lengths.sum():,} recorded steps.")
         inherited = self._config.players.get(player.name, self._config.default_player).settings.init_from
         total = 0
         for selection in (learned, held_out):
