@@ -86,7 +86,7 @@ class Bazaar(Worlds):
 class Counter(Actor):
     """Its action is its observation modulo 5, and its memory counts its decisions in the episode."""
 
-    memory_size = 1
+    seat, memory_size = SEAT, 1
 
     def __init__(self, name="counter", lanes=None):
         self.name, self.lanes = name, lanes

@@ -1,5 +1,6 @@
 """Atari's usual preprocessing (Mnih et al. 2015; sticky actions as in Machado et al. 2018)."""
 
+import dataclasses
 import sys
 from typing import Any
 
@@ -10,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from rollick.envs.settings import EnvSettings
 from rollick.envs.wrappers import Step
 from rollick.errors import UsageError
+from rollick.spaces import Seat
 
 LIFE_LOST = "life_lost"  # in `info`, on a step that ends a life but not the game
 
@@ -33,12 +35,19 @@ def silence_emulator() -> None:
 
 def with_usual_settings(settings: EnvSettings, arguments: dict[str, Any]) -> EnvSettings:
     settings = settings.model_copy(update={name: _USUAL[name] for name in _USUAL if getattr(settings, name) is None})
-    if arguments.get("frameskip", settings.frame_skip) != settings.frame_skip:
+    if arguments.get("frameskip", 1) not in (1, settings.frame_skip):
         raise UsageError(
             f"env_kwargs.frameskip has no effect, since Atari's preprocessing plays {settings.frame_skip} frames a "
             "step itself. Leave it out, and set frame_skip if you want another number."
         )
     return settings
+
+
+def as_shipped(seat: Seat, arguments: dict[str, Any]) -> Seat:
+    """The game that an id gives its users skips frames of its own, so a policy holds its action only for the rest."""
+    wanted, own = seat.hold or 1, arguments.get("frameskip", 4)
+    hold = wanted // own if isinstance(own, int) and not wanted % own else 1
+    return dataclasses.replace(seat, hold=hold, pooled=hold == wanted > 1)
 
 
 class AtariGame(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -67,7 +67,9 @@ def check_alike(name: str, seats_by_copy: Iterable[tuple[int, Mapping[str, Seat]
         shapes = {key: (seat.masked, seat.action.space, _shapes(seat)) for key, seat in seats.items()}
         first = first or shapes
         if list(shapes.items()) != list(first.items()):
-            raise UsageError(f"Copy {index} of {name} differs from the first in its agents, spaces or masks.")
+            raise UsageError(
+                f"Copy {index} of {name} differs from the first in its agents, spaces or masks, or in their order."
+            )
 
 
 def check_saved(name: str, state: dict[str, Any], count: int) -> list[dict[str, Any]]:
@@ -146,8 +148,10 @@ class LocalWorlds(Worlds):
                 stack.callback(world.close)
 
 
-def _shapes(seat: Seat) -> dict[str, tuple[int, ...]]:
-    return {key: column.shape for key, column in seat.columns(0).items()}
+def _shapes(seat: Seat) -> list[tuple[str, tuple[int, ...]]]:
+    """In order, since the copies share arrays, and spaces are equal whatever the order of their keys."""
+    shapes = [(key, column.shape) for key, column in seat.columns(0).items()]
+    return shapes + [(leaf.key, leaf.shape) for leaf in seat.action.commands.leaves]
 
 
 def _naming_failure(world: World, function: Callable[..., Result], *arguments: Any) -> Result:

@@ -38,7 +38,7 @@ def describe_seat(
             stacks = dict.fromkeys((leaf.key for leaf in layout.leaves), "repeat")
     if state is not None:
         pictures = pictures | find_pictures(state.leaves)
-    return Seat(layout, action, masked, state, stacks, pictures, preprocessing)
+    return Seat(layout, action, masked, state, stacks, pictures, preprocessing, settings.frame_skip)
 
 
 def describe_state(env: Any, name: str) -> Layout:

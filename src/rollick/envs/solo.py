@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
-from rollick.envs.atari import LIFE_LOST
+from rollick.envs.atari import LIFE_LOST, as_shipped
 from rollick.envs.masks import MaskPlace, asker, find_mask
 from rollick.envs.promises import SameActions, SameMission
 from rollick.envs.recipe import Copy
@@ -41,6 +41,8 @@ class SoloWorld(World):
         self._missions = (
             [] if recipe.settings.ignore_mission else list(map(SameMission, missions(env.observation_space)))
         )
+        if recipe.atari:
+            seat = as_shipped(seat, recipe.target.kwargs | recipe.arguments)
         return {SOLO_SEAT: (seat, place)}
 
     def _padding(self) -> Padding | None:

@@ -116,8 +116,7 @@ class Acting:
         self.carried: Columns = {}
         self.stand_ins: dict[str, Any] = {}
         if policy.settings.critic_keys:
-            raw = seat.observation if seat.preprocessing is None else seat.preprocessing.raw
-            blank = raw.unpack({key: column[0] for key, column in raw.columns(1).items()})
+            blank = seat.raw.unpack({key: column[0] for key, column in seat.raw.columns(1).items()})
             self.stand_ins = {key: blank[key] for key in policy.settings.critic_keys}
         self.engine = Engine().on(policy.device)
         self.programs: dict[tuple[int, bool, bool], Program] = {}

@@ -11,14 +11,16 @@ from rollick.policies.acting import as_rows
 from rollick.policies.commands import DIVERGED, Commands, vouched_for
 from rollick.policies.continuous import FromTorch
 from rollick.policies.distributions import ILLEGAL, ActionDistribution
+from rollick.spaces import Seat
 
 
 class Choices:
     """What `Policy.distribution` returns. Results are NumPy values with the observation's leading axes."""
 
     def __init__(
-        self, distribution: ActionDistribution, commands: Commands, noise: Noise, leading: tuple[int, ...]
+        self, distribution: ActionDistribution, seat: Seat, commands: Commands, noise: Noise, leading: tuple[int, ...]
     ) -> None:
+        self._seat = seat
         self._distribution = distribution
         self._commands = commands
         self._noise = noise
@@ -65,7 +67,8 @@ class Choices:
             raise UsageError(
                 f"Continuous actions have no {name}. Use policy.distribution(observation).log_prob(action)."
             )
-        return self._shaped(self._distribution.maker.ungrouped(getattr(self._distribution.discrete, name)))
+        values = self._distribution.maker.ungrouped(getattr(self._distribution.discrete, name))
+        return self._seat.as_declared(self._shaped(values))
 
     def _command(self, action: Tensor) -> Any:
         command = self._shaped(vouched_for(self._commands(action), self._distribution.logits))

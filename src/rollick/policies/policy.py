@@ -16,6 +16,7 @@ from rollick.policies.choices import Choices, shaped
 from rollick.policies.commands import Commands
 from rollick.policies.decision import SEAT, Batch, Decision
 from rollick.policies.distributions import ActionDistribution
+from rollick.policies.holding import Holding
 from rollick.policies.inputs import Inputs, short_name
 from rollick.policies.settings import ModelSettings
 from rollick.policies.trunk import Trunk
@@ -89,14 +90,17 @@ class Policy(nn.Module, ABC):
         return next(self.buffers()).device
 
     def reset(self, seed: int | None = None) -> None:
-        """Begin a new episode: forget the memory, the stacked frames and the exploration noise of the last.
+        """Begin a new episode: forget the memory, the stacked frames, the held action and the noise of the last.
 
         A `seed` restarts the stream that sampled actions are drawn from.
         """
         self._episode().reset(seed)
 
     def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
-        """The environment's action for a raw observation, or a batch of actions for a batch. Memory moves on."""
+        """The environment's action for a raw observation, or a batch of actions for a batch. Memory moves on.
+
+        Call it at every step of the environment: after training with `frame_skip`, it repeats its actions itself.
+        """
         return (self._acting or self._episode()).act(observation, mask, not deterministic)
 
     @torch.no_grad()
@@ -116,7 +120,8 @@ class Policy(nn.Module, ABC):
         """The distribution that exploration draws from: its logits, samples and log-probabilities."""
         acting = self._episode()
         columns, leading = acting.read(observation, mask, advance=False)
-        return Choices(self.action_distribution(acting.tensors(columns)), self.commands, acting.noise, leading)
+        distribution = self.action_distribution(acting.tensors(columns))
+        return Choices(distribution, self.seat, self.commands, acting.noise, leading)
 
     def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
         """The probability of each discrete action, laid out as a mask is."""
@@ -175,7 +180,7 @@ class Policy(nn.Module, ABC):
 
     def _episode(self) -> Acting:
         if self._acting is None:
-            self._acting = Acting(self)
+            self._acting = (Holding if (self.seat.hold or 1) > 1 else Acting)(self)
         return self._acting
 
     def _central_columns(self, state: Any, seat: int, leading: tuple[int, ...]) -> Columns:

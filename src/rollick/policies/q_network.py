@@ -119,7 +119,8 @@ class QPolicy(ExploringPolicy):
         columns, leading = acting.read(observation, mask, advance=False)
         batch = acting.tensors(columns)
         values = averaged(self._returns(batch)[0], 2)
-        return shaped(values.masked_fill(batch[MASK] == 0, -torch.inf) if MASK in batch else values, leading)
+        values = values.masked_fill(batch[MASK] == 0, -torch.inf) if MASK in batch else values
+        return self.seat.as_declared(shaped(values, leading))
 
     def describe(self) -> list[str]:
         settings = self.settings

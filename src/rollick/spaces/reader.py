@@ -42,7 +42,7 @@ class Reader:
         if mask is None and MASK_KEY in self.seat.observation.skip and isinstance(observation, Mapping):
             mask = observation.get(MASK_KEY)
         if mask is not None:
-            columns[MASK] = self.seat.action.read_mask(mask)
+            columns[MASK] = self.seat.read_mask(mask)
         return columns
 
     def _is_processed(self, observation: Any, steps: Preprocessing) -> bool:

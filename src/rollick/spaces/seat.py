@@ -1,13 +1,15 @@
 """What a policy must know about its place in an environment."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 import numpy as np
+from gymnasium import Space
 
 from rollick.spaces.actions import ActionLayout
 from rollick.spaces.data import layout_from_data, layout_to_data, space_from_data, space_to_data
 from rollick.spaces.layout import MASK, STATE, Columns, Layout
+from rollick.spaces.order import mask_order, reordered
 from rollick.spaces.pictures import find_pictures
 from rollick.spaces.preprocessing import Preprocessing
 from rollick.spaces.reader import Reader
@@ -30,6 +32,10 @@ class Seat:
     `pictures` gives the axes of each leaf (the state's too) that is a picture or a board: "HW", "HWC", "CHW", "SHW",
     "SHWC" or "SCHW", where S is a stack. Left out, it is inferred. `preprocessing` leads from the environment's own
     observation to `observation`, where the two differ.
+
+    `hold` is how many of the environment's own steps a decision lasts, if the run said. With `pooled`, a decision
+    sees the brighter of the last two frames, as in Atari. `declared` is the action as the environment lists its keys,
+    where `action` follows another policy's order.
     """
 
     observation: Layout
@@ -39,11 +45,19 @@ class Seat:
     stacks: dict[str, Padding] = field(default_factory=dict)
     pictures: dict[str, str] = field(default=cast(Any, None))
     preprocessing: Preprocessing | None = None
+    hold: int | None = None
+    pooled: bool = False
+    declared: ActionLayout | None = None
 
     def __post_init__(self) -> None:
         if self.pictures is None:
             leaves = self.observation.leaves + (self.state.leaves if self.state else ())
             object.__setattr__(self, "pictures", find_pictures(leaves, self.stacks))
+
+    @property
+    def raw(self) -> Layout:
+        """The observation as the environment gives it."""
+        return self.observation if self.preprocessing is None else self.preprocessing.raw
 
     def columns(self, rows: int) -> Columns:
         """Room for what `rows` seats see: the observation's leaves, the mask if any, and the state's leaves if any."""
@@ -57,8 +71,43 @@ class Seat:
     def reader(self) -> Reader:
         return Reader(self)
 
+    def ordered_like(self, model: "Seat") -> "Seat":
+        """This seat with the keys of its Dicts in the order that the model has them in."""
+        changes: dict[str, Any] = {}
+        for name in ("observation", "state"):
+            own, theirs = getattr(self, name), getattr(model, name)
+            if own and theirs and (space := reordered(own.space, theirs.space)) is not own.space:
+                changes[name] = Layout(space, own.root, own.skip)
+        if self.preprocessing and "observation" in changes:
+            raw = self.preprocessing.raw
+            raw = Layout(reordered(raw.space, model.observation.space), raw.root, raw.skip)
+            changes["preprocessing"] = replace(self.preprocessing, raw=raw)
+        if (space := reordered(self.action.space, model.action.space)) is not self.action.space:
+            changes |= {"action": self._action_in(space), "declared": self.declared or self.action}
+        return replace(self, **changes) if changes else self
+
+    def declared_as(self, space: Space[Any]) -> "Seat":
+        """This seat for flat masks that follow the order of keys in another copy of its action space."""
+        return replace(self, declared=self._action_in(reordered(self.action.space, space)))
+
+    def _action_in(self, space: Space[Any]) -> ActionLayout:
+        table = self.action.table
+        return ActionLayout(space, None if table is None else list(map(self.action.unpack, table)))
+
+    def read_mask(self, mask: Any) -> np.ndarray:
+        """`action.read_mask`, for a mask that is flat in the environment's own order."""
+        if self.declared is None:
+            return self.action.read_mask(mask)
+        legal, order = self.declared.read_mask(mask), mask_order(self.action, self.declared)
+        return legal if order is None else legal[..., order]
+
+    def as_declared(self, values: np.ndarray) -> np.ndarray:
+        """A number per category [..., mask_size] in the environment's own order."""
+        order = self.declared and mask_order(self.declared, self.action)
+        return values if order is None else values[..., order]
+
     def to_data(self) -> dict[str, Any]:
-        """The seat as JSON values. Two seats can share a policy if theirs are equal."""
+        """The seat as JSON values."""
         return {
             "observation": layout_to_data(self.observation),
             "action": space_to_data(self.action.space),
@@ -68,19 +117,25 @@ class Seat:
             "stacks": dict(self.stacks),
             "pictures": dict(self.pictures),
             "preprocessing": self.preprocessing and self.preprocessing.to_data(),
+            "hold": self.hold,
+            "pooled": self.pooled,
+            "declared": self.declared and space_to_data(self.declared.space),
         }
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Seat":
         action = ActionLayout(space_from_data(data["action"]))
-        if data["allowed"] is not None:
-            action = ActionLayout(action.space, [action.unpack(np.array(row)) for row in data["allowed"]])
+        allowed = data["allowed"] and [action.unpack(np.array(row)) for row in data["allowed"]]
+        declared = data.get("declared")
         return cls(
             layout_from_data(data["observation"]),
-            action,
+            ActionLayout(action.space, allowed),
             data["masked"],
             data["state"] and layout_from_data(data["state"], STATE),
             dict(data["stacks"]),
             dict(data["pictures"]),
             data["preprocessing"] and Preprocessing.from_data(data["preprocessing"]),
+            data.get("hold"),
+            data.get("pooled", False),
+            declared and ActionLayout(space_from_data(declared), allowed),
         )

@@ -16,7 +16,7 @@ from rollick.runs import Which, atomic_write
 from rollick.runs.disk import slug
 from rollick.tools import onnx_check
 from rollick.tools.chores import Chore, ChoreSettings
-from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, raw_layout, serialize
+from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, serialize
 from rollick.tools.sources import refuse_without_run
 from rollick.tools.text import suffix_of
 from rollick.training.config import Config
@@ -134,7 +134,7 @@ def _listed(tensors: Mapping[str, tuple[tuple[int, ...], Any]]) -> list[str]:
 
 def _left_outside(policy: Policy, config: Config | None) -> list[str]:
     """What training did to the environment itself, which a function of one observation cannot do."""
-    lines = []
+    lines, hold = [], policy.seat.hold
     if config is None:
         skip = policy.adapted_by.get("frame_skip")
     else:
@@ -144,10 +144,10 @@ def _left_outside(policy: Policy, config: Config | None) -> list[str]:
             lines.append("pass control between the manager and the workers, as `hierarchy` did")
         if _is_preprocessed_atari(config):
             skip = skip or 4
-            kind = "rgb" if len(raw_layout(policy.seat).leaves[0].shape) == 3 else "grayscale"
-            lines.append(f"make the game with frameskip=1 and obs_type={kind!r}")
-            lines += ["observe the brighter of the last two frames"] * (skip > 1)
-    return lines + [f"repeat each action {skip} times (frame_skip)"] * ((skip or 1) > 1)
+            kind = "rgb" if len(policy.seat.raw.leaves[0].shape) == 3 else "grayscale"
+            lines.append(f"make the game with frameskip={skip // hold if hold else 1} and obs_type={kind!r}")
+            lines += ["observe the brighter of the last two frames"] * (skip > 1 and not hold)
+    return lines + [f"repeat each action {skip} times (frame_skip)"] * ((skip or 1) > 1 and not hold)
 
 
 def _is_preprocessed_atari(config: Config) -> bool:

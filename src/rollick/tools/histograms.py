@@ -7,6 +7,7 @@ import numpy as np
 
 from rollick.envs.worlds import Worlds
 from rollick.spaces import ActionLayout, Leaf
+from rollick.spaces.data import space_to_data
 from rollick.tools.text import span
 
 _BINS = 10
@@ -29,7 +30,7 @@ def of_player(worlds: Worlds, commands: Mapping[int, Sequence[np.ndarray]]) -> H
 
     Seats with equal action spaces are counted together. If there are others, each kind is named by its first seat.
     """
-    spaces = [seat.action.space for seat in worlds.seats]
+    spaces = [space_to_data(seat.action.space) for seat in worlds.seats]
     firsts = [spaces.index(space) for space in spaces]
     counted: Histograms = {}
     for first in dict.fromkeys(firsts):

@@ -11,7 +11,7 @@ from rollick.errors import RollickError, UsageError, require
 from rollick.policies import MEMORY, Policy
 from rollick.policies.q_network import QPolicy
 from rollick.spaces import MASK, Columns, Seat
-from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, mask_size, raw_layout
+from rollick.tools.onnx_graph import NEXT_MEMORY, Graph, mask_size
 from rollick.training.collector import Collector
 from rollick.training.config import Config
 from rollick.training.games.seating import assign_seats
@@ -75,7 +75,7 @@ def _unprocessed(seat: Seat) -> dict[str, Any]:
 def trial_observations(seat: Seat, real: Columns | None) -> Columns:
     """The real observations, then random ones from the space. Half of those are extreme, to saturate actions."""
     random, columns = np.random.default_rng(0), {}
-    for leaf in raw_layout(seat).leaves:
+    for leaf in seat.raw.leaves:
         shape = (ROWS // 3, *leaf.shape)
         low, high = leaf.low.clip(-1e6, 1e6), leaf.high.clip(-1e6, 1e6)
         drawn = np.where(high - low < 1e5, random.uniform(low, high, shape), random.normal(size=shape))
@@ -89,7 +89,7 @@ def trial_observations(seat: Seat, real: Columns | None) -> Columns:
             real = real and real | {MASK: np.ones((len(next(iter(real.values()))), mask_size(seat)), np.uint8)}
     columns = {key: np.concatenate([real[key], column]) if real else column for key, column in columns.items()}
     if seat.masked:
-        choices = np.split(seat.action.read_mask(columns[MASK]), np.cumsum(seat.action.categories)[:-1], 1)
+        choices = np.split(seat.read_mask(columns[MASK]), np.cumsum(seat.action.categories)[:-1], 1)
         columns[MASK][~np.all([choice.any(1) for choice in choices], 0)] = 1
     return columns
 
@@ -99,7 +99,7 @@ def check(model: bytes, graph: Graph, columns: Columns) -> None:
     runtime = require("onnxruntime", extra="export", purpose="Exporting to ONNX")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    policy, layout = copy.deepcopy(graph.policy), raw_layout(graph.policy.seat)
+    policy, layout = copy.deepcopy(graph.policy), graph.policy.seat.raw
     try:
         session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as error:
@@ -108,7 +108,8 @@ def check(model: bytes, graph: Graph, columns: Columns) -> None:
     for size in (1, _BATCH + (graph.depth == _BATCH)):
         policy.reset()
         memory = {MEMORY: np.zeros((size, sum(graph.memory_sizes)), np.float32)}
-        for start in range(0, len(columns[layout.leaves[0].key]) - size + 1, size):
+        undecided = np.False_
+        for step, start in enumerate(range(0, len(columns[layout.leaves[0].key]) - size + 1, size)):
             batch = {key: column[start : start + size] for key, column in columns.items()} | memory
             feed = {name: batch[name].astype(dtype) for name, (_, dtype) in graph.signature.items()}
             try:
@@ -118,12 +119,12 @@ def check(model: bytes, graph: Graph, columns: Columns) -> None:
                     f"ONNX Runtime fails on a batch of {size}: {' '.join(str(error).split())}"
                 ) from error
             memory = {MEMORY: outputs[NEXT_MEMORY]} if NEXT_MEMORY in outputs else {}
-            _compare(policy, layout.unpack(batch), batch.get(MASK), outputs)
+            observation, mask = layout.unpack(batch), batch.get(MASK)
+            undecided = undecided if step % graph.hold else _undecided(policy, observation, mask)
+            _compare(policy, policy.act(observation, mask), outputs, undecided)
 
 
-def _compare(policy: Policy, observation: Any, mask: np.ndarray | None, outputs: Columns) -> None:
-    undecided = _undecided(policy, observation, mask)
-    action = policy.act(observation, mask)
+def _compare(policy: Policy, action: Any, outputs: Columns, undecided: Any) -> None:
     for leaf in policy.seat.action.commands.leaves:
         expected, found = np.asarray(leaf.pick(action), np.float64), outputs[leaf.key]
         width = np.where(leaf.high - leaf.low < 1e6, leaf.high - leaf.low, 1 + np.abs(expected))
@@ -145,7 +146,7 @@ def _undecided(policy: Policy, observation: Any, mask: np.ndarray | None) -> Any
     undecided: Any = np.False_
     with suppress(UsageError):
         scores = (policy.q_values if isinstance(policy, QPolicy) else policy.probabilities)(observation, mask)
-        for choice in np.split(scores, np.cumsum(policy.seat.action.categories)[:-1], 1):
+        for choice in np.split(scores, np.cumsum((policy.seat.declared or policy.seat.action).categories)[:-1], 1):
             if choice.shape[1] > 1:
                 second, best = np.sort(choice)[:, -2:].T
                 undecided = undecided | (best - second <= _NEAR_TIE * np.abs(best))

@@ -15,17 +15,15 @@ from torch import Tensor, nn
 
 from rollick.errors import RollickError, require
 from rollick.policies import DRIFT, MEMORY, Policy
-from rollick.spaces import MASK, Layout, Leaf, Preprocessing, Seat
+from rollick.spaces import MASK, Leaf, Preprocessing, Seat
 from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.order import mask_order
 from rollick.spaces.preprocessing import area_weights, grey
 
 NEXT_MEMORY = "next_memory"
+#: Fixed, so that a newer PyTorch does not write files that a deployed runtime cannot read.
+OPSET = 20
 _EXAMPLE_ROWS = 3  # the exporter would take a batch of 1 for a constant
-
-
-def raw_layout(seat: Seat) -> Layout:
-    """The observation as the environment gives it."""
-    return seat.observation if seat.preprocessing is None else seat.preprocessing.raw
 
 
 def mask_size(seat: Seat) -> int:
@@ -37,19 +35,25 @@ def mask_size(seat: Seat) -> int:
 class Graph(nn.Module):
     """Named tensors in, and the greedy action's leaves out.
 
-    `memory` holds all that an episode carries, and is zeros at its start: the networks' own, then for a frame stack a
-    1 once the episode has begun, and the earlier frames.
+    `memory` holds all that an episode carries, and is zeros at its start: the networks' own; for a frame stack a 1
+    once the episode has begun, and the earlier frames; for `frame_skip` the steps left to hold a command, that command
+    and, in Atari, the last screen.
     """
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy, seat = copy.deepcopy(policy).cpu().requires_grad_(False), policy.seat
-        self.steps = seat.preprocessing
-        pairs = zip(raw_layout(seat).leaves, seat.observation.leaves, strict=True)
+        # The exporter writes the names of modules into Python code, and these ones hold the user's keys.
+        inputs = self.policy.inputs
+        inputs._modules = {f"reading_{index}": module for index, module in enumerate(inputs.children())}
+        self.steps, self.hold, self.pooled = seat.preprocessing, seat.hold or 1, seat.pooled
+        pairs = zip(seat.raw.leaves, seat.observation.leaves, strict=True)
         self.leaves = [(raw, leaf) for raw, leaf in pairs if leaf.key in policy.inputs.actor_keys]
         self.depth = 1 if self.steps is None else self.steps.frame_stack
         frames = [1, *(leaf.size - leaf.size // self.depth for _, leaf in self.leaves)] if self.depth > 1 else []
-        self.memory_sizes = [policy.memory_size, *frames]
+        self.decision_sizes = [policy.memory_size, *frames]
+        held = [1, seat.action.command_width, self.pooled * self.leaves[0][0].size] if self.hold > 1 else []
+        self.memory_sizes = [sum(self.decision_sizes), *held]
         #: The shape of one row, and the type, of each input.
         self.signature: dict[str, tuple[tuple[int, ...], Any]] = {
             raw.key: (raw.shape, raw.dtype) for raw, _ in self.leaves
@@ -62,16 +66,38 @@ class Graph(nn.Module):
             self.signature[MEMORY] = ((sum(self.memory_sizes),), np.dtype(np.float32))
         self.outputs = [leaf.key for leaf in seat.action.commands.leaves] + [NEXT_MEMORY] * (MEMORY in self.signature)
         self.needs = None
+        order = seat.declared and mask_order(seat.action, seat.declared)
+        self.mask_order = None if order is None else torch.tensor(order)
         if seat.masked and seat.action.table is not None:
             # [the environment's entries, allowed actions]: which entries an allowed action cannot do without.
-            self.needs = torch.tensor(1 - seat.action.read_mask(1 - np.eye(mask_size(seat))), dtype=torch.float32)
+            self.needs = torch.tensor(1 - seat.read_mask(1 - np.eye(mask_size(seat))), dtype=torch.float32)
         self.frames = nn.ModuleList(_Frame(raw, self.steps) for raw, _ in self.leaves)
         self.actions = nn.ModuleList(_Action(leaf) for leaf in seat.action.commands.leaves)
         self.eval()
 
     def forward(self, values: list[Tensor]) -> list[Tensor]:
         given = dict(zip(self.signature, values, strict=True))
-        memories = given[MEMORY].split(self.memory_sizes, 1) if MEMORY in given else list[Tensor]()
+        command, remembered = self._hold(given) if self.hold > 1 else self._decide(given)
+        commands = command.split([leaf.size for leaf in self.policy.seat.action.commands.leaves], 1)
+        outputs = [action(command) for action, command in zip(self.actions, commands, strict=True)]
+        return [*outputs, torch.cat(remembered, 1)] if remembered else outputs
+
+    def _hold(self, given: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """`Holding.act`. Each row counts for itself, so the episodes of a batch may begin at different steps."""
+        memory, left, held, before = given[MEMORY].split(self.memory_sizes, 1)
+        screens, due = [], left == 0
+        if self.pooled:
+            key = self.leaves[0][0].key
+            screens = [given[key].float().flatten(1)]
+            given = given | {key: screens[0].maximum(before).reshape(given[key].shape)}
+        command, remembered = self._decide(given | {MEMORY: memory})
+        command = torch.where(due, command, held)
+        remembered = [torch.where(due, torch.cat(remembered, 1), memory)] if remembered else []
+        return command, [*remembered, torch.where(due, self.hold, left) - 1, command, *screens]
+
+    def _decide(self, given: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """The command, and the parts of the next memory."""
+        memories = given[MEMORY].split(self.decision_sizes, 1) if sum(self.decision_sizes) else list[Tensor]()
         batch, carried = {}, []
         for index, (raw, leaf) in enumerate(self.leaves):
             column = self.frames[index](given[raw.key])
@@ -84,17 +110,15 @@ class Graph(nn.Module):
             batch[leaf.key] = column.to(_torch_type(leaf.stored))
         if MASK in given:
             illegal = given[MASK].float() == 0
+            illegal = illegal if self.mask_order is None else illegal.index_select(1, self.mask_order)
             batch[MASK] = (~illegal if self.needs is None else illegal.float() @ self.needs == 0).to(torch.uint8)
         if self.policy.memory_size:
             batch[MEMORY] = memories[0]
         if self.policy.drift_size:
-            batch[DRIFT] = torch.zeros(values[0].shape[0], self.policy.drift_size)
+            batch[DRIFT] = torch.zeros(batch[self.leaves[0][1].key].shape[0], self.policy.drift_size)
         decision = self.policy.decide(batch, explore=False)
-        commands = decision.command.split([leaf.size for leaf in self.policy.seat.action.commands.leaves], 1)
-        outputs = [action(command) for action, command in zip(self.actions, commands, strict=True)]
         remembered = [] if decision.memory is None else [decision.memory]
-        remembered += [torch.ones_like(memories[1]), *carried] if carried else []
-        return [*outputs, torch.cat(remembered, 1)] if remembered else outputs
+        return decision.command, remembered + ([torch.ones_like(memories[1]), *carried] if carried else [])
 
 
 class _Frame(nn.Module):
@@ -159,6 +183,7 @@ def serialize(graph: Graph, notes: Mapping[str, Any]) -> bytes:
                 input_names=list(graph.signature),
                 output_names=graph.outputs,
                 dynamic_shapes=([{0: rows} for _ in example],),
+                opset_version=OPSET,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

@@ -11,6 +11,7 @@ from rollick.envs.worlds import Worlds
 from rollick.runs import atomic_write, strict_json
 from rollick.runs.tables import csv_rows
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Leaf, Seat
+from rollick.spaces.order import command_order
 from rollick.tools.histograms import Histograms, element_name, element_names, histograms
 from rollick.tools.text import suffix_of
 from rollick.training.collector import Collector
@@ -26,8 +27,10 @@ class ActionCounts(Onlooker):
     def before_tick(self, collector: Collector) -> None:
         worlds = collector.worlds
         for seat in np.flatnonzero(worlds.acting[0]):
-            name = collector.actors[collector.seated[0, seat]].name
-            self._taken.setdefault(name, (worlds.seats[seat].action, []))[1].append(worlds.commands[seat][0].copy())
+            name, own = collector.actors[collector.seated[0, seat]].name, worlds.seats[seat].action
+            layout, commands = self._taken.setdefault(name, (own, []))
+            order = None if layout is own else command_order(layout, own)
+            commands.append(worlds.commands[seat][0].copy() if order is None else worlds.commands[seat][0][order])
 
     def histograms(self) -> dict[str, Histograms]:
         """Those of each policy."""

@@ -13,11 +13,11 @@ from rollick.errors import UsageError, unknown
 from rollick.policies import Policy
 from rollick.runs import Which
 from rollick.settings import Count, Field, Settings
-from rollick.spaces import Columns, Leaf
+from rollick.spaces import MASK, Columns, Leaf
+from rollick.spaces.order import mask_order
 from rollick.spaces.preprocessing import grey
 from rollick.tools import drawing, video
 from rollick.tools.chores import Chore, ChoreSettings
-from rollick.tools.onnx_graph import raw_layout
 from rollick.tools.saliency import Saliency
 from rollick.tools.sources import open_source
 from rollick.training.actors import NetworkActor
@@ -195,6 +195,9 @@ class _Gaze:
             self._seat = own[0]
         if self._seat is not None and self._seat in own:
             self._seen = {key: column[0].copy() for key, column in collector.worlds.seen[self._seat].items()}
+            if MASK in self._seen:
+                order = mask_order(self._saliency.policy.seat.action, collector.worlds.seats[self._seat].action)
+                self._seen[MASK] = self._seen[MASK] if order is None else self._seen[MASK][order]
             self._maps = self._saliency.look(self._seen)
 
     def draw(self, frame: np.ndarray) -> np.ndarray:
@@ -207,7 +210,7 @@ def watch_footage(policy: Policy, footage: PathLike, out: PathLike | None, shoot
     A frame is scaled to the environment's picture and then goes through the policy's own preprocessing. Any other
     part of the observation is left at zero.
     """
-    seat, layout = policy.seat, raw_layout(policy.seat)
+    seat, layout = policy.seat, policy.seat.raw
     pictures = seat.pictures if seat.preprocessing is None else seat.preprocessing.raw_pictures
     leaves = [leaf for leaf in layout.leaves if leaf.key in pictures and leaf.key in policy.inputs.actor_keys]
     if not leaves:

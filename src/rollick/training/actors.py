@@ -30,6 +30,8 @@ class Actor(ABC):
     """Plays any number of seats that have equal spaces. With `lanes`, its experience is kept and counts as steps."""
 
     name: str
+    #: Its columns and commands have this seat's order, however the seats that it plays order their keys.
+    seat: Seat
     lanes: Lanes | None = None
     #: How many floats the collector carries from each of a seat's decisions to its next. They start at 0.
     memory_size = 0
@@ -57,7 +59,7 @@ class NetworkActor(Actor):
         self.lanes = lanes
         self.memory_size = policy.memory_size
         self.drift_size = policy.drift_size
-        self.seat = seat
+        self.seat = seat.ordered_like(policy.seat)
         self._engine = engine.on(policy.device)
         self.explore = explore
         self._programs: list[Program] = []

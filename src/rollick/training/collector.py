@@ -16,6 +16,7 @@ from rollick.training import ticks
 from rollick.training.actors import COMMAND, Actor, Binding
 from rollick.training.episodes import Episodes
 from rollick.training.faults import explain_bad_input
+from rollick.training.views import views
 
 _NEVER = 2**62
 _COUNTERS = ("steps", "ticks", "episodes", "lineup_cursor")
@@ -95,7 +96,7 @@ class Collector:
     def add(self, actor: Actor) -> int:
         """Let line-ups name another actor. Returns its index."""
         self.actors.append(actor)
-        self._tables.append(_ActorTable(actor, self.seated.size))
+        self._tables.append(_ActorTable(actor, self.worlds))
         if (missing := actor.memory_size + actor.drift_size - self._carried.shape[2]) > 0:
             self._carried = np.pad(self._carried, [(0, 0), (0, 0), (0, missing)])
         self._records.set(
@@ -137,8 +138,8 @@ class Collector:
 
     def rehearse(self) -> None:
         """Bind the line-ups' actors now, so that a policy that cannot act fails at the start."""
-        for actor, seat in {int(actor): seat for row in self.lineups for seat, actor in enumerate(row)}.items():
-            self._tables[actor].provide(self.worlds.count, self.worlds.count, list(self.worlds.seen[seat]))
+        for actor in dict.fromkeys(self.lineups.flat):
+            self._tables[actor].provide(self.worlds.count, self.worlds.count)
 
     def collect(self, max_ticks: int | None = None) -> bool:
         """Play on. Returns False if it was interrupted."""
@@ -226,8 +227,7 @@ class Collector:
             self.worlds.raise_failure(culprit)
         table = self._tables[culprit]
         if status == ticks.NEEDS_PROGRAM:
-            seat = int(table.members[0]) % self.seated.shape[1]
-            table.provide(int(table.count[0]), self.worlds.count, list(self.worlds.seen[seat]))
+            table.provide(int(table.count[0]), self.worlds.count)
         elif status == ticks.NEEDS_ROOM:
             for lanes in (actor.lanes for actor in self.actors if actor.lanes is not None):
                 lanes.grow(2 * self.seated.size)
@@ -248,13 +248,14 @@ class Collector:
 class _ActorTable:
     """An actor's functions, by the number of seats that act at once."""
 
-    def __init__(self, actor: Actor, lanes: int) -> None:
-        self.actor = actor
+    def __init__(self, actor: Actor, worlds: Worlds) -> None:
+        self.actor, lanes = actor, worlds.acting.size
         self.members, self.count = np.zeros(lanes, np.int64), np.zeros(1, np.int64)
         self._calls = np.zeros(lanes + 1, np.int64)
         self._bound: dict[int, tuple[Binding, Records]] = {}
         self.fields = {
             "lanes": 0 if actor.lanes is None else actor.lanes.records,
+            "views": views(worlds, actor.seat),
             "members": self.members,
             "count": self.count,
             "calls": self._calls,
@@ -262,11 +263,11 @@ class _ActorTable:
             "drift_size": 4 * actor.drift_size,
         }
 
-    def provide(self, count: int, worlds: int, keys: list[str]) -> None:
+    def provide(self, count: int, worlds: int) -> None:
         rows = _rows(count, worlds)
         if rows not in self._bound:
             binding = self.actor.bind(rows, self.members, self.count)
-            inputs, outputs = binding.inputs, binding.outputs
+            inputs, outputs, keys = binding.inputs, binding.outputs, self.actor.seat.columns(1)
             fields = {
                 "address": binding.function.address,
                 "context": binding.function.context,
@@ -301,7 +302,6 @@ def _seat_records(worlds: Worlds, teams: Sequence[int]) -> Records:
             {
                 "seen": addresses(seen),
                 "final": addresses(final),
-                "sizes": np.array([column[0].nbytes for column in seen.values()], np.int64),
                 "floats": np.array(floats, np.int64),
                 "column_count": len(seen),
                 "commands": commands,

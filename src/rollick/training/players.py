@@ -126,8 +126,10 @@ def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
         if leaf.key in policy.inputs.actor_keys and (other is None or not _can_read(leaf, other)):
             given = ", ".join(map(_outline, theirs.values() if other is None else [other]))
             raise MisfitError(f"{name} observes {_outline(leaf)}, but {where} gives {given}.")
-    if _choices(policy.seat.action) != _choices(seat.action):
+    if _choices(policy.seat.action) != _choices(seat.ordered_like(policy.seat).action):
         raise MisfitError(f"{name} acts in {_actions(policy.seat.action)}, but {where} takes {_actions(seat.action)}.")
+    if seat.hold is None and (hold := policy.seat.hold or 1) > 1:
+        raise MisfitError(f"{name} holds each action for {hold} steps, but {where} would not. Set frame_skip={hold}.")
 
 
 def _can_read(own: Leaf, other: Leaf) -> bool:
@@ -140,7 +142,10 @@ def _can_read(own: Leaf, other: Leaf) -> bool:
 def _choices(action: ActionLayout) -> tuple[Any, ...]:
     """What each output means. Continuous bounds are left out, since an action is clipped to the environment's."""
     firsts = [first for leaf in action.commands.leaves if leaf.kind != "box" for first in leaf.low.flat]
-    return action.command_width, action.categories, firsts if action.table is None else action.table.tolist()
+    leaves = action.commands.leaves
+    parts = [(leaf.key, leaf.size, leaf.kind == "box") for leaf in leaves] if len(leaves) > 1 else []
+    named = parts if any(isinstance(step, str) for leaf in leaves for step in leaf.path) else []
+    return named, action.command_width, action.categories, firsts if action.table is None else action.table.tolist()
 
 
 def _outline(leaf: Leaf) -> str:

@@ -35,7 +35,7 @@ from rollick.training.saving.policies import (
     policy_from_state,
     policy_to_state,
 )
-from rollick.training.saving.transfer import source_of, take_weights
+from rollick.training.saving.transfer import source_of, starting_seat, take_weights
 from rollick.training.scripted_actors import PythonActor
 
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
@@ -247,16 +247,21 @@ class Roster:
         run, seat, start = self.config.run, list(self.seats.values())[taken[0]], config.settings
         seed, optimizers = derive(run.seed, "policy", name), None
         if saved is not None:
+            began = Seat.from_data(saved[POLICY + name]["seat"])
+            seat = replace(seat.ordered_like(began), hold=began.hold, pooled=began.pooled)
             with restoring(saved[POLICY + name]["weights"]):
                 policy = build_policy(config.algorithm, seat, seed, len(self.seats))
             policy.load_state_dict(saved[POLICY + name]["weights"])
         else:
+            seat = starting_seat(name, seat, start) if start.init_from else seat
             policy = build_policy(config.algorithm, seat, seed, len(self.seats))
             if start.init_from:
                 transfer, optimizers = take_weights(name, policy, start)
                 self.notes.append(f"{name} starts from {start.init_from}: {transfer}")
         place(policy, run)
         policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
+        if run.frame_skip is None and run.env is None:
+            policy.adapted_by["frame_skip"] = seat.hold
         return policy, optimizers
 
     def _make_fixed(self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None) -> Player:

@@ -22,8 +22,10 @@ WORLD_FAILED = 8
 #: The first columns of the episode log. After them come the actor, the return and the decisions of each seat.
 WORLD, BEGAN, TICKS, SUCCESS, PER_SEAT = range(5)
 
-SEAT = record("seen final sizes floats column_count commands command_size mask mask_size ends choices team")
-ACTOR = record("lanes members count calls memory_size drift_size")
+SEAT = record("seen final floats column_count commands command_size mask mask_size ends choices team")
+# A seat's columns in an actor's order. An order that is 0 moves nothing. `mask` is room for the rearranged masks.
+VIEW = record("seen final sizes column_count command_order mask_order mask final_mask")
+ACTOR = record("lanes views members count calls memory_size drift_size")
 CALL = record("address context inputs memory_in memory_out drift_in drift_out action command log_prob")
 COLLECTOR = record(
     "world_count seat_count seats actor_count actors acting reward ending over success elapsed step_address "
@@ -100,13 +102,27 @@ def _lanes_of(self: Any, lane: int) -> int:
 
 
 @helper
+def _show(self: Any, world: int, index: int, final: int) -> int:
+    """The addresses of the columns that a seat sees, or saw last, as its actor takes them."""
+    actor = record_at(self.actors, ACTOR, at(self.seated, np.int64)[world * self.seat_count + index])
+    view = record_at(actor.views, VIEW, index)
+    if view.mask_order:
+        seat = record_at(self.seats, SEAT, index)
+        start = world * seat.mask_size
+        given = at((view.final_mask if final else seat.mask) + start, np.uint8)
+        for entry in range(seat.mask_size):
+            at(view.mask + start, np.uint8)[entry] = given[at(view.mask_order, np.int64)[entry]]
+    return view.final if final else view.seen
+
+
+@helper
 def _close(self: Any, world: int, index: int, kind: int) -> None:
     lane = world * self.seat_count + index
     carried = self.carried + lane * self.carried_size
     if _lanes_of(self, lane):
         lanes = record_at(_lanes_of(self, lane), rows.LANES, 0)
         if at(lanes.length, np.int64)[lane]:
-            rows.append(lanes, lane, index, kind, record_at(self.seats, SEAT, index).final, world, carried)
+            rows.append(lanes, lane, index, kind, _show(self, world, index, np.int64(1)), world, carried)
             won = at(self.over, np.uint8)[world] and at(self.success, np.float32)[world] == 1
             at(lanes.won, np.uint8)[(lanes.head or lanes.capacity) - 1] = won
     for offset in range(self.carried_size // 4):
@@ -156,7 +172,7 @@ def _take_in(self: Any, world: int) -> None:
     for index in range(self.seat_count):
         lane = world * self.seat_count + index
         if acting[lane] and _lanes_of(self, lane):
-            lanes, seen = record_at(_lanes_of(self, lane), rows.LANES, 0), record_at(self.seats, SEAT, index).seen
+            lanes, seen = record_at(_lanes_of(self, lane), rows.LANES, 0), _show(self, world, index, np.int64(0))
             rows.append(lanes, lane, index, np.int64(rows.OPEN), seen, world, self.carried + lane * self.carried_size)
 
 
@@ -194,11 +210,12 @@ def _decide(self: Any, actor: Any, count: int) -> int:
     memory, drift = actor.memory_size, actor.drift_size
     for row in range(count):
         world, index = divmod(members[row], self.seat_count)
-        seat, carried = record_at(self.seats, SEAT, index), self.carried + members[row] * self.carried_size
-        for column in range(seat.column_count):
-            target, size = at(program.inputs, np.int64)[column], at(seat.sizes, np.int64)[column]
-            if target:
-                copy_bytes(target + row * size, at(seat.seen, np.int64)[column] + world * size, size)
+        view, carried = record_at(actor.views, VIEW, index), self.carried + members[row] * self.carried_size
+        seen = at(_show(self, world, index, np.int64(0)), np.int64)
+        for column in range(view.column_count):
+            target, size = at(program.inputs, np.int64)[column], at(view.sizes, np.int64)[column]
+            if target and seen[column]:
+                copy_bytes(target + row * size, seen[column] + world * size, size)
         if memory:
             copy_bytes(program.memory_in + row * memory, carried, memory)
         if drift:
@@ -212,7 +229,13 @@ def _decide(self: Any, actor: Any, count: int) -> int:
         size = seat.command_size
         if not _finite(program.command + row * size, size // 4):
             return BAD_COMMAND
-        copy_bytes(seat.commands + world * size, program.command + row * size, size)
+        order = record_at(actor.views, VIEW, index).command_order
+        if order:
+            command = at(program.command + row * size, np.float32)
+            for place in range(size // 4):
+                at(seat.commands + world * size, np.float32)[place] = command[at(order, np.int64)[place]]
+        else:
+            copy_bytes(seat.commands + world * size, program.command + row * size, size)
         if memory:
             copy_bytes(carried, program.memory_out + row * memory, memory)
         if drift:

@@ -66,6 +66,8 @@ class Source(ABC):
     labels: list[Labels]
     #: The observation and action space, where it states them.
     spaces: tuple[Space[Any], Space[Any]] | None = None
+    #: The action space whose order of keys its flat masks follow, where that is known.
+    mask_space: Space[Any] | None = None
     #: The seat that a recording of ours was made in, which also knows how observations were preprocessed.
     seat: Seat | None = None
     #: Why it is not known which of its endings are true ones. That matters to a learner that values what follows.

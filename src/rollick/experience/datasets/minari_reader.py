@@ -60,6 +60,16 @@ def _reading(where: str) -> Iterator[None]:
         raise StorageError(f"{where} cannot be read as Minari data: {type(error).__name__}: {error}") from error
 
 
+def _stated(description: str | dict[str, Any]) -> Space[Any]:
+    """A space with its keys in the order that they were written in, which Minari would sort."""
+    data = json.loads(description) if isinstance(description, str) else description
+    if data["type"] == "Dict":
+        return spaces.Dict([(key, _stated(child)) for key, child in data["subspaces"].items()])
+    if data["type"] == "Tuple":
+        return spaces.Tuple([_stated(child) for child in data["subspaces"]])
+    return needs("minari.serialization").deserialize_space(data)
+
+
 class _Minari(Source):
     spaces: tuple[Space[Any], Space[Any]]
 
@@ -70,8 +80,8 @@ class _Minari(Source):
                 f"{name} does not state its spaces, and the environment that it names is not made to find them. "
                 f"If you trust it, open it with Minari and pass the data set object as `dataset`."
             )
-        deserialize = needs("minari.serialization").deserialize_space
-        self.spaces = deserialize(metadata["observation_space"]), deserialize(metadata["action_space"])
+        self.spaces = _stated(metadata["observation_space"]), _stated(metadata["action_space"])
+        self.mask_space = self.spaces[1]
         self.seat = Seat.from_data(metadata[SEAT_KEY]) if SEAT_KEY in metadata else None
         self.lengths, self.labels = [], []
         for steps, about in self._index(metadata["total_episodes"]):

@@ -53,7 +53,7 @@ class Hierarchy(Worlds):
         self.inner, self._every, (own,) = inner, settings.every, inner.seats
         self._goals = None if settings.goals is None else _make_goals(settings.goals)
         choices = spaces.Discrete(len(settings.skills)) if self._goals is None else self._goals.space
-        manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False)
+        manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False, hold=None, pooled=False)
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
         self.tick_rate = inner.tick_rate
@@ -211,5 +211,5 @@ def _worker(own: Seat, goals: Goals) -> Seat:
     if own.observation.skip:
         space = spaces.Dict({key: child for key, child in space.items() if key not in own.observation.skip})
     if goals.observation_space is not None:
-        return Seat(Layout(goals.observation_space), own.action, own.masked)
-    return Seat(Layout(spaces.Dict({"observation": space, "goal": goals.space})), own.action, own.masked)
+        return Seat(Layout(goals.observation_space), own.action, own.masked, hold=own.hold)
+    return Seat(Layout(spaces.Dict({"observation": space, "goal": goals.space})), own.action, own.masked, hold=own.hold)

@@ -49,9 +49,11 @@ def assign_seats(config: Config, seats: Mapping[str, Seat]) -> Assignment:
 
 
 def require_alike(who: str, own: Sequence[int], seats: Mapping[str, Seat]) -> None:
-    names, group = list(seats), next(group for group in alike(seats) if own[0] in group)
+    """The order of a Dict's keys may differ, since an actor takes its seats' parts by name."""
+    names, spaces = list(seats), list(seats.values())
+    first = spaces[own[0]].to_data()
     for seat in own:
-        if seat not in group:
+        if spaces[seat].ordered_like(spaces[own[0]]).to_data() | {"declared": None} != first:
             raise UsageError(
                 f"{who} cannot play both {names[own[0]]} and {names[seat]}, whose spaces differ. Give each its own."
             )

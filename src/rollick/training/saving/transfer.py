@@ -26,6 +26,13 @@ def source_of(start: StartSettings, name: str | None) -> str:
     return choose_policy(folder, which, start.init_policy)
 
 
+def starting_seat(name: str, seat: Seat, start: StartSettings) -> Seat:
+    """The seat with its parts in the order that the weights of `init_from` have them in."""
+    assert start.init_from is not None
+    (folder, which), part = locate(start.init_from), POLICY + source_of(start, name)
+    return seat.ordered_like(Seat.from_data(folder.checkpoints.load(which, [part]).parts[part]["seat"]))
+
+
 def take_weights(name: str, policy: Policy, start: StartSettings) -> tuple[Transfer, dict[str, Any] | None]:
     """Start a policy from another run's. Also returns that learner's state, if its optimiser is wanted."""
     assert start.init_from is not None
@@ -42,6 +49,14 @@ def take_weights(name: str, policy: Policy, start: StartSettings) -> tuple[Trans
         raise UsageError(
             f"{name} cannot start from {start.init_from}, whose actions differ: {theirs.action.space} there, and "
             f"{own.action.space} here. Use the same actions, or init_only=encoder."
+        )
+    hidden = parts[POLICY + source]["settings"].get("critic_keys") or ()
+    seen = {leaf.key for leaf in theirs.observation.leaves if not (leaf.path and leaf.path[0] in hidden)}
+    keys = set(policy.inputs.actor_keys)
+    if len(seen) == len(keys) > 1 and seen != keys:
+        raise UsageError(
+            f"{name} cannot start from {start.init_from}, which observes {', '.join(sorted(seen - keys))} and not "
+            f"{', '.join(sorted(keys - seen))}. Give the parts of the observation the same names."
         )
     try:
         return policy.take_weights(parts[POLICY + source]["weights"], start.init_only), parts.get(LEARNER + source)
