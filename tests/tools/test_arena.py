@@ -30,6 +30,25 @@ def test_seats_are_swapped_and_results_and_actions_are_counted():
         assert player["elo"] == pytest.approx(1000)
 
 
+def test_a_game_that_is_repeated_adds_no_evidence():
+    few, many = (rollick.arena(Auction, BIDDERS, games=games).ratings for games in (2, 200))
+    np.testing.assert_allclose(many, few)
+    assert max(many.low) < min(many.high)
+
+
+def test_a_game_that_comes_up_again_by_chance_counts():
+    standings = rollick.arena(Auction, {"high": BIDDERS["2"], "random": "random"}, games=300)
+    assert standings.distinct < 60
+    assert standings.evidence.sum() == 2 * 300
+
+
+def test_every_pair_plays_the_same_openings_from_each_side():
+    standings = rollick.arena(TIC_TAC_TOE, dict.fromkeys("abc", first_legal), games=20, opening=3)
+    a_b, a_c = standings.by_side[0, 1:]
+    np.testing.assert_array_equal(a_b, a_c)
+    np.testing.assert_array_equal(a_b[0], a_b[1, ::-1])
+
+
 def test_with_three_seats_each_player_takes_each_alone():
     standings = rollick.arena(Auction, BIDDERS, games=6, env_kwargs={"agents": ["a", "b", "c"]}, n_envs=4)
     players = standings.to_data()["players"]

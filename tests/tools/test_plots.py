@@ -8,9 +8,9 @@ import pytest
 from support.runs import command
 from support.tools import paper_run, quick_run, read_csv
 
+from rollick.runs.tables import write_csv
 from rollick.tools.curves import load_groups
 from rollick.tools.plots import plot
-from rollick.tools.text import write_csv
 
 pytest.importorskip("matplotlib")
 HOSTILE = '=<script>alert(1)</script>"$\\frac{$ \x07'

@@ -153,12 +153,11 @@ def test_a_restart_bootstraps_from_the_last_observation_and_links_no_episodes():
     assert (rollout.columns["next"][waiting] == rows.NONE).all()
 
 
-def test_an_outcome_compares_an_actors_seats_with_the_best_rival():
+def test_an_actors_results_are_the_means_of_its_seats():
     table = [[0, 0, 9, np.nan, *actors, *returns, 1, 2, 3] for actors, returns in [
         ((0, 0, 1), (4, 0, 1)), ((0, 1, 1), (2, 2, -9)), ((1, 0, 2), (0, 3, 4)), ((0, 0, 0), (1, 2, 3)),
         ((1, 1, 1), (0, 0, 0)),
     ]]  # fmt: skip
     results = Episodes(np.array(table)).of(0)
     np.testing.assert_array_equal(results["return"], [2, 2, 3, 2])
-    np.testing.assert_array_equal(results["outcome"], [1, 0, -1, np.nan])
     np.testing.assert_array_equal(results["length"], [1.5, 1, 2, 2])

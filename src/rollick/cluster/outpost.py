@@ -121,7 +121,9 @@ class Outpost:
         if self._examiner is None:
             networks = {index: each for index, each in enumerate(self._actors) if isinstance(each, NetworkActor)}
             policies, run = {name: networks[index].policy for name, index in players.items()}, self._config.run
-            self._examiner = Examiner(self._config, policies, run.eval_deterministic, Engine(run.engine))
+            self._examiner = Examiner(
+                self._config, policies, run.eval_deterministic, Engine(run.engine), in_training=True
+            )
         return self._examiner.run(seed, episodes)
 
     def state_dict(self) -> dict[str, Any]:

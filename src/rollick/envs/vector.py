@@ -113,6 +113,9 @@ class VectorWorlds(Worlds):
     def reseed(self, seed: int) -> None:
         self._seed, self._resets, self._first = seed, 0, []
 
+    def seed_episode(self, seed: int) -> bool:
+        return True  # every reset has a seed of its own
+
     def reset(self) -> None:
         observations, info = self._first.pop() if self._first else self._begin()
         self._write(_ALL, observations, info)

@@ -69,6 +69,13 @@ class Worlds(ABC):
     def reseed(self, seed: int) -> None:
         """Start over from a seed: `reset` must follow, and makes the same episodes as a new object with that seed."""
 
+    def seed_episode(self, seed: int) -> bool:
+        """Between an evaluation's episodes, make the next independent of the last. Returns whether `reset` must follow.
+
+        Worlds that give each episode a seed of its own have nothing to do.
+        """
+        return False
+
     @abstractmethod
     def step(self) -> None:
         """Play one tick in every world."""

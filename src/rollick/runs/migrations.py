@@ -29,3 +29,6 @@ def _config_from_1(config: dict[str, Any]) -> None:
 
 def _part_from_1(name: str, state: Any) -> None:
     """Changes `state` in place."""
+    if name == "trainer":
+        reporter = state["reporter"]
+        reporter |= {"bar": reporter["best_score"], "settled_episodes": 100}

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
 from rollick.errors import UsageError
-from rollick.seeds import derive
 from rollick.settings import Count, Field, Part, Settings
 from rollick.tools.standings import Standings
 from rollick.tools.tournament import Tournament
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
+from rollick.training.evaluation.evaluator import USUAL_SEED, worlds_seed
 from rollick.training.games.seating import alike, find_sides
 from rollick.training.players import MisfitError, Venue, label, make_actor
 from rollick.training.settings.players import Patterns, Players
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
 
 LEARNER = "learner"
-_COPIES = 16
 
 
 class MatchSettings(Settings):
@@ -57,21 +56,20 @@ def arena(
     them names. Each game begins with `opening` random moves. `settings` are `teams` and those of the environment, such
     as `env_kwargs`.
     """
-    settings = {"n_envs": _COPIES, **settings}
     match = ArenaSettings(**settings, env=env, games=games, opening=opening, deterministic=deterministic)
     named = _named(players)
     if len(named) < 2:
         raise UsageError("An arena needs two players or more, such as: random minimax:2")
-    with closing(make_worlds(match, seed, evaluation=True)) as worlds:
+    with closing(make_worlds(match, worlds_seed(seed), count=1, evaluation=True)) as worlds:
         venue, engine = Venue.of(worlds, match.env_kwargs), Engine()
         sides = _sides(venue, match.teams)
         entrants = {name: _enter(name, player, venue, match, engine, trust) for name, player in named.items()}
         standings = Tournament(worlds, sides, entrants, match.opening).play(match.games, seed)
-    for_nothing = standings.games - standings.distinct
+    for_nothing = standings.games - round(standings.evidence.sum() / 2)
     if for_nothing > standings.games / 4:
         warnings.warn(
-            f"{for_nothing:,} of {standings.games:,} games repeated another move for move. Unless chance made them do "
-            "so, the intervals are too narrow: vary the games with --opening or --sample.",
+            f"{for_nothing:,} of {standings.games:,} games repeated another move for move, and add nothing to the "
+            "ratings. For narrower intervals, vary the games with --opening or --sample.",
             stacklevel=2,
         )
     return standings
@@ -87,7 +85,7 @@ class ArenaCallback(Callback):
 
     def on_start(self, trainer: "Trainer") -> None:
         run, match, engine = trainer.config.run, self.settings, Engine(trainer.config.run.engine)
-        worlds = make_worlds(run, derive(run.seed, "arena"), count=_COPIES, evaluation=True, first_index=run.n_envs)
+        worlds = make_worlds(run, worlds_seed(), count=1, evaluation=True, first_index=run.n_envs)
         try:
             venue = Venue.of(worlds, run.env_kwargs)
             sides = _sides(venue, run.teams)
@@ -105,7 +103,7 @@ class ArenaCallback(Callback):
 
     def on_interval(self, trainer: "Trainer") -> None:
         assert self._tournament is not None
-        standings = self._tournament.play(self.settings.games, derive(trainer.config.run.seed, "arena"))
+        standings = self._tournament.play(self.settings.games, USUAL_SEED)
         own = standings.to_data()["players"][LEARNER]
         metrics = {name: own[name] for name in ("elo", "elo_low", "elo_high")}
         metrics |= {f"score/{name}": record["score"] for name, record in own["against"].items()}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rollick.activity import working
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, Worlds, make_worlds
 from rollick.errors import UsageError
@@ -23,11 +24,11 @@ from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
 from rollick.tools.recorder import Recorder, acting
 from rollick.tools.sources import is_run, refuse_without_run
-from rollick.training.actors import Actor, NetworkActor
+from rollick.training.actors import Actor
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
 from rollick.training.episodes import Episodes
-from rollick.training.evaluation.evaluator import own_randomness, saved_config
+from rollick.training.evaluation.evaluator import begin_episode, own_randomness, saved_config, worlds_seed
 from rollick.training.games.seating import matching
 from rollick.training.players import Venue, label, make_actor
 from rollick.training.roster import ADAPTING, cast, open_worlds
@@ -113,9 +114,8 @@ def record(
             recorder.step()
 
         collector.step_through(step if noise or jitter else recorder.step)
-        networks = [actor.policy for actor in collector.actors if isinstance(actor, NetworkActor)]
         try:
-            with own_randomness(networks, options.seed):
+            with own_randomness(collector.actors), working(lambda: f"Recorded {recorder.steps:,} steps."):
                 played, capped = _play(collector, recorder, options)
         except BaseException as error:
             if recorder.steps:
@@ -138,11 +138,11 @@ def _new_folder(out: PathLike) -> Path:
 def _play(collector: Collector, recorder: Recorder, options: _Options) -> tuple[Episodes, int]:
     played: list[Episodes] = []
     count = capped = 0
-    for actor in collector.actors:
-        actor.prepare()
     collector.pause_after(1)
-    collector.reset()
     while count < options.episodes:
+        # A vector environment of a fixed size records with all its copies, each at its own pace.
+        if collector.worlds.count == 1 or not count:
+            begin_episode(collector, options.seed, count)
         collector.collect(max_ticks=options.max_steps)
         ended = collector.take_episodes()
         played.append(ended or collector.unfinished())
@@ -163,10 +163,10 @@ def _table(
     settings = EnvSettings(**changes)
     if from_run := is_run(env):
         config = saved_config(env, trust, changes)
-        settings, worlds = config.run, open_worlds(config, derive(seed, "worlds"), count=1, evaluation=True)
+        settings, worlds = config.run, open_worlds(config, worlds_seed(seed), count=1, evaluation=True)
     else:
         settings = EnvSettings(**_adaptation(policy) | changes, env=env)
-        worlds = make_worlds(settings, derive(seed, "worlds"), count=1, evaluation=True)
+        worlds = make_worlds(settings, worlds_seed(seed), count=1, evaluation=True)
     with closing(worlds):
         if from_run and policy is None and not opponents:
             policies = load_all(env, options.checkpoint, trust=trust)

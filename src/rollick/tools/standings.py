@@ -25,6 +25,8 @@ class Standings:
     actions: dict[str, Histograms]
     #: How many of the games differed from all the others.
     distinct: int
+    #: The results in each episode, with repeated games discounted. [episodes, players, players, 3]
+    evidence: np.ndarray
 
     @property
     def games(self) -> int:
@@ -34,7 +36,7 @@ class Standings:
     @cached_property
     def ratings(self) -> Ratings:
         """Each player's Elo rating, and the low and high ends of its interval, in the order of `players`."""
-        return rate(self.results)
+        return rate(self.evidence)
 
     def score(self, player: str, opponent: str | None = None) -> float:
         """A player's mean score, with a draw as half a win, against one opponent or all."""

@@ -1,21 +1,22 @@
 """A round robin: every two players meet, on each side in turn."""
 
+import hashlib
 import itertools
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from rollick.activity import working
 from rollick.envs.worlds import Worlds
 from rollick.errors import UsageError
-from rollick.seeds import derive
 from rollick.tools import histograms
 from rollick.tools.standings import Standings
-from rollick.training.actors import Actor, NetworkActor
+from rollick.training.actors import Actor
 from rollick.training.collector import Collector
-from rollick.training.evaluation.evaluator import own_randomness
-from rollick.training.games.ratings import outcomes
+from rollick.training.episodes import outcomes
+from rollick.training.evaluation.evaluator import begin_episode, own_randomness, play_on
 from rollick.training.players import make_actor
 from rollick.training.settings.evaluation import LONGEST_EPISODE
 
@@ -30,10 +31,21 @@ class _Game(NamedTuple):
     side: int
 
 
+class _Played(NamedTuple):
+    game: _Game
+    episode: int
+    returns: np.ndarray
+    #: The commands of each seat after the opening.
+    moves: list[list[np.ndarray]]
+    #: Digests of all that was seen and done up to the players' first decision, and up to the end.
+    start: bytes
+    course: bytes
+
+
 class Tournament:
     """`entrants` has each player's actor for each seat, or None where it does not fit.
 
-    Every game that is begun is played out, so short games are not favoured.
+    Every pair plays the same episodes and openings from each side, as in duplicate bridge.
     """
 
     def __init__(
@@ -53,15 +65,14 @@ class Tournament:
 
     def play(self, games: int, seed: int) -> Standings:
         """Each pair plays this many games, rounded up so that it has as many on each side."""
-        waiting = deque(game for each in self._fixtures if each for game in each * -(-games // len(each)))
-        collector = self._collector
-        self.worlds.reseed(derive(seed, "worlds"))
-        for index, actor in enumerate(collector.actors):
-            actor.prepare()
-            actor.reseed(derive(seed, "actor", index))
-        with own_randomness([actor.policy for actor in collector.actors if isinstance(actor, NetworkActor)], seed):
-            collector.reset()
-            return self._standings(self._play_all(waiting))
+        plan = {game: -(-games // len(each)) for each in self._fixtures for game in each}
+        played: list[_Played] = []
+        status = working(lambda: f"Played {len(played):,} of {sum(plan.values()):,} games.")
+        with own_randomness(self._collector.actors), status:
+            for game, count in plan.items():
+                for each in itertools.islice(self._series(game, seed), count):
+                    played.append(each)
+        return self._standings(played)
 
     def _meetings(self, one: int, other: int) -> list[_Game]:
         # With two sides, the one who is not on the first is on the second.
@@ -75,65 +86,77 @@ class Tournament:
     def _lineup(self, game: _Game) -> np.ndarray:
         return self._indices[self._players(game), self._seats]
 
-    def _play_all(self, waiting: deque[_Game]) -> list[tuple[_Game, np.ndarray, list[list[np.ndarray]]]]:
-        """Each game with its returns, and the commands of each seat, those of the opening first."""
-        collector, worlds = self._collector, self.worlds
-        lineups = np.tile(self._openers, (worlds.count, 1))
-        playing: dict[int, tuple[_Game, list[list[np.ndarray]]]] = {}
-        played, spoilt = [], 0
-
-        def begin(world: int) -> None:
-            lineups[world] = self._lineup(waiting[0]) if waiting else self._openers
-            if waiting:
-                playing[world] = waiting.popleft(), [[] for _ in range(len(self._seats) + 1)]
-
-        for world in range(worlds.count):
-            begin(world)
-        while playing:
-            ages = collector.ticks - collector.began
-            if ages.max() >= LONGEST_EPISODE:
-                raise UsageError(f"A game has not ended after {LONGEST_EPISODE:,} moves. Set max_episode_steps.")
-            collector.seated[:] = np.where(ages[:, None] < self.opening, self._openers, lineups)
-            movers = np.argwhere(worlds.acting).tolist()
-            collector.collect(max_ticks=1)
-            for world, seat in movers:
-                if world in playing:
-                    playing[world][1][0 if ages[world] < self.opening else seat + 1].append(
-                        worlds.commands[seat][world].copy()
-                    )
-            ended = collector.take_episodes()
-            for world, returns in zip(ended.worlds.tolist(), ended.returns, strict=True) if ended else ():
-                if world in playing:
-                    game, moves = playing.pop(world)
-                    if ages[world] >= self.opening:
-                        played.append((game, returns, moves))
-                    else:
-                        waiting.append(game)
-                        spoilt += 1
-                begin(world)
-            if spoilt > _TRIES * (len(played) + 1):
+    def _series(self, game: _Game, seed: int) -> Iterator[_Played]:
+        """The seed's episodes in order, without those that end within the opening."""
+        spoilt = 0
+        for episode in itertools.count():
+            begin_episode(self._collector, seed, episode)
+            if (played := self._play_one(game, episode)) is not None:
+                yield played
+            elif (spoilt := spoilt + 1) > _TRIES * (episode + 2 - spoilt):
                 raise UsageError(f"Games end within the {self.opening} random opening moves. Ask for fewer.")
-        return played
 
-    def _standings(self, played: list[tuple[_Game, np.ndarray, list[list[np.ndarray]]]]) -> Standings:
-        first, second, side = np.array([game for game, _, _ in played]).T
-        column = 1 - outcomes(np.stack([returns for _, returns, _ in played]), self.sides, side)
-        by_side = np.zeros((len(self.names), len(self.names), len(self.sides), 3), np.int64)
+    def _play_one(self, game: _Game, episode: int) -> _Played | None:
+        collector, worlds = self._collector, self.worlds
+        moves: list[list[np.ndarray]] = [[] for _ in self._seats]
+        course, start = hashlib.blake2b(), b""
+        for tick in range(LONGEST_EPISODE):
+            movers = np.flatnonzero(worlds.acting[0]).tolist()
+            for seat in movers:
+                for column in worlds.seen[seat].values():
+                    course.update(column[0].tobytes())
+            if tick == self.opening:
+                collector.seated[0], start = self._lineup(game), course.digest()
+            ended = play_on(collector, 1)
+            for seat in movers:
+                course.update(worlds.commands[seat][0].tobytes())
+                if start:
+                    moves[seat].append(worlds.commands[seat][0].copy())
+            if ended is not None:
+                course.update(ended.returns.tobytes())
+                return _Played(game, episode, ended.returns[0], moves, start, course.digest()) if start else None
+        raise UsageError(f"A game has not ended after {LONGEST_EPISODE:,} moves. Set max_episode_steps.")
+
+    def _standings(self, played: list[_Played]) -> Standings:
+        count = len(self.names)
+        first, second, side = np.array([each.game for each in played]).T
+        own = np.array([self._players(each.game) for each in played]) == first[:, None]
+        column = 1 - outcomes(np.stack([each.returns for each in played]), self.sides, own).astype(np.int64)
+        by_side = np.zeros((count, count, len(self.sides), 3), np.int64)
         np.add.at(by_side, (first, second, side, column), 1)
         alone = by_side.sum(2)
         if len(self.sides) == 2:
             np.add.at(by_side, (second, first, 1 - side, 2 - column), 1)
+        episodes = np.unique([each.episode for each in played], return_inverse=True)[1]
+        evidence, weights = np.zeros((episodes.max() + 1, count, count, 3)), _weights(played)
+        np.add.at(evidence, (episodes, first, second, column), weights)
+        np.add.at(evidence, (episodes, second, first, 2 - column), weights)
         commands: list[dict[int, list[np.ndarray]]] = [defaultdict(list) for _ in self.names]
-        courses = set()
-        for game, returns, moves in played:
-            courses.add((game, returns.tobytes(), b"".join(move.tobytes() for each in moves for move in each)))
-            for seat, player in enumerate(self._players(game)):
-                commands[player][seat] += moves[seat + 1]
+        for each in played:
+            for seat, player in enumerate(self._players(each.game)):
+                commands[player][seat] += each.moves[seat]
         return Standings(
             self.names,
             ["+".join(self.worlds.seat_names[seat] for seat in each) for each in self.sides],
             by_side,
             alone + alone.transpose(1, 0, 2)[..., ::-1],
             {name: histograms.of_player(self.worlds, own) for name, own in zip(self.names, commands, strict=True)},
-            len(courses),
+            len({(each.game, each.course) for each in played}),
+            evidence,
         )
+
+
+def _weights(played: list[_Played]) -> list[float]:
+    """What each game is worth as evidence.
+
+    If a pair's games from one start always went the same way, together they are worth only as many as were distinct.
+    If not, chance has a hand in them, and a game that happens to come up again is a new draw.
+    """
+    by_pair: dict[frozenset[int], list[_Played]] = defaultdict(list)
+    for each in played:
+        by_pair[frozenset(each.game[:2])].append(each)
+    worth = {}
+    for pair, games in by_pair.items():
+        starts, courses = {(each.game, each.start) for each in games}, {(each.game, each.course) for each in games}
+        worth[pair] = len(courses) / len(games) if len(courses) == len(starts) else 1.0
+    return [worth[frozenset(each.game[:2])] for each in played]

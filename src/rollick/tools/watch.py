@@ -101,10 +101,14 @@ def chosen(by_name: Mapping[str, T], name: str | None) -> T:
     return by_name[name or next(iter(by_name))]
 
 
-def film(config: Config, policies: Mapping[str, Policy], out: PathLike | None, shoot: Shoot) -> np.ndarray:
+def film(
+    config: Config, policies: Mapping[str, Policy], out: PathLike | None, shoot: Shoot, in_training: bool = False
+) -> np.ndarray:
     returns = np.zeros(0)
     config = config_of_set(config, shoot.eval_set)
-    with closing(Evaluator.of_run(config, policies, shoot.deterministic, render=True)) as evaluator:
+    with closing(
+        Evaluator.of_run(config, policies, shoot.deterministic, render=True, in_training=in_training)
+    ) as evaluator:
         collector, worlds = evaluator.collector, evaluator.collector.worlds
         worlds.reset()
         usual = _TEXT_RATE if isinstance(worlds.render(), str) else _USUAL_RATE
@@ -261,11 +265,11 @@ class VideoCallback(Chore):
         """Refuse at once what would spoil every film."""
         super().on_start(trainer)
         config = config_of_set(trainer.config, self._shoot.eval_set)
-        with closing(Evaluator.of_run(config, trainer.policies, True, render=True)) as evaluator:
+        with closing(Evaluator.of_run(config, trainer.policies, True, render=True, in_training=True)) as evaluator:
             evaluator.collector.worlds.reset()
             _scaled(evaluator.collector.worlds.render(), self._shoot.width)
             if self._shoot.saliency:
                 _Gaze(evaluator.collector, self._shoot.policy)
 
     def write(self, trainer: "Trainer", path: Path) -> None:
-        film(trainer.config, trainer.policies, path, self._shoot)
+        film(trainer.config, trainer.policies, path, self._shoot, in_training=True)

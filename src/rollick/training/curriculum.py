@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
 
 _RESULTS = {"mean_return": "return", "mean_length": "length", "success_rate": "success", "win_rate": "outcome"}
+_NEARLY_HARDEST = 0.9  # since each loss lowers the difficulty, even a master does not stay at 1
 
 
 def curriculum_callbacks(settings: CurriculumSettings) -> list[Callback]:
@@ -32,9 +33,8 @@ def _actor_of(trainer: "Trainer", policy: str | None, setting: str) -> int:
 
 
 def _has_opponents(trainer: "Trainer") -> bool:
-    """The seats of a hierarchy are not rivals."""
-    rivals = len(trainer.roster.players) > 1 and trainer.config.run.hierarchy is None
-    return rivals or trainer.roster.matchmaker is not None
+    several = len(trainer.roster.players) > 1 or trainer.roster.matchmaker is not None
+    return several and len(trainer.reporter.sides) > 1
 
 
 class Phases(Callback):
@@ -67,11 +67,14 @@ class Phases(Callback):
                     schedules.append(schedules[-1] | phase.schedules(learner.settings))
             except UsageError as error:
                 raise SettingError(f"curriculum.phases.{index}", str(error)) from error
+        if any(phase.env for phase in curriculum.phases):
+            trainer.reporter.unsettled.append(lambda: self.phase < len(curriculum.phases) - 1)
         self._enter(trainer)
 
     def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
         curriculum, phase = self.curriculum, self.curriculum.phases[self.phase]
-        results = Episodes(episodes.table[episodes.began > self._since]).of(self._actor)[_RESULTS[curriculum.metric]]
+        played = Episodes(episodes.table[episodes.began > self._since])
+        results = played.of(self._actor, trainer.reporter.sides)[_RESULTS[curriculum.metric]]
         if curriculum.metric == "win_rate":
             results = results[~np.isnan(results)]  # games against itself
         if not len(results):
@@ -151,6 +154,7 @@ class AdaptiveDifficulty(Callback):
 
     def on_start(self, trainer: "Trainer") -> None:
         self._actor = _actor_of(trainer, self.settings.policy, "adaptive_difficulty")
+        trainer.reporter.unsettled.append(lambda: self.difficulty < _NEARLY_HARDEST)
         try:
             self._apply(trainer, list(range(trainer.stage.count)))
         except UsageError as error:
@@ -159,7 +163,7 @@ class AdaptiveDifficulty(Callback):
     def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
         settings, before = self.settings, self.difficulty
         down = settings.step if settings.step_down is None else settings.step_down
-        for outcome in self._outcomes(trainer, episodes.of(self._actor)).tolist():
+        for outcome in self._outcomes(trainer, episodes.of(self._actor, trainer.reporter.sides)).tolist():
             change = settings.step if outcome > 0 else -down if outcome < 0 else 0.0
             self.difficulty = min(max(self.difficulty + change, 0.0), 1.0)
         if self.difficulty != before or settings.draw == "below":

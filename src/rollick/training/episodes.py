@@ -11,6 +11,23 @@ from rollick.training.ticks import BEGAN, PER_SEAT, SUCCESS, TICKS, WORLD
 WINDOW = 100
 
 
+Sides = Sequence[Sequence[int]]
+
+
+def outcomes(returns: np.ndarray, sides: Sides, own: np.ndarray) -> np.ndarray:
+    """Who won: 1, 0 or -1 as the sides with `own` seats outscored more of the others than outscored them, or fewer.
+
+    A side scores the mean of its seats' returns. A game with no other side, or none of one's own, has NaN.
+    [games, seats] and bool [games, seats] in, [games] out.
+    """
+    if len(sides) < 2 or own.all():
+        return np.full(len(returns), np.nan)
+    scores = np.stack([returns[:, side].mean(1) for side in sides], 1)
+    ours = np.stack([own[:, side].any(1) for side in sides], 1)
+    lead, met = scores[:, :, None] - scores[:, None], ours[:, :, None] & ~ours[:, None]
+    return np.where(met.any((1, 2)), np.sign((np.sign(lead) * (met & (np.abs(lead) > 1e-9))).sum((1, 2))), np.nan)
+
+
 class Episodes:
     """A table of episodes in the order in which they ended. Returns are always the environment's own."""
 
@@ -60,23 +77,17 @@ class Episodes:
         """The decisions of each seat. [episodes, seats]"""
         return self._per_seat(2)
 
-    def of(self, actor: int) -> dict[str, np.ndarray]:
-        """For each episode that an actor played: its seats' mean return and length, the success, and the outcome.
-
-        The outcome is 1, 0 or -1 as that return is above, equal to or below the best of any other actor's seat, and
-        NaN where there is no other.
-        """
+    def of(self, actor: int, sides: Sides = ()) -> dict[str, np.ndarray]:
+        """For each episode that an actor played: its seats' mean return and length, the success, and the outcome."""
         own = self.actors == actor
         played = own.any(1)
         own, seats = own[played], own[played].sum(1)
         returns = self.returns[played]
-        mean_return = (returns * own).sum(1) / seats
-        rival = np.where(own, -np.inf, returns).max(1)
         return {
-            "return": mean_return,
+            "return": (returns * own).sum(1) / seats,
             "length": (self.lengths[played] * own).sum(1) / seats,
             "success": self.success[played],
-            "outcome": np.where(own.all(1), np.nan, np.sign(mean_return - rival)),
+            "outcome": outcomes(returns, sides, own),
         }
 
     def _per_seat(self, block: int) -> np.ndarray:
@@ -88,9 +99,10 @@ def summarize(results: dict[str, np.ndarray]) -> dict[str, float]:
     if not len(results["return"]):
         return {}
     metrics = {"mean_return": float(results["return"].mean()), "mean_length": float(results["length"].mean())}
-    success, outcome = (results[name][~np.isnan(results[name])] for name in ("success", "outcome"))
-    if len(success):
-        metrics["success_rate"] = float(success.mean())
+    success, outcome = results["success"], results["outcome"][~np.isnan(results["outcome"])]
+    if not np.isnan(success).all():
+        # Many environments speak only of a success, and none speaks in an episode that is cut off.
+        metrics["success_rate"] = float(np.nan_to_num(success).mean())
     if len(outcome):
         metrics |= {"win_rate": float((outcome > 0).mean()), "draw_rate": float((outcome == 0).mean())}
     return metrics
@@ -99,19 +111,15 @@ def summarize(results: dict[str, np.ndarray]) -> dict[str, float]:
 class Scoreboard:
     """One actor's results in its last 100 episodes, and its best single return."""
 
-    def __init__(self, actor: int) -> None:
-        self.actor = actor
+    def __init__(self, actor: int, sides: Sides) -> None:
+        self.actor, self._sides = actor, sides
         self.best_return: float | None = None
         self.recent: dict[str, deque[float]] = {
             name: deque(maxlen=WINDOW) for name in ("return", "length", "success", "outcome")
         }
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.recent["return"]) == WINDOW
-
     def add(self, episodes: Episodes) -> None:
-        results = episodes.of(self.actor)
+        results = episodes.of(self.actor, self._sides)
         for name, values in results.items():
             self.recent[name].extend(values[-WINDOW:].tolist())
         if len(results["return"]):

@@ -10,10 +10,22 @@ from rollick.engine import Engine
 from rollick.errors import UsageError
 from rollick.seeds import derive
 from rollick.settings import Part
+from rollick.spaces import Seat
 from rollick.training.actors import Actor
+from rollick.training.config import Config
 from rollick.training.games.ratings import AVERAGE
-from rollick.training.games.seating import by_seat
+from rollick.training.games.seating import assign_seats, by_seat, find_sides
 from rollick.training.players import Venue, actor_state, label, make_actor, restore_actor
+
+
+def rival_sides(config: Config, seats: Mapping[str, Seat]) -> list[list[int]]:
+    """The sides between which a run's games are won and lost. The seats of a hierarchy are not rivals."""
+    run, assigned = config.run, assign_seats(config, seats).values()
+    if run.hierarchy:
+        return []
+    sides = find_sides(run.teams, list(seats), (own for _, own in assigned))
+    learning = {seat for player, own in assigned if player.settings.learns for seat in own}
+    return [side for side in sides if learning.intersection(side) or not (run.self_play or run.ladder)]
 
 
 @dataclass(eq=False)
@@ -87,8 +99,3 @@ class Contest:
             [actor if seat in side else stand_ins.get(actor, actor) for seat, actor in enumerate(self.own)]
             for side in self.sides
         ]
-
-    def side_of_learners(self, actors: np.ndarray) -> np.ndarray:
-        """For line-ups with an opponent, the side that the learners kept. [games, seats] in, [games] out."""
-        kept = actors == self.own
-        return np.stack([kept[:, side].all(1) for side in self.sides], 1).argmax(1)

@@ -1,22 +1,34 @@
 """Turns what has happened in a run into reports, and remembers its best policies."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rollick.training.callbacks import Report
-from rollick.training.episodes import Episodes, Scoreboard
+from rollick.training.episodes import WINDOW, Episodes, Scoreboard
+from rollick.training.opponents import rival_sides
 from rollick.training.roster import Roster
 
 _FOLD_AFTER = 256
+_FEWEST_EPISODES = 10  # by which training returns are compared
 
 
 class Reporter:
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         self.lead = roster.learning[0].name
-        self.boards = {name: Scoreboard(player.index) for name, player in roster.players.items()}
-        #: The latest and the highest score of the first learner: by evaluation if there is any, or else in training.
+        self.sides = rival_sides(roster.config, roster.seats)
+        self.boards = {name: Scoreboard(player.index, self.sides) for name, player in roster.players.items()}
+        #: The latest and the best score of the first learner: by evaluation if there is any, or else in training.
         self.score: float | None = None
         self.best_score: float | None = None
+        #: What it takes to replace the best.
+        self._bar: float | None = None
+        #: Each says whether the task is still an easier or a passing one, whose returns are no score.
+        self.unsettled: list[Callable[[], bool]] = []
+        self._settled_episodes = 0
         #: The step and the policies of the best score, until they have been written.
         self.unsaved_best: tuple[int, dict[str, Any]] | None = None
         self.logged: dict[str, float] = {}
@@ -24,6 +36,8 @@ class Reporter:
         self._before = (0, 0.0)
 
     def hear(self, episodes: Episodes) -> None:
+        passing = any(is_unsettled() for is_unsettled in self.unsettled)
+        self._settled_episodes = 0 if passing else self._settled_episodes + len(episodes)
         self._waiting.append(episodes)
         if len(self._waiting) >= _FOLD_AFTER:
             self._fold()
@@ -32,23 +46,31 @@ class Reporter:
         self._fold()
         return self.boards[self.lead]
 
-    def rate(self, score: float, steps: int, keep: bool) -> None:
-        """Note a score. With `keep`, the policies that earn the best are held for the next checkpoint."""
+    def rate(self, score: float, steps: int, keep: bool, doubt: float = 0.0) -> None:
+        """Note a score, which counts less its `doubt`. With `keep`, the best policies are held for the next save."""
         self.score = score
-        if self.best_score is None or score >= self.best_score:
-            self.best_score = score
-            self.unsaved_best = (steps, self._roster.policy_parts()) if keep else None
+        if self._bar is None or score - doubt >= self._bar:
+            self._bar = score - doubt
+            self._take_as_best(score, steps, keep)
 
     def rate_training(self, report: Report, keep: bool) -> None:
-        """Take the training episodes' mean as the score. A few lucky episodes do not reach a target."""
-        if report.mean_return is not None:
-            self.rate(report.mean_return, report.steps, keep)
-        if not self.boards[self.lead].is_full:
-            self.score = None
+        """Take the mean of the latest training episodes as the score. While too few compare, the latest is the best.
+
+        One lucky episode adds as much to the standard error as to the mean, so that is the doubt.
+        """
+        recent = self.boards[self.lead].recent["return"]
+        returns = np.array(recent)[max(len(recent) - self._settled_episodes, 0) :]
+        if len(returns) >= _FEWEST_EPISODES:
+            self.rate(float(returns.mean()), report.steps, keep, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
+        elif report.mean_return is not None:
+            self._bar = None
+            self._take_as_best(report.mean_return, report.steps, keep)
+        if len(returns) < WINDOW:
+            self.score = None  # so that a few lucky episodes do not reach a target
 
     def forget_scores(self) -> None:
         """For when they are about to be measured in another way."""
-        self.score = self.best_score = None
+        self.score = self.best_score = self._bar = None
 
     def report(self, steps: int, episodes: int, seconds: float, more: dict[str, float]) -> Report:
         self._fold()
@@ -74,6 +96,8 @@ class Reporter:
             "boards": {name: board.state_dict() for name, board in self.boards.items()},
             "score": self.score,
             "best_score": self.best_score,
+            "bar": self._bar,
+            "settled_episodes": self._settled_episodes,
             "logged": dict(self.logged),
             "before": list(self._before),
         }
@@ -82,7 +106,12 @@ class Reporter:
         for name, board in self.boards.items():
             board.load_state_dict(state["boards"][name])
         self.score, self.best_score, self.logged = state["score"], state["best_score"], state["logged"]
+        self._bar, self._settled_episodes = state["bar"], state["settled_episodes"]
         self._before = tuple(state["before"])
+
+    def _take_as_best(self, score: float, steps: int, keep: bool) -> None:
+        self.best_score = score
+        self.unsaved_best = (steps, self._roster.policy_parts()) if keep else None
 
     def _fold(self) -> None:
         if self._waiting:

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from rollick.training.games.ratings import outcomes, rate, updated
+from rollick.training.games.ratings import rate, updated
 
 STRENGTHS = np.array([750.0, 950, 1050, 1250])
 
@@ -43,6 +43,12 @@ def test_one_game_moves_a_rating_by_elos_rule_and_a_million_do_not_overshoot():
     assert 1150 < updated(1000, np.array([1000]), np.array([[750_000, 0, 250_000]])) < 1191
 
 
-def test_a_side_is_judged_by_its_mean_against_each_other_side():
-    returns = np.array([[4, 0, 1, 1], [4, 0, 2, 2], [4, 0, 3, 1], [0, 0, 1, 1]])
-    assert outcomes(returns, [[0, 1], [2], [3]], np.zeros(4, int)).tolist() == [1, 0, 0, -1]
+def test_intervals_hold_when_the_games_of_an_episode_share_its_luck():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        # Three equal players. Each episode puts them in an order, which decides the games from both sides.
+        skill = rng.random((50, 3))
+        wins = 2 * (skill[:, :, None] > skill[:, None])
+        _, low, high = rate(np.stack([wins, 0 * wins, wins.transpose(0, 2, 1)], 3))
+        covered.append((low < 1000) & (high > 1000))
+    assert 0.925 < np.mean(covered) < 0.975

@@ -169,6 +169,10 @@ class CompiledWorlds(Worlds):
     def reseed(self, seed: int) -> None:
         self.records["_stream"] = [seeds.derive(seed, "world", world) for world in range(self.count)]
 
+    def seed_episode(self, seed: int) -> bool:
+        self.reseed(seed)
+        return True
+
     def reset(self) -> None:
         self._begin(_RESET)
 

@@ -3,12 +3,13 @@
 import copy
 import dataclasses
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import torch
 
+from rollick.activity import working
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
 from rollick.envs.worlds import Worlds
@@ -20,8 +21,9 @@ from rollick.settings import merge, parse_count, unknown_setting, untrusted
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.collector import Collector
 from rollick.training.config import Config, make_config
-from rollick.training.episodes import Episodes
+from rollick.training.episodes import Episodes, Sides
 from rollick.training.evaluation.results import Evaluation
+from rollick.training.opponents import rival_sides
 from rollick.training.players import check_fit
 from rollick.training.roster import cast, open_worlds
 from rollick.training.saving.policies import PathLike, load_all, stranger
@@ -29,6 +31,8 @@ from rollick.training.settings.evaluation import LONGEST_EPISODE, EvaluationSet
 
 #: What stands for the run's own environment among the names of its evaluation sets.
 OWN = "default"
+#: The evaluation seed of every run's own evaluations, and of every command that is given no other.
+USUAL_SEED = 0
 _CHANGEABLE = (*EnvSettings.model_fields, "eval_sets")
 
 
@@ -46,24 +50,62 @@ class Onlooker:
 
 
 @contextmanager
-def own_randomness(policies: Iterable[Policy], seed: int) -> Iterator[None]:
-    """Inside, policies and torch draw from this seed. Afterwards their streams go on as if nothing had happened."""
-    states = [(policy.noise, copy.deepcopy(policy.noise.state_dict())) for policy in policies]
+def own_randomness(actors: Sequence[Actor]) -> Iterator[None]:
+    """Afterwards the streams of torch and of these actors' policies go on as if nothing had happened inside."""
+    streams = [actor.policy.noise for actor in actors if isinstance(actor, NetworkActor)]
+    states = [copy.deepcopy(stream.state_dict()) for stream in streams]
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive(seed, "torch"))
-        for index, (noise, _) in enumerate(states):
-            noise.reseed(derive(seed, "noise", index))
         try:
             yield
         finally:
-            for noise, state in states:
-                noise.load_state_dict(state)
+            for stream, state in zip(streams, states, strict=True):
+                stream.load_state_dict(state)
+
+
+def begin_episode(collector: Collector, seed: int, number: int) -> None:
+    """Set up an episode of an evaluation seed in the first world. They come in order from 0, within `own_randomness`.
+
+    Whatever plays episodes outside training begins them here. Neither the world nor any player draws from a stream
+    that an earlier episode has used, so each episode is the same whoever played the ones before, and however.
+    """
+    worlds, own = collector.worlds, derive(seed, "episode", number)
+    torch.default_generator.manual_seed(own)
+    for index, actor in enumerate(collector.actors):
+        if not number:
+            actor.prepare()
+        actor.reseed(derive(own, "actor", index))
+        if isinstance(actor, NetworkActor):
+            actor.policy.noise.reseed(derive(own, "noise", index))
+    if not number:
+        worlds.reseed(worlds_seed(seed))
+    if not number or worlds.seed_episode(own):
+        collector.reset()
+    collector.seated[0] = collector.lineups[number % len(collector.lineups)]
+
+
+def worlds_seed(seed: int = USUAL_SEED) -> int:
+    """What an evaluation seed starts its worlds from. Worlds that are made with it need not be made again."""
+    return derive(seed, "worlds")
+
+
+def play_on(collector: Collector, ticks: int) -> Episodes | None:
+    """Play the first world's episode for up to this many ticks. Returns it if it has ended.
+
+    The other copies of a vector environment do not count: those that end first would favour short episodes.
+    """
+    limit = collector.ticks + ticks
+    collector.pause_after(1)
+    while collector.ticks < limit:
+        collector.collect(max_ticks=limit - collector.ticks)
+        if (ended := collector.take_episodes()) and 0 in ended.worlds:
+            return Episodes(ended.table[ended.worlds == 0])
+    return None
 
 
 def play_episodes(
     collector: Collector, episodes: int, seed: int, max_steps: int, onlookers: Sequence[Onlooker] = ()
 ) -> tuple[Episodes, int]:
-    """Play exactly this many episodes in a collector's one world. Also returns how many were cut off at the cap."""
+    """Play exactly this many episodes in a collector's first world. Also returns how many were cut off at the cap."""
     episodes, max_steps = parse_count(episodes), parse_count(max_steps)
     if not (episodes and max_steps):
         raise UsageError("It takes at least one episode, of at least one step.")
@@ -75,22 +117,19 @@ def play_episodes(
         for onlooker in onlookers:
             onlooker.after_tick(collector)
 
+    def status() -> str:
+        step = collector.ticks - collector.began[0]
+        return f"Playing episode {min(len(played) + 1, episodes):,} of {episodes:,}, at its step {step:,}."
+
     if onlookers:
         collector.step_through(tick)
-    collector.worlds.reseed(derive(seed, "worlds"))
-    collector.set_lineups(collector.lineups)
-    collector.pause_after(1)
     played: list[Episodes] = []
     capped = 0
-    for index, actor in enumerate(collector.actors):
-        actor.prepare()
-        actor.reseed(derive(seed, "actor", index))
-    with own_randomness([actor.policy for actor in collector.actors if isinstance(actor, NetworkActor)], seed):
-        collector.reset()
-        while len(played) < episodes:
-            collector.collect(max_ticks=max_steps)
-            ended = collector.take_episodes()
-            played.append(ended or collector.unfinished())
+    with own_randomness(collector.actors), working(status):
+        for number in range(episodes):
+            begin_episode(collector, seed, number)
+            ended = play_on(collector, max_steps)
+            played.append(ended or Episodes(collector.unfinished().table[:1]))
             for onlooker in onlookers:
                 onlooker.after_episode()
             if ended is None:
@@ -100,10 +139,10 @@ def play_episodes(
 
 
 class Evaluator:
-    """Evaluates the same actors in one world, again and again."""
+    """Evaluates the same actors in one world, again and again. Games are won and lost between the `sides`."""
 
-    def __init__(self, worlds: Worlds, actors: Sequence[Actor], lineups: Any) -> None:
-        self.collector = Collector(worlds, actors, lineups)
+    def __init__(self, worlds: Worlds, actors: Sequence[Actor], lineups: Any, sides: Sides = ()) -> None:
+        self.collector, self._sides = Collector(worlds, actors, lineups), sides
 
     @classmethod
     def of_run(
@@ -113,13 +152,17 @@ class Evaluator:
         deterministic: bool,
         engine: Engine | None = None,
         render: bool = False,
+        in_training: bool = False,
     ) -> "Evaluator":
-        seed = derive(config.run.seed, "evaluation")
+        """`in_training`, its copy is numbered after the run's own, which may have taken ports by their numbers."""
         alone = _changed(config, workers=0, restarts=0) if render else config
-        worlds = open_worlds(alone, seed, count=1, evaluation=True, render=render, first_index=config.run.n_envs)
+        index = config.run.n_envs if in_training else 0
+        worlds = open_worlds(alone, worlds_seed(), count=1, evaluation=True, render=render, first_index=index)
         try:
             with config.guard():
-                return cls(worlds, *cast(config, worlds, policies, engine or Engine(), not deterministic, seed))
+                actors, lineups = cast(config, worlds, policies, engine or Engine(), not deterministic, USUAL_SEED)
+                seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
+                return cls(worlds, actors, lineups, rival_sides(config, seats))
         except BaseException:
             worlds.close()
             raise
@@ -133,7 +176,7 @@ class Evaluator:
                 f"{capped} of {len(played)} episodes had not ended after {max_steps:,} steps, and were cut off.",
                 stacklevel=2,
             )
-        results = {actor.name: played.of(index) for index, actor in enumerate(self.collector.actors)}
+        results = {actor.name: played.of(index, self._sides) for index, actor in enumerate(self.collector.actors)}
         return Evaluation({name: each for name, each in results.items() if len(each["return"])}, capped)
 
     def close(self) -> None:
@@ -153,6 +196,7 @@ class Examiner:
         deterministic: bool,
         engine: Engine | None = None,
         only: Sequence[str] = (),
+        in_training: bool = False,
     ) -> None:
         self._settings = config.run
         for name in config.run.eval_sets.keys() & {OWN, *(policies if len(policies) > 1 else ())}:
@@ -163,7 +207,9 @@ class Examiner:
             for name in dict.fromkeys(only or [*own, *config.run.eval_sets]):
                 variant = config_of_set(config, name)
                 try:
-                    self._evaluators[name] = Evaluator.of_run(variant, policies, deterministic, engine)
+                    self._evaluators[name] = Evaluator.of_run(
+                        variant, policies, deterministic, engine, in_training=in_training
+                    )
                 except RollickError as error:
                     if name != OWN:
                         error.args = (f"In the evaluation set {name!r}: {error}",)
@@ -184,6 +230,7 @@ class Examiner:
         longest = settings.eval_max_steps if max_steps is None else max_steps
         for name, evaluator in self._evaluators.items():
             usual = (name != OWN and settings.eval_sets[name].episodes) or settings.eval_episodes
+            usual += -usual % len(evaluator.collector.lineups)  # to meet each opponent as often from each side
             found[name] = evaluator.run(
                 usual if episodes is None else episodes, seed, longest, () if found else onlookers
             )
@@ -237,7 +284,7 @@ def evaluate(
     episodes: int | None = None,
     *,
     deterministic: bool = True,
-    seed: int = 0,
+    seed: int = USUAL_SEED,
     max_steps: int | None = None,
     checkpoint: Which | None = None,
     trust: bool = False,
@@ -258,7 +305,7 @@ def evaluate(
     if env is None:
         raise UsageError("Name the environment to evaluate the policy in.")
     settings = EnvSettings(**source.adapted_by | changes)
-    with closing(make_worlds(settings, seed, count=1, evaluation=True)) as worlds:
+    with closing(make_worlds(settings, worlds_seed(seed), count=1, evaluation=True)) as worlds:
         for seat in worlds.seats:
             check_fit("The policy", source, seat, worlds.name)
         actor = NetworkActor("agent", source, worlds.seats[0], Engine(), not deterministic)

@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from rollick.engine import Engine
-from rollick.seeds import derive
 from rollick.training.callbacks import Callback
-from rollick.training.evaluation.evaluator import Examiner
+from rollick.training.evaluation.evaluator import USUAL_SEED, Examiner
 from rollick.training.evaluation.results import Evaluation
 from rollick.training.settings.evaluation import EvaluationSettings
 
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class PeriodicEvaluation(Callback):
-    """Evaluates at intervals, always on the same episodes, so that scores differ only because policies do."""
+    """Evaluates at intervals, on the same episodes in every run, so that scores differ only because policies do."""
 
     def __init__(self, settings: EvaluationSettings) -> None:
         self.settings = settings
@@ -33,7 +32,7 @@ class PeriodicEvaluation(Callback):
         trainer.reporter.rate(score, trainer.steps, keep=trainer.path is not None)
 
     def run(self, trainer: "Trainer", episodes: int | None = None) -> Evaluation:
-        evaluation = self._open(trainer).run(derive(trainer.config.run.seed, "evaluation"), episodes)
+        evaluation = self._open(trainer).run(USUAL_SEED, episodes)
         self._latest = {"steps": trainer.steps, **evaluation.to_data()}
         return evaluation
 
@@ -61,6 +60,6 @@ class PeriodicEvaluation(Callback):
         if self._examiner is None:
             config, deterministic = trainer.config, self.settings.eval_deterministic
             self._examiner = trainer.stage.examiner() or Examiner(
-                config, trainer.policies, deterministic, Engine(config.run.engine)
+                config, trainer.policies, deterministic, Engine(config.run.engine), in_training=True
             )
         return self._examiner

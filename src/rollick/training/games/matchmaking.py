@@ -11,10 +11,10 @@ from rollick.seeds import derive, generator
 from rollick.settings import Part
 from rollick.training.callbacks import Callback
 from rollick.training.collector import Collector
-from rollick.training.episodes import Episodes
+from rollick.training.episodes import Episodes, outcomes
 from rollick.training.games.ladder import Ladder
 from rollick.training.games.pool import Pool
-from rollick.training.games.ratings import outcomes, score_of
+from rollick.training.games.ratings import score_of
 from rollick.training.opponents import Contest, Opponent
 from rollick.training.settings.players import GameSettings
 
@@ -68,6 +68,9 @@ class Matchmaker(Callback):
         if self._self_play is not None:
             self.pool = Pool(self._self_play, self._learners, collector, self._engine, self._seed)
         self._swap(0)
+
+    def on_start(self, trainer: "Trainer") -> None:
+        trainer.reporter.unsettled.append(self._is_changing)
 
     def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
         self._waiting.append(episodes)
@@ -126,6 +129,11 @@ class Matchmaker(Callback):
             if part is not None:
                 part.load_state_dict(state[name])
 
+    def _is_changing(self) -> bool:
+        """Whether the learners' opponents are still to get stronger."""
+        mirror, _, pooled = self._shares
+        return bool(mirror or pooled or (self.ladder and self.ladder.current is not self.ladder.rungs[-1]))
+
     def _standing(self) -> list[Opponent]:
         return [*self.fixed, *([self.ladder.current] if self.ladder else ())]
 
@@ -149,7 +157,10 @@ class Matchmaker(Callback):
         for number, opponent in enumerate(opponents):
             whose[list(opponent.indices.values())] = number
         met = whose[actors].max(1)
-        outcome = outcomes(episodes.returns, self.contest.sides, self.contest.side_of_learners(actors))
-        counts = np.bincount((3 * met + 1 - outcome)[met >= 0], minlength=3 * len(opponents))
+        contested = met >= 0
+        outcome = outcomes(
+            episodes.returns[contested], self.contest.sides, np.isin(actors[contested], list(self._learners))
+        )
+        counts = np.bincount(3 * met[contested] + 1 - outcome.astype(np.int64), minlength=3 * len(opponents))
         for opponent, results in zip(opponents, counts.reshape(-1, 3), strict=True):
             opponent.results += results

@@ -1,7 +1,6 @@
 """Who won, and how strong that makes each player."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +17,6 @@ class Ratings(NamedTuple):
     elo: np.ndarray
     low: np.ndarray
     high: np.ndarray
-
-
-def outcomes(returns: np.ndarray, sides: Sequence[Sequence[int]], own: np.ndarray) -> np.ndarray:
-    """1, 0 or -1 for each game, as the side `own` outscored more of the other sides than outscored it, or fewer.
-
-    A side scores the mean of its seats' returns. [games, seats] and [games] in, [games] out.
-    """
-    scores = np.stack([returns[:, side].mean(1) for side in sides], 1)
-    lead = scores[np.arange(len(scores)), own, None] - scores
-    return np.sign(np.where(np.abs(lead) > 1e-9, np.sign(lead), 0).sum(1)).astype(np.int64)
 
 
 def score_of(results: np.ndarray) -> float:
@@ -57,9 +46,12 @@ def rate(results: np.ndarray) -> Ratings:
     """The likeliest ratings (Bradley and Terry 1952) for each pair's wins, draws and losses. [players, players, 3]
 
     Each pair that met gets half a drawn game more, which keeps an unbeaten player's rating finite. The intervals use
-    the variance of the scores as played, so that draws narrow them.
+    the variance of the scores as played, so that draws narrow them. Games that share an episode share its luck: with
+    the results of each episode, [episodes, players, players, 3], the intervals allow for that (Liang and Zeger 1986).
     """
-    wins, draws, losses = np.moveaxis(results.astype(np.float64), 2, 0)
+    by_episode = results.reshape(-1, *results.shape[-3:]).astype(np.float64)
+    results = by_episode.sum(0)
+    wins, draws, losses = np.moveaxis(results, 2, 0)
     prior = _PRIOR_GAMES * (wins + draws + losses > 0)
     games, points = wins + draws + losses + prior, wins + (draws + prior) / 2
     strength = np.zeros(len(results))
@@ -71,7 +63,11 @@ def rate(results: np.ndarray) -> Ratings:
         if np.abs(step).max() < 1e-9:
             break
     squares = (wins + prior) * (1 - expected) ** 2 + draws * (0.5 - expected) ** 2 + (losses + prior) * expected**2
-    margin = _Z_95 * _POINTS * np.sqrt(np.diag(inverse @ _laplacian(squares) @ inverse).clip(0))
+    variance = np.diag(inverse @ _laplacian(squares) @ inverse).clip(0)
+    surprises = (by_episode @ [1, 0.5, 0] - by_episode.sum(3) * expected).sum(2)
+    # From a few episodes the second estimate is too small by itself.
+    shared = np.square((surprises - surprises.mean(0)) @ inverse).sum(0)
+    margin = _Z_95 * _POINTS * np.sqrt(np.maximum(variance, shared))
     elo = AVERAGE + _POINTS * strength
     return Ratings(elo, elo - margin, elo + margin)
 
