@@ -88,7 +88,7 @@ def test_a_reader_overtaken_by_the_trainer_tries_again(run, monkeypatch, step):
 def test_a_run_of_format_1_loads_and_goes_on(tmp_path):
     path = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "old")
     with RunFolder.open(path, write=True) as run:
-        assert (run.config(), run.summary(), run.trusted) == ({"env": "Toy-v0"}, {"steps": 2}, False)
+        assert (run.config()["env"], run.summary(), run.trusted) == ("Toy-v0", {"steps": 2}, False)
         assert run.checkpoints.load("best").parts == {"policy.main": {"floor": -np.inf, "by_seat": {0: "x"}}}
         assert_whole(run.checkpoints.load(2))
         advance(run, 3)

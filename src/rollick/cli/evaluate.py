@@ -58,13 +58,15 @@ def evaluate(
     changes, sets = options.read_overrides(overrides, env=env), eval_set or ()
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
+    from rollick.runs import check_output
     from rollick.tools import sweeps, traces
     from rollick.training.evaluation.evaluator import Examiner, Onlooker, saved_config
     from rollick.training.saving.policies import load_all
 
+    config = saved_config(run, trust, changes)
     if out is not None:
         sweeps.table_format(out)
-    config = saved_config(run, trust, changes)
+        check_output(out, trace)
     played: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
     counts = traces.ActionCounts()
     if checkpoints is not None:

@@ -15,7 +15,7 @@ from rollick.cluster.connection import connected
 from rollick.cluster.plan import Plan, Scoring, make_plan
 from rollick.cluster.trial import score_of
 from rollick.errors import UsageError, require
-from rollick.runs import atomic_write
+from rollick.runs import atomic_write, check_output
 from rollick.runs.disk import storage_errors
 from rollick.runs.folder import new_folder
 from rollick.settings import dump_yaml, read_config, to_data
@@ -138,6 +138,7 @@ def _flat(data: dict[str, Any]) -> dict[str, Any]:
 def _claimed(out: str | os.PathLike[str] | None, plan: Plan) -> Iterator[Path]:
     with storage_errors(f"create a search in {out or 'runs'}", "Choose another place with --out."):
         folder = (new_folder(f"{plan.config.run.name}-search") if out is None else Path(out).expanduser()).absolute()
+        check_output(folder)
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)

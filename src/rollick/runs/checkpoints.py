@@ -14,10 +14,11 @@ from rollick.errors import RollickError, StorageError, UsageError, unknown
 from rollick.runs import segments
 from rollick.runs.checkpoint_files import read_part, write_checkpoint
 from rollick.runs.disk import DamagedError, inside, numbered, read_file, remove, storage_errors, sweep, sync_folder
+from rollick.runs.layout import CHECKPOINTS
 from rollick.runs.manifest import MANIFEST, Manifest
 from rollick.runs.state import State
 
-FOLDER = "checkpoints"
+FOLDER = CHECKPOINTS
 BEST = "best"
 
 Which = int | str
@@ -86,6 +87,13 @@ class Checkpoints:
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 folder.rename(destination)
             sync_folder(self._shelf(best))
+
+    def copy(self, step: int, other_run: Path) -> None:
+        """Copy one checkpoint to another run folder, with the segments that it needs."""
+        folder = inside(self._shelf(best=False), str(step))
+        if manifest := _manifest_if_whole(folder):
+            self._share_segments(manifest, other_run / FOLDER / segments.FOLDER)
+        shutil.copytree(folder, other_run / FOLDER / str(step), symlinks=True)
 
     def _shelf(self, best: bool) -> Path:
         return inside(self._run, FOLDER, BEST) if best else inside(self._run, FOLDER)

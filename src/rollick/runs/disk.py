@@ -34,29 +34,15 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
         raise StorageError(f"Cannot {action}: {error.strerror or error}. {advice}".strip()) from error
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary path with the suffix of `path`. The file written there replaces `path` if the block succeeds."""
-    path = Path(os.path.expanduser(path))
-    with storage_errors(f"write {path}"):
-        # A rename would replace a device such as /dev/stdout instead of writing to it.
-        if path.is_char_device() or path.is_fifo():
-            yield path
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with _replacing(path) as temporary:
-            yield temporary
-        sync_folder(path.parent)
-
-
 def write_file(path: Path, content: bytes) -> None:
     """Write all of `content` or nothing. The name survives a power cut once the folder has been synced."""
-    with _replacing(path) as temporary:
+    with replacing(path) as temporary:
         temporary.write_bytes(content)
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path, whose file replaces `path` if the block succeeds."""
     temporary = partial_beside(path)
     try:
         yield temporary

@@ -25,20 +25,17 @@ from rollick.runs.disk import (
     sync_folder,
     write_file,
 )
+from rollick.runs.layout import CONFIG, IDENTITY, LOCK, METRICS, REWOUND, SUMMARY, is_run
 from rollick.runs.manifest import FORMAT, check_format
-from rollick.runs.metrics import METRICS, Metrics, strict_json
+from rollick.runs.metrics import Metrics, strict_json
 from rollick.runs.migrations import upgrade_config
+from rollick.runs.outputs import check_output, protect_run
 from rollick.settings import dump_yaml, read_config
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _RUNS = "runs"
-_IDENTITY = "run.json"
-_CONFIG = "config.yaml"
-_SUMMARY = "summary.json"
-_REWOUND = "rewound"
-_LOCK = ".lock"
 
 
 class RunFolder:
@@ -61,10 +58,11 @@ class RunFolder:
             raise UsageError("To start or continue a run with one command, say where it is kept with --out.")
         given = Path(_RUNS if out is None else os.path.expanduser(out))
         with storage_errors(f"create a run in {given}", "Choose another place with --out."):
-            if resume_ok and _is_run(given):
+            if resume_ok and is_run(given):
                 return cls.open(given, write=True)
             if out is not None:
                 _require_vacant(given)
+            check_output(given)
             missing = [folder for folder in (given.absolute(), *given.absolute().parents) if not folder.exists()]
             run = cls(given)
             try:
@@ -83,10 +81,11 @@ class RunFolder:
     def open(cls, path: str | os.PathLike[str], write: bool = False) -> Self:
         """An existing run. Readers take no lock and change nothing."""
         given = Path(os.path.expanduser(path))
-        if not _is_run(given):
+        if not is_run(given):
             raise _not_a_run(given)
         run = cls(given)
         run._format()
+        protect_run(run.path)
         if write:
             with storage_errors(f"write to {given}", "To train on, copy the run to a writable place."):
                 run._take_lock()
@@ -95,12 +94,12 @@ class RunFolder:
     @property
     def trusted(self) -> bool:
         """Whether this user made the run or has vouched for it, so that the code it names may be imported."""
-        return trust.is_marked(self.path / _IDENTITY)
+        return trust.is_marked(self.path / IDENTITY)
 
     def mark_trusted(self) -> None:
         """Vouch for the run. Where the mark cannot be stored, a warning says so."""
         try:
-            trust.mark(self.path / _IDENTITY)
+            trust.mark(self.path / IDENTITY)
         except OSError as error:
             warnings.warn(
                 f"Cannot mark {self.path} as yours ({error}), so it needs --trust if it names your code. "
@@ -109,23 +108,23 @@ class RunFolder:
             )
 
     def write_config(self, data: Mapping[str, Any]) -> None:
-        self._write(_CONFIG, dump_yaml(dict(data)))
+        self._write(CONFIG, dump_yaml(dict(data)))
         if self._format() < FORMAT:
             trusted = self.trusted
-            self._write(_IDENTITY, json.dumps(self._read_json(_IDENTITY) | {"format": FORMAT}) + "\n")
+            self._write(IDENTITY, json.dumps(self._read_json(IDENTITY) | {"format": FORMAT}) + "\n")
             if trusted:
                 self.mark_trusted()
 
     def config(self) -> dict[str, Any]:
         version = self._format()
-        return upgrade_config(read_config(inside(self.path, _CONFIG)), version)
+        return upgrade_config(read_config(inside(self.path, CONFIG)), version)
 
     def write_summary(self, data: Mapping[str, Any]) -> None:
-        self._write(_SUMMARY, strict_json(data, indent=2) + "\n")
+        self._write(SUMMARY, strict_json(data, indent=2) + "\n")
 
     def summary(self) -> dict[str, Any]:
         """The summary, or an empty one if none has been written."""
-        return self._read_json(_SUMMARY) if inside(self.path, _SUMMARY).exists() else {}
+        return self._read_json(SUMMARY) if inside(self.path, SUMMARY).exists() else {}
 
     def rewind(self, step: int) -> Path | None:
         """Return the run to how it was at `step`. What came later, if anything, goes to the folder returned."""
@@ -135,14 +134,23 @@ class RunFolder:
             branch = self.checkpoints.has_later(step)
             aside = None
             if late or branch:
-                inside(self.path, _REWOUND).mkdir(exist_ok=True)
-                aside = _claim_numbered(self.path / _REWOUND, "")
+                aside = self._claim_aside()
                 write_file(aside / METRICS, early + late if branch else late)
                 if branch:
                     self._make_branch(aside)
                 sync_folder(aside)
             self.checkpoints.move_later(step, aside or self.path)
             self.metrics.cut_back(step, early)
+        return aside
+
+    def copy_aside(self, step: int) -> Path:
+        """Copy the checkpoint at `step`, before it is replaced, to a run of its own. Returns that run's folder."""
+        self._require_writer()
+        with storage_errors(f"copy a checkpoint of {self.path}", "No checkpoint was lost."):
+            aside = self._claim_aside()
+            write_file(aside / METRICS, self.metrics.split(step)[0])
+            self._make_branch(aside)
+            self.checkpoints.copy(step, aside)
         return aside
 
     def keep(self) -> None:
@@ -153,14 +161,14 @@ class RunFolder:
         """Remove a run that this object has just created. One that was there before is only closed."""
         if self.created:
             with suppress(OSError):
-                trust.unmark(self.path / _IDENTITY)
+                trust.unmark(self.path / IDENTITY)
             with suppress(OSError):
-                for name in set(os.listdir(self.path)) - {_LOCK}:
+                for name in set(os.listdir(self.path)) - {LOCK}:
                     remove(self.path / name)
         self.close()
         with suppress(OSError):
             if self.created:
-                (self.path / _LOCK).unlink(missing_ok=True)
+                (self.path / LOCK).unlink(missing_ok=True)
             for folder in self._made_folders:
                 folder.rmdir()
         self.keep()
@@ -187,18 +195,22 @@ class RunFolder:
 
     def _format(self) -> int:
         """The format of config.yaml. Each checkpoint states its own."""
-        version: int = self._read_json(_IDENTITY).get("format", 0)
-        check_format(version, self.path / _IDENTITY)
+        version: int = self._read_json(IDENTITY).get("format", 0)
+        check_format(version, self.path / IDENTITY)
         return version
 
     def _write_identity(self, version: int = FORMAT) -> None:
-        write_file(self.path / _IDENTITY, json.dumps({"format": version, "id": os.urandom(16).hex()}).encode() + b"\n")
+        write_file(self.path / IDENTITY, json.dumps({"format": version, "id": os.urandom(16).hex()}).encode() + b"\n")
         sync_folder(self.path)
+
+    def _claim_aside(self) -> Path:
+        inside(self.path, REWOUND).mkdir(exist_ok=True)
+        return _claim_numbered(self.path / REWOUND, "")
 
     def _make_branch(self, folder: Path) -> None:
         """Make `folder` a run of its own, so that the checkpoints set aside there can be evaluated and resumed."""
         branch = RunFolder(folder)
-        for name in (_CONFIG, _SUMMARY):
+        for name in (CONFIG, SUMMARY):
             if inside(self.path, name).exists():
                 write_file(folder / name, read_file(self.path, name))
         branch._write_identity(self._format())
@@ -209,7 +221,7 @@ class RunFolder:
         # Imported here because readers do not need it, and it brings asyncio along.
         import filelock
 
-        lock = filelock.FileLock(inside(self.path, _LOCK), thread_local=False)
+        lock = filelock.FileLock(inside(self.path, LOCK), thread_local=False)
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
@@ -236,10 +248,10 @@ def locate(path: str | os.PathLike[str]) -> tuple[RunFolder, Which]:
     """The run that `path` is or is a checkpoint of, open for reading, and the checkpoint that `path` stands for."""
     given = Path(os.path.expanduser(path))
     full = Path(os.path.abspath(given))
-    if not _is_run(full):
+    if not is_run(full):
         for run in itertools.islice(full.parents, 3):
             first, *rest = full.relative_to(run).parts
-            if first == checkpoints.FOLDER and _is_run(run):
+            if first == checkpoints.FOLDER and is_run(run):
                 which = "/".join(rest) or "latest"
                 return RunFolder.open(run), int(which) if which.isdecimal() else which
     return RunFolder.open(given), "latest"
@@ -252,28 +264,29 @@ def new_folder(name: str) -> Path:
         return _claim_numbered(Path(_RUNS), f"{slug(name)}-")
 
 
+def has_checkpoint(path: str | os.PathLike[str]) -> bool:
+    given = Path(os.path.expanduser(path))
+    return is_run(given) and bool(RunFolder(given).checkpoints.steps())
+
+
 def is_strangers(path: Path) -> bool:
     """Whether this is a run that is not marked as this user's."""
-    return _is_run(path) and not RunFolder(path).trusted
-
-
-def _is_run(path: Path) -> bool:
-    return os.path.lexists(path / _IDENTITY)
+    return is_run(path) and not RunFolder(path).trusted
 
 
 def _not_a_run(path: Path) -> UsageError:
     if not os.path.isdir(path):
         return UsageError(f"{path} is not a run: there is no such folder.")
-    if inner := sorted(path.glob(f"*/{_IDENTITY}")):
+    if inner := sorted(path.glob(f"*/{IDENTITY}")):
         return UsageError(f"{path} is a folder of runs. Name one, such as {inner[0].parent}.")
-    return UsageError(f"{path} is not a run: it has no {_IDENTITY}.")
+    return UsageError(f"{path} is not a run: it has no {IDENTITY}.")
 
 
 def _require_vacant(path: Path) -> None:
-    if _is_run(path):
+    if is_run(path):
         raise UsageError(f"{path} already holds a run. Continue it with `rollick resume`, or choose another --out.")
     if path.exists() and (
-        not path.is_dir() or any(name != _LOCK and not name.startswith(PARTIAL) for name in os.listdir(path))
+        not path.is_dir() or any(name != LOCK and not name.startswith(PARTIAL) for name in os.listdir(path))
     ):
         raise UsageError(f"{path} exists and is not an empty folder. Choose another --out.")
 

@@ -14,9 +14,7 @@ import numpy as np
 from rollick.errors import UsageError
 from rollick.runs import tensorboard
 from rollick.runs.disk import DamagedError, inside, read_file, storage_errors, write_file
-
-METRICS = "metrics.jsonl"
-TENSORBOARD = "tensorboard"
+from rollick.runs.layout import METRICS, TENSORBOARD
 
 
 class Metrics:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rollick.runs.disk import atomic_write
+from rollick.runs.outputs import atomic_write
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -25,8 +25,11 @@ def span(low: float | None, high: float | None) -> str:
 
 
 def suffix_of(path: str | os.PathLike[str], what: str, known: Sequence[str]) -> str:
-    """The ending of a file that is to be written, which chooses its format."""
+    """The ending of a file that is to be written, which chooses its format. A bad name is refused before any work."""
+    from rollick.runs import check_output
+
     suffix = Path(path).suffix.lower()
     if suffix not in known or Path(path).is_dir():
         raise UsageError(f"Cannot write {what} to {path}. Name a file that ends in {' or '.join(known)}.")
+    check_output(path)
     return suffix

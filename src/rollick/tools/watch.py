@@ -11,7 +11,7 @@ from pydantic import model_validator
 
 from rollick.errors import UsageError, unknown
 from rollick.policies import Policy
-from rollick.runs import Which
+from rollick.runs import Which, check_output
 from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK, Columns, Leaf
 from rollick.spaces.order import mask_order
@@ -214,6 +214,8 @@ def watch_footage(policy: Policy, footage: PathLike, out: PathLike | None, shoot
     A frame is scaled to the environment's picture and then goes through the policy's own preprocessing. Any other
     part of the observation is left at zero.
     """
+    if out is not None:
+        check_output(out, footage)
     seat, layout = policy.seat, policy.seat.raw
     pictures = seat.pictures if seat.preprocessing is None else seat.preprocessing.raw_pictures
     leaves = [leaf for leaf in layout.leaves if leaf.key in pictures and leaf.key in policy.inputs.actor_keys]

@@ -10,6 +10,7 @@ from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
 from rollick.envs import EnvSettings, env_name
 from rollick.errors import UsageError
 from rollick.policies import ActorCriticSettings
+from rollick.runs.outputs import protect_settings
 from rollick.settings import Field, Part, Settings, is_trusted_context, merge, parse_count, unknown_setting, untrusted
 from rollick.settings.imports import untrusted_source
 from rollick.settings.messages import SettingError
@@ -46,6 +47,8 @@ class Config:
     preset: bool = False
     #: The run that this was read from, if it is not trusted. Whatever makes things from it does so inside `guard`.
     stranger: str | None = None
+    #: The untrusted run that this goes on with, even if the user has repeated all that its settings name.
+    stored_by: str | None = None
     #: Whether other runs that it names, as a start or as players, may import code.
     trust: bool = False
 
@@ -106,7 +109,7 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
 
     # Named policies each look for their own model in the run that they start from.
     default = algorithm(settings_class, _model_of(run, None, trust) if fresh and not run.policies else {}, {})
-    config = Config(run, default, {}, default_steps, bool(preset), untrusted_source(), trust)
+    config = Config(run, default, {}, default_steps, bool(preset), untrusted_source(), trust=trust)
     for name, entry in run.policies.items():
         try:
             entry = with_algorithm_spelled_out(entry)
@@ -119,6 +122,7 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
         except SettingError as error:
             raise error.under(f"policies.{name}") from None
     _refuse_idle_starts(config)
+    protect_settings(config.to_data())
     return config
 
 
