@@ -1,9 +1,13 @@
+import random
+from collections import deque
+
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 from rollick.errors import UsageError
 from rollick.policies.scripted import Random, Script
+from rollick.runs import RunFolder
 from rollick.spaces import MASK, ActionLayout, Layout, Seat
 
 NESTED = spaces.Dict({"gear": spaces.MultiDiscrete([3, 2], start=[5, -1]), "wheel": spaces.Box(10, 20, (1,))})
@@ -66,7 +70,6 @@ def test_a_class_has_a_state_for_each_lane_and_hears_of_each_episode():
         player = script(source)
         moves = [ask(player, lane, first) for lane, first in [(0, True), (0, False), (1, True), (0, False), (0, True)]]
         assert moves == [[0], [1], [0], [2], [0]]
-        assert player.forgets
 
 
 @pytest.mark.parametrize(
@@ -96,3 +99,71 @@ def test_what_cannot_play_is_refused_at_once():
         script(lambda observation: 0, speed=2)
     with pytest.raises(UsageError, match="have a method `act`"):
         script(dict)
+
+
+class Wanderer:
+    def __init__(self):
+        self.own, self.table = np.random.default_rng(1), np.arange(3)
+
+    def reset(self):
+        self.recent, self.seen, self.last = deque(maxlen=2), {("start", 0): {"a", "b"}}, np.float32(0)
+
+    def act(self, observation, action_space):
+        self.recent.append(int(self.own.integers(3)) + int(action_space.sample()))
+        self.last += 1
+        return self.table[(sum(self.recent) + int(self.last)) % 3]
+
+
+def through_a_checkpoint(tmp_path, make):
+    """A player after five moves, and a new one that was given its saved state."""
+    first = script(make())
+    for move in range(5):
+        ask(first, first=not move)
+    with RunFolder.create(tmp_path, "bot") as run:
+        run.checkpoints.save(0, {"bot": first.state_dict()})
+    second = script(make())
+    second.load_state_dict(run.checkpoints.load().parts["bot"])
+    return first, second
+
+
+@pytest.mark.parametrize("make", [lambda: Wanderer, Wanderer, lambda: lambda observation, rng: rng.integers(3)])
+def test_plain_attributes_are_saved_without_a_state_dict(tmp_path, make):
+    first, second = through_a_checkpoint(tmp_path, make)
+    assert not second.lost_state
+    assert [ask(second) for _ in range(20)] == [ask(first) for _ in range(20)]
+
+
+def with_a_generator():
+    class Cycler:
+        def __init__(self):
+            self.moves = (move % 3 for move in range(99))
+
+        def act(self, observation):
+            return next(self.moves)
+
+    return Cycler
+
+
+def with_a_class_attribute():
+    class Counter:
+        calls = 0
+
+        def act(self, observation):
+            type(self).calls += 1
+            return self.calls % 3
+
+    return Counter
+
+
+def with_a_closure():
+    moves = []
+    return lambda observation: moves.append(0) or len(moves) % 3
+
+
+def with_a_global_generator():
+    return lambda observation: random.randrange(3)
+
+
+@pytest.mark.parametrize("make", [with_a_generator, with_a_class_attribute, with_a_closure, with_a_global_generator])
+def test_state_that_cannot_be_saved_is_known_to_be_lost(tmp_path, make):
+    assert through_a_checkpoint(tmp_path, make)[1].lost_state

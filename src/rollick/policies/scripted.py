@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from rollick import native, seeds
 from rollick.errors import UsageError
 from rollick.native import at, next_below, next_uniform, record_at
+from rollick.policies import script_state
 from rollick.policies.commands import bounds_of
 from rollick.policies.readings import UNBOUNDED
 from rollick.spaces import MASK, ActionLayout, Columns, Seat
@@ -19,6 +21,7 @@ from rollick.spaces.layout import MASK_KEY
 _DRAW = native.record("masks commands count stream elements width mask_size table command_width")
 # One number of an action. A continuous one has no categories.
 _ELEMENT = native.record("categories", "low high")
+_WATCHED_CALLS = 64
 
 
 @native.helper
@@ -121,9 +124,13 @@ class Script:
         self._offered = {
             "rng": self._rng,
             "observation_space": seat.observation.space,
-            "action_space": seat.action.space,
+            "action_space": _sampling_from(self._rng, copy.deepcopy(seat.action.space)),
         }
         self._players: dict[int, tuple[str, Any]] = {}
+        self._at_first: dict[int, dict[str, str | None]] = {}
+        self._calls, self._draws_globally = 0, False
+        #: Whether `load_state_dict` may have left it other than it was saved.
+        self.lost_state = False
         self._is_class = inspect.isclass(source)
         act = getattr(source, "act", source)
         if not callable(act) or (self._is_class and act is source):
@@ -135,11 +142,6 @@ class Script:
         self._whole = np.concatenate([np.full(leaf.size, leaf.kind != "box") for leaf in leaves])
         self._firsts = np.cumsum([0, *seat.action.categories])[:-1]
 
-    @property
-    def forgets(self) -> bool:
-        """Whether it may have state that a checkpoint cannot hold."""
-        return hasattr(self._source, "act") and not hasattr(self._source, "state_dict")
-
     def command(self, columns: Columns, lane: int, seat_name: str, first: bool) -> np.ndarray:
         """The checked command for one row of the seat's columns. `first` says that an episode begins."""
         player, mask = self._player(lane, seat_name), columns.get(MASK)
@@ -150,7 +152,11 @@ class Script:
             observation[MASK_KEY] = mask.astype(np.int8)
         offered = self._offered | {"mask": None if mask is None else mask.astype(np.int8), "seat": seat_name}
         arguments = {name: offered[name] for name in self._wanted} | ({} if self._is_class else self._options)
+        # Looking at the global generators costs more than most decisions.
+        self._calls += 1
+        before = script_state.global_generators() if self._calls <= _WATCHED_CALLS else None
         action = getattr(player, "act", player)(observation, **arguments)
+        self._draws_globally |= before is not None and before != script_state.global_generators()
         try:
             return self._checked(action, mask)
         except UsageError as error:
@@ -160,23 +166,37 @@ class Script:
         self._rng.bit_generator.state = seeds.generator(seed, "script").bit_generator.state
         if hasattr(self._source, "reseed") and not self._is_class:
             self._source.reseed(seed)
-        self._players = {}
+        self._players, self._at_first = {}, {}
 
     def state_dict(self) -> dict[str, Any]:
         players = [
-            {"lane": lane, "seat": seat, "state": player.state_dict() if hasattr(player, "state_dict") else None}
-            for lane, (seat, player) in self._players.items()
+            {"lane": lane, "seat": seat, "state": self._state_of(lane)} for lane, (seat, _) in self._players.items()
         ]
-        return {"rng": self._rng.bit_generator.state, "players": players}
+        return {"rng": self._rng.bit_generator.state, "players": players, "digest": self._digest()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for saved in state["players"]:
             player = self._player(saved["lane"], saved["seat"])
-            if saved["state"] is not None:
+            if hasattr(player, "state_dict") and saved["state"] is not None:
                 player.load_state_dict(saved["state"])
-            elif hasattr(player, "reset"):
+                continue
+            if hasattr(player, "reset"):
                 player.reset()
+            script_state.restore_attributes(player, saved["state"] or {})
         self._rng.bit_generator.state = state["rng"]
+        self.lost_state = state.get("digest") is None or state["digest"] != self._digest()
+
+    def _state_of(self, lane: int) -> Any:
+        player = self._players[lane][1]
+        if hasattr(player, "state_dict"):
+            return player.state_dict()
+        return script_state.changed_attributes(player, self._at_first[id(player)])
+
+    def _digest(self) -> str | None:
+        """Equal for equal states, or None if the state is not all in sight. A `state_dict` is taken at its word."""
+        players = {id(player): player for _, player in self._players.values() if not hasattr(player, "state_dict")}
+        digests = [script_state.digest(player) for player in players.values()]
+        return None if self._draws_globally or None in digests else script_state.digest(digests)
 
     def _player(self, lane: int, seat_name: str) -> Any:
         if lane not in self._players:
@@ -187,6 +207,8 @@ class Script:
             elif hasattr(player, "reset"):
                 player = copy.deepcopy(player)
             self._players[lane] = seat_name, player
+            if id(player) not in self._at_first and not hasattr(player, "state_dict"):
+                self._at_first[id(player)] = script_state.attribute_digests(player)
         return self._players[lane][1]
 
     def _check_options(self, taker: Callable[..., Any]) -> None:
@@ -211,6 +233,14 @@ class Script:
         if mask is not None and not mask[entries].all():
             raise UsageError(f"That move is illegal: the mask is {mask.tolist()}.")
         return command
+
+
+def _sampling_from(rng: np.random.Generator, space: Space[Any]) -> Space[Any]:
+    parts = getattr(space, "spaces", ())
+    for part in parts.values() if isinstance(parts, Mapping) else parts:
+        _sampling_from(rng, part)
+    space._np_random = rng
+    return space
 
 
 def _named_by(function: Callable[..., Any]) -> set[str]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from rollick.runs.state import State
 
+_MOVED = {"rollick.tools.identify:AdaptivePlayer": "rollick:AdaptivePlayer"}
+
 
 def upgrade_config(config: dict[str, Any], version: int) -> dict[str, Any]:
     """The data of a config.yaml that was written in format `version`."""
@@ -25,10 +27,21 @@ def upgrade_part(name: str, state: State, version: int) -> State:
 def _config_from_1(config: dict[str, Any]) -> None:
     """Changes `config` in place. Twice must equal once: a kill can come between writing config.yaml and run.json."""
     config.setdefault("ignore_mission", True)
+    config |= _renamed(config)
 
 
 def _part_from_1(name: str, state: Any) -> None:
     """Changes `state` in place."""
-    if name == "trainer":
+    if name == "trainer" and "learning" in state:
         reporter = state["reporter"]
         reporter |= {"bar": reporter["best_score"], "settled_episodes": 100}
+        state["learning"]["pace"] = [0.0, 0.0]
+
+
+def _renamed(data: Any) -> Any:
+    """Settings with today's names for the library's own classes."""
+    if isinstance(data, dict):
+        return {key: _renamed(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_renamed(value) for value in data]
+    return _MOVED.get(data, data) if isinstance(data, str) else data

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import rollick
 from rollick.errors import UsageError, nearest
 
 _untrusted_source: ContextVar[str | None] = ContextVar("untrusted_source", default=None)
@@ -104,6 +105,9 @@ def reference_to(target: Any) -> str | None:
         found = getattr(found, part, None)
     if module is None or found != target:
         return None
+    # A public name outlives any move of the class within the package.
+    if module_name.startswith("rollick.") and name in rollick.__all__ and getattr(rollick, name) is target:
+        module_name = "rollick"
     return f"{module.__file__ if module_name.startswith(_FILE_MODULE) else module_name}:{name}"
 
 

@@ -78,6 +78,8 @@ def arena(
 class ArenaCallback(Callback):
     """Rates a run's policies against fixed players, in the same games each time, and reports under `arena/`."""
 
+    state_key = "ArenaCallback"
+
     def __init__(self, **options: Any) -> None:
         self.settings = ArenaCallbackSettings(**options)
         self.every = self.settings.every

@@ -28,8 +28,20 @@ class Budget:
         reached = score is not None and score >= self.target_return
         return reached or steps >= self.steps or episodes >= self.episodes or seconds >= self.time
 
-    def progress(self, steps: int, episodes: int) -> float:
+    def share(self, steps: int, episodes: int) -> float:
+        """How much is used of what schedules are spread over."""
         return min(steps / self.horizon if self.horizon else episodes / max(self.episodes, 1), 1.0)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Schedules' progress was `progress` at this `share` of the budget, and reaches 1 with it in a straight line."""
+
+    share: float = 0.0
+    progress: float = 0.0
+
+    def at(self, share: float) -> float:
+        return 1.0 if share >= 1 else self.progress + (1 - self.progress) * (share - self.share) / (1 - self.share)
 
 
 def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
@@ -58,7 +70,7 @@ def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
 
 
 def _refuse_shares(config: Config) -> None:
-    for name, schedule in _schedules(config):
+    for name, schedule in schedules_of(config):
         if schedule.needs_horizon:
             raise UsageError(
                 f"The schedule of {name} is in shares of the budget, and learning must not depend on the clock. "
@@ -66,7 +78,7 @@ def _refuse_shares(config: Config) -> None:
             )
 
 
-def _schedules(config: Config) -> Iterator[tuple[str, Schedule]]:
+def schedules_of(config: Config) -> Iterator[tuple[str, Schedule]]:
     """All that the run may follow."""
     yield "team_spirit", config.run.team_spirit
     for player in config.learners:

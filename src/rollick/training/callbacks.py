@@ -1,11 +1,11 @@
 """Code that takes part in a run."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rollick.errors import UsageError
+from rollick.errors import StorageError, UsageError
 from rollick.settings import Part, parse_count
 from rollick.training.episodes import Episodes
 
@@ -74,10 +74,22 @@ class Callback:
         """The inverse of `state_dict`."""
 
 
-def by_name(callbacks: Sequence[Callback]) -> dict[str, Callback]:
-    """Under names that stay the same when callbacks of other classes are added or removed."""
-    names = [type(callback).__name__ for callback in callbacks]
+def by_key(callbacks: Sequence[Callback]) -> dict[str, Callback]:
+    """Under the keys of their saved states, which stay the same when callbacks of other classes come or go.
+
+    A built-in class has a `state_key`, so that it can be renamed. A subclass does not inherit it.
+    """
+    names = [vars(type(callback)).get("state_key", type(callback).__name__) for callback in callbacks]
     return {f"{name}.{names[:index].count(name)}": callbacks[index] for index, name in enumerate(names)}
+
+
+def load_states(callbacks: Sequence[Callback], fixed: int, states: Mapping[str, Any]) -> None:
+    """The first `fixed` follow from settings that cannot change. Each of the rest may be new at this resume."""
+    for index, (key, callback) in enumerate(by_key(callbacks).items()):
+        if key in states:
+            callback.load_state_dict(states[key])
+        elif index < fixed:
+            raise StorageError(f"The checkpoint has no state for {key}, which the run's settings call for.")
 
 
 def make_callback(part: Part) -> Callback:

@@ -40,6 +40,8 @@ def _has_opponents(trainer: "Trainer") -> bool:
 class Phases(Callback):
     """Moves through a curriculum's phases. Only episodes that began in a phase are evidence about it."""
 
+    state_key = "Phases"
+
     def __init__(self, curriculum: Curriculum) -> None:
         self.curriculum = curriculum
         self.phase = 0
@@ -143,6 +145,8 @@ def _require_schedules(changes: dict[str, Any], learners: list[Learner]) -> None
 
 class AdaptiveDifficulty(Callback):
     """One difficulty for all worlds, a step higher after each win and a step lower after each loss."""
+
+    state_key = "AdaptiveDifficulty"
 
     # A rollout can hold hundreds of episodes, which would all be played at one difficulty and then overshoot.
     prompt = True

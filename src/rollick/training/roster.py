@@ -1,5 +1,6 @@
 """Who plays in a run: its policies, their seats and their learners."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from rollick.envs.worlds import Worlds
 from rollick.errors import UsageError
 from rollick.policies import Policy, restoring
 from rollick.seeds import derive
-from rollick.settings import Part
+from rollick.settings import Part, untrusted
 from rollick.spaces import Seat
 from rollick.training.actors import Actor, NetworkActor
 from rollick.training.callbacks import Callback
@@ -170,6 +171,20 @@ class Roster:
     def learning(self) -> list[Player]:
         return [player for player in self.players.values() if player.learner is not None]
 
+    def lost_state(self) -> list[str]:
+        """The scripted players that did not come back from a checkpoint just as they were."""
+        opponents = self.matchmaker.opponents if self.matchmaker else []
+        actors = [player.actor for player in self.players.values()]
+        actors += [actor for opponent in opponents for actor in opponent.actors.values()]
+        return [actor.name for actor in actors if isinstance(actor, PythonActor) and actor.rule.lost_state]
+
+    def weights_checksum(self) -> int:
+        checksum = 0
+        for policy in self.policies.values():
+            for weights in policy.parameters():
+                checksum = zlib.crc32(weights.detach().cpu().numpy().tobytes(), checksum)
+        return checksum
+
     def make_collector(self, worlds: Any, make: Callable[..., Any] = Collector) -> Any:
         """`make` takes the arguments of a Collector. Remote collectors pass their stand-in."""
         run, players = self.config.run, self.players.values()
@@ -272,7 +287,8 @@ class Roster:
             policy, _ = self._make_policy(name, config, taken, saved)
             actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
         elif saved is not None and POLICY + name in saved:
-            policy = policy_from_state(saved[POLICY + name])
+            with untrusted(self.config.stored_by):
+                policy = policy_from_state(saved[POLICY + name])
             actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
         else:
             actor = self._hire(name, config, taken[0])
@@ -280,8 +296,6 @@ class Roster:
             return Player(name, len(self.players), taken, actor, actor.policy)
         if saved is not None:
             restore_actor(actor, saved[SCRIPTED + name])
-        if isinstance(actor, PythonActor) and actor.rule.forgets:
-            self.notes.append(f"{name} has no state_dict, so whatever it remembers is lost on resume")
         return Player(name, len(self.players), taken, actor)
 
     def _hire(self, name: str, config: PlayerConfig, seat: int) -> Actor:

@@ -11,10 +11,10 @@ from rollick.engine import Engine, compile_kernels, set_threads
 from rollick.errors import EnvError, RollickError, UsageError
 from rollick.policies import Policy
 from rollick.runs import RunFolder, Which, locate
+from rollick.runs.folder import has_checkpoint
 from rollick.seeds import derive
-from rollick.settings import untrusted
 from rollick.training.budget import Budget, crossed, next_multiple, plan
-from rollick.training.callbacks import Callback, Report, by_name, make_callback
+from rollick.training.callbacks import Callback, Report, by_key, load_states, make_callback
 from rollick.training.config import Config, make_config, refuse_options
 from rollick.training.curriculum import curriculum_callbacks
 from rollick.training.evaluation.periodic import PeriodicEvaluation
@@ -25,8 +25,8 @@ from rollick.training.learning import Learning
 from rollick.training.reporting import Reporter
 from rollick.training.roster import Roster
 from rollick.training.saving.keeper import Keeper
-from rollick.training.saving.policies import PathLike, stranger
-from rollick.training.saving.resuming import with_changes
+from rollick.training.saving.policies import PathLike
+from rollick.training.saving.resuming import resumed_config
 from rollick.training.stages.choice import make_stage
 from rollick.training.stages.stage import Stage
 
@@ -37,7 +37,8 @@ class Trainer:
     """One run. `settings` are those of a config file, and override the algorithm object's and the preset's.
 
     With `out` the run is kept in that folder, or with `out=True` in a new one under runs/. With `resume`, a run that
-    is already there goes on. `announce` hears of anything slow at the start, such as the one-time compile.
+    is already there goes on, and keeps the settings that are not given. `announce` hears of anything slow at the
+    start, such as the one-time compile.
     """
 
     config: Config
@@ -62,9 +63,15 @@ class Trainer:
         announce: Announce = None,
         **settings: Any,
     ) -> None:
-        config = make_config({"env": env, "algo": algo, **settings}, trust=trust)
-        if resume and isinstance(out, bool | None):
+        given = {name: value for name, value in (("env", env), ("algo", algo)) if value is not None} | settings
+        if not resume:
+            config = make_config(given, trust=trust)
+        elif out is None or isinstance(out, bool):
             raise UsageError("To start or continue a run with one command, say where it is kept with --out.")
+        elif has_checkpoint(out):
+            config = resumed_config(RunFolder.open(out), given, trust)
+        else:
+            config = make_config(given, trust=trust)
         if config.run.time is not None:
             plan(config)  # which may refuse it, before there is a folder
         folder = None
@@ -94,8 +101,7 @@ class Trainer:
         `changes` take effect or are refused by name. They also pass again what was a Python object.
         """
         found, named = locate(run)
-        with untrusted(stranger(found, trust)):
-            config = make_config(with_changes(found.config(), changes), trust=trust, fresh=False)
+        config = resumed_config(found, changes, trust)
         trainer = cls.__new__(cls)
         which = named if checkpoint is None else checkpoint
         trainer._open(config, RunFolder.open(found.path, write=True), which, announce)
@@ -153,6 +159,9 @@ class Trainer:
         )
         if self.folder is not None:
             self.folder.write_config(self.config.to_data())
+            if self._has_loaded_weights():
+                self._checkpoint()
+        self.notes += self.learning.fit_schedules(self.budget)
         self._stopping = False
         return self._reports(self.budget)
 
@@ -187,7 +196,7 @@ class Trainer:
         """Save what is unsaved, and release the environments and the folder."""
         sound, self._sound = self._sound, False
         with self._resources:
-            if sound and self._saved != (self.steps, self.learning.updates):
+            if sound and (self._saved != (self.steps, self.learning.updates) or self._has_loaded_weights()):
                 self._checkpoint()
             elif sound and self.folder is not None and self.steps:
                 self.folder.write_summary(self.summary())
@@ -235,6 +244,9 @@ class Trainer:
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
         self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, self.stage.worlds)
+        inherited = saved is None and any(player.settings.init_from for player in config.every_player)
+        #: A checksum of the weights that a resume would start from.
+        self._saved_weights = None if inherited or self._keeper is None else self.roster.weights_checksum()
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]
@@ -252,9 +264,10 @@ class Trainer:
             resources.callback(callback.on_close, self)
         restarted = self.stage.begin(None if saved is None else saved["stage"])
         if saved is not None:
-            self.exact &= not restarted
-            how = f"{len(restarted)} of {self.stage.count} environments restarted episodes" if restarted else "exact"
-            self.notes.append(f"resumed at step {self.steps:,}: {how}")
+            flaws = [f"{len(restarted)} of {self.stage.count} environments restarted episodes"] if restarted else []
+            flaws += [f"the player {name} may have lost state" for name in self.roster.lost_state()]
+            self.exact &= not flaws
+            self.notes.append(f"resumed at step {self.steps:,}: {'; '.join(flaws) or 'exact'}")
 
     def _reports(self, budget: Budget) -> Iterator[Report]:
         inherited = any(player.settings.init_from for player in self.config.every_player)
@@ -341,8 +354,11 @@ class Trainer:
     def _checkpoint(self, milestone: bool = False, failed: bool = False) -> None:
         if self._keeper is None:
             return
+        replaced = self._has_loaded_weights()
         # Marked first, so that a save which fails or is broken off is not tried again on closing.
-        self._saved = (self.steps, self.learning.updates)
+        self._saved, self._saved_weights = (self.steps, self.learning.updates), self.roster.weights_checksum()
+        if replaced:
+            self._keeper.keep_copy(self.steps)
         milestone, self._requests = milestone or any(self._requests), []
         if self.reporter.unsaved_best is not None:
             self._keeper.folder.checkpoints.save_best(*self.reporter.unsaved_best)
@@ -350,21 +366,24 @@ class Trainer:
         parts = {"trainer": self._state(), "stage": self.stage.state_dict(failed), **self.roster.parts()}
         self._keeper.write(self.steps, parts, self.summary(), milestone)
 
+    def _has_loaded_weights(self) -> bool:
+        """Whether the run is where it was saved or began, but with other weights."""
+        unmoved = self._keeper is not None and self._saved == (self.steps, self.learning.updates)
+        return unmoved and self._saved_weights != self.roster.weights_checksum()
+
     def _state(self) -> dict[str, Any]:
         return {
             "exact": self.exact,
             "learning": self.learning.state_dict(),
             "reporter": self.reporter.state_dict(),
-            "callbacks": {name: callback.state_dict() for name, callback in by_name(self.callbacks).items()},
+            "callbacks": {name: callback.state_dict() for name, callback in by_key(self.callbacks).items()},
         }
 
     def _load_state(self, state: dict[str, Any]) -> None:
         self.exact = state["exact"]
         self.learning.load_state_dict(state["learning"])
         self.reporter.load_state_dict(state["reporter"])
-        for name, callback in by_name(self.callbacks).items():
-            if name in state["callbacks"]:
-                callback.load_state_dict(state["callbacks"][name])
+        load_states(self.callbacks, len(self.callbacks) - len(self.config.run.callbacks), state["callbacks"])
 
     def _require_sound(self) -> None:
         if not self._sound:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 class PeriodicEvaluation(Callback):
     """Evaluates at intervals, on the same episodes in every run, so that scores differ only because policies do."""
 
+    state_key = "PeriodicEvaluation"
+
     def __init__(self, settings: EvaluationSettings) -> None:
         self.settings = settings
         self.every = settings.eval_every

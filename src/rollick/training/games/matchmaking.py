@@ -29,6 +29,8 @@ _FOLD_AFTER = 256
 class Matchmaker(Callback):
     """Sets the collector's line-ups. `learners` are the policies that learn, by their index in it."""
 
+    state_key = "Matchmaker"
+
     def __init__(
         self,
         settings: GameSettings,

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 class TeamSpirit(Callback):
+    state_key = "TeamSpirit"
     every = 1000
 
     def __init__(self, schedule: Schedule) -> None:

@@ -58,6 +58,11 @@ class Keeper:
         self.folder.write_summary(summary)
         self._saved_at = time.monotonic()
 
+    def keep_copy(self, steps: int) -> None:
+        """For when other weights are about to replace those that training had reached at this step."""
+        if steps and steps in self.folder.checkpoints.steps():
+            self.folder.copy_aside(steps)
+
     def how_to_resume(self) -> str:
         steps = self.folder.checkpoints.steps()
         state = f"The run is saved at step {steps[-1]:,}" if steps else "The run has no checkpoint yet; to start again"

@@ -1,13 +1,17 @@
-"""Which settings may differ when a run goes on."""
+"""The settings with which a run goes on: its own, under the changes that can take effect."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from rollick.algorithms import Algorithm
-from rollick.errors import UsageError
-from rollick.settings import to_data
-from rollick.settings.data import is_marker
-from rollick.training.config import Config, with_algorithm_spelled_out
+from rollick.errors import RollickError, UsageError
+from rollick.runs import RunFolder
+from rollick.settings import to_data, untrusted
+from rollick.settings.data import is_marker, leaves
+from rollick.training.config import Config, make_config, with_algorithm_spelled_out
+from rollick.training.saving.policies import stranger
 from rollick.training.settings.evaluation import EvaluationSettings
 from rollick.training.settings.machines import MachineSettings
 from rollick.training.settings.run import LoopSettings
@@ -22,8 +26,26 @@ _FREE = {
 }
 
 
+def resumed_config(run: RunFolder, changes: Mapping[str, Any], trust: bool) -> Config:
+    saved, source = run.config(), stranger(run, trust)
+    algo = with_algorithm_spelled_out(changes).get("algo")
+    # Before its settings are read, which another algorithm would not know.
+    if isinstance(algo, str) and ":" not in algo and not _agrees(saved["algo"], algo):
+        raise _cannot_change("algo", saved["algo"], algo)
+    with untrusted(None if source is None or _repeats_names(saved, changes) else source):
+        return replace(make_config(with_changes(saved, changes), trust=trust, fresh=False), stored_by=source)
+
+
+def _repeats_names(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Whether the user's own settings hold all the text of a run's, and so all the code and paths that it names."""
+    with suppress(RollickError):
+        texts = {(path, value) for path, value in leaves(saved) if isinstance(value, str)}
+        return texts <= set(leaves(make_config(given).to_data()))
+    return False
+
+
 def with_changes(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A saved config under changes. An object takes the place of a part's name and keeps its options."""
+    """A saved config under changes. A part that is named or switched on again keeps its options."""
     merged = dict(saved)
     if isinstance(changes.get("algo"), Algorithm | Mapping):
         changes = with_algorithm_spelled_out(changes)  # or its settings would lose to the saved ones
@@ -33,6 +55,8 @@ def with_changes(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
             value = with_changes(before, value)
         elif isinstance(before, dict) and "name" in before and callable(value):
             value = before | {"name": value}
+        elif isinstance(before, dict) and (value is True or (isinstance(value, str) and value == before.get("name"))):
+            value = before
         merged[name] = value
     return merged
 
@@ -50,10 +74,14 @@ def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
     """Refuse, by name, a setting that differs from the run's own and cannot take effect now."""
     for path, before, now in _differences(saved, config.to_data()):
         if not may_change(config, path):
-            raise UsageError(
-                f"{path} cannot change when a run goes on: it was {before!r}, and is now {now!r}. "
-                "To keep only the weights, start a new run with init_from."
-            )
+            raise _cannot_change(path, before, now)
+
+
+def _cannot_change(path: str, before: Any, now: Any) -> UsageError:
+    return UsageError(
+        f"{path} cannot change when a run goes on: it was {before!r}, and is now {now!r}. "
+        "To keep only the weights, start a new run with init_from."
+    )
 
 
 def _differences(before: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
