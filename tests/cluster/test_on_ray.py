@@ -58,6 +58,13 @@ def test_a_local_cluster_trains_resumes_and_listens_only_on_loopback(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_local_cluster_stays_private_when_ray_was_imported_first(tmp_path):
+    found = scene("imported_first", tmp_path)
+    assert found["token"]
+    assert {address.removeprefix("::ffff:") for address in found["listening"]} <= {"127.0.0.1", "::1"}
+
+
+@pytest.mark.slow
 def test_an_environments_error_comes_back_with_its_traceback(tmp_path):
     found = scene("failing_environment", tmp_path)
     assert "copy 2" in found["error"]

@@ -43,6 +43,21 @@ def local_cluster():
         return {"listening": sorted(listening), "exact": trainer.exact, "score": trainer.evaluate().mean_return}
 
 
+def imported_first():
+    del os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+    import ray
+
+    def outward_address(*_):
+        raise AssertionError("Ray looked for the machine's outward address.")
+
+    ray._private.services.node_ip_address_from_perspective = outward_address
+    with rollick.Trainer(collectors=1, **CUE) as trainer:
+        trainer.train(64)
+        listening = {each.laddr.ip for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN}
+        mode = ray._raylet.get_authentication_mode()
+        return {"listening": sorted(listening), "token": mode == ray._raylet.AuthenticationMode.TOKEN}
+
+
 def failing_environment():
     try:
         with rollick.Trainer(

@@ -1,5 +1,6 @@
 """Starting or joining a Ray cluster."""
 
+import ipaddress
 import logging
 import math
 import os
@@ -9,7 +10,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,14 +60,22 @@ def local_cores() -> int:
 
 
 def _keep_private() -> None:
-    """Keep a local cluster on loopback, and closed to the machine's other users.
-
-    Ray reads these variables once, so they stay set, and they come too late if it has been imported.
-    """
-    if "ray" not in sys.modules:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        if "RAY_AUTH_MODE" not in os.environ:
-            os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    """Keep a local cluster on loopback, and closed to the machine's other users. The variables stay set."""
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    if "RAY_AUTH_MODE" not in os.environ:
+        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    if (ray := sys.modules.get("ray")) is None:
+        return
+    # Ray read the variables when it was imported, and has no public way to read them again.
+    with suppress(AttributeError):
+        ray._raylet.Config.initialize("")
+        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    if not ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback:
+        raise UsageError(
+            f"Ray {ray.__version__} is imported already, and would listen beyond this machine. "
+            "Import it only after Rollick has started it, or call ray.init yourself."
+        )
 
 
 def _start_here(ray: Any, scratch: str, cores: float, options: dict[str, Any]) -> None:
