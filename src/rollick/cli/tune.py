@@ -57,5 +57,9 @@ def tune(
         note(f"Error: No trial was completed. The reasons are in {shown(found.path / TABLE)}.")
         raise typer.Exit(1)
     say(f"Trial {found.best.number} is the best of {len(found.trials)}, with {number(found.best.score)}.")
+    if (settings.get("search") or {}).get("scheduler") == "pbt":
+        # Its settings changed on the way, so training anew with the last of them would not repeat it.
+        note(f"Its runs are the result: {shown(found.path / 'trials' / str(found.best.number))}")
+        return
     note(f"All trials are in {shown(found.path / TABLE)}. The best score is partly luck, so check it on fresh seeds:")
     note(f"  rollick train {shlex.quote(shown(found.path / BEST))} --seeds 1-5")

@@ -17,13 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rollick.activity import working
 from rollick.errors import RollickError, UsageError
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import new_folder
 from rollick.tools.text import counted, number
 
 _MOST_SEEDS = 1000
-_SECONDS_BETWEEN_LINES = 10
 _SECONDS_TO_SAVE = 120
 _LAUNCH = "from rollick.tools.seeds import serve; serve()"
 
@@ -148,21 +148,18 @@ class _Child:
 
 def _supervise(orders: Sequence[_Order], width: int, announce: Callable[[str], None]) -> list[Outcome]:
     waiting, running, outcomes = list(orders), list[_Child](), list[Outcome]()
-    announced = time.monotonic()
     try:
-        while waiting or running:
-            while waiting and len(running) < width:
-                running.append(_Child(waiting.pop(0)))
-            time.sleep(0.1)
-            for child in [child for child in running if child.process.poll() is not None]:
-                outcomes.append(outcome := child.outcome())
-                running.remove(child)
-                child.close()
-                verdict = "failed" if outcome.summary is None else "done"
-                announce(f"seed {child.seed}: {verdict}\n{outcome.messages}".strip())
-            if running and time.monotonic() - announced > _SECONDS_BETWEEN_LINES:
-                announced = time.monotonic()
-                announce("; ".join(child.status() for child in running))
+        with working(lambda: "; ".join(child.status() for child in running.copy())):
+            while waiting or running:
+                while waiting and len(running) < width:
+                    running.append(_Child(waiting.pop(0)))
+                time.sleep(0.1)
+                for child in [child for child in running if child.process.poll() is not None]:
+                    outcomes.append(outcome := child.outcome())
+                    running.remove(child)
+                    child.close()
+                    verdict = "failed" if outcome.summary is None else "done"
+                    announce(f"seed {child.seed}: {verdict}\n{outcome.messages}".strip())
     finally:
         with ExitStack() as stack:
             for child in running:
