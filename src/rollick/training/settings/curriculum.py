@@ -88,7 +88,7 @@ class Difficulty(Settings):
     win_return: float | None = Field(
         None,
         description="The return that counts as a win. By default a win is a success that the environment reports, "
-        "or in a game a higher return than every other policy's.",
+        "or else a game that was won.",
     )
     draw: Literal["exact", "below"] = Field(
         "exact", description="Play each episode at the difficulty, or at a uniform draw from 0 up to it."
