@@ -114,3 +114,10 @@ def test_two_learning_levels_resume_exactly(tmp_path):
 def test_what_cannot_be_a_hierarchy_is_refused(env, settings, message):
     with pytest.raises(UsageError, match=message):
         rollick.Trainer(env, **settings)
+
+
+def test_a_hierarchy_has_no_winner():
+    with rollick.Trainer(Road, hierarchy={"every": 2, "skills": ["walk", "run"]}, max_episode_steps=9, **SMALL) as run:
+        metrics = run.train(200).metrics | run.evaluate(2).metrics()
+    assert "manager/mean_return" in metrics
+    assert not [name for name in metrics if name.endswith(("win_rate", "draw_rate"))]

@@ -73,6 +73,9 @@ class Hierarchy(Worlds):
     def reseed(self, seed: int) -> None:
         self.inner.reseed(seed)
 
+    def seed_episode(self, seed: int) -> bool:
+        return self.inner.seed_episode(seed)
+
     def step(self) -> None:
         deciding = np.flatnonzero(self.acting[:, 0])
         self._clear()
