@@ -4,7 +4,9 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 from support.toy_envs import play
 
+import rollick
 from rollick.errors import EnvError
+from rollick.experience.rows import COMPLETE
 
 
 class Pair:
@@ -135,3 +137,11 @@ def test_poker_through_shimmy_is_played_until_someone_is_paid(make):
         hands += [worlds.reward[0].copy()] * int(worlds.over[0])
     assert set(np.ravel(hands)) == {-2, -1, 1, 2}
     assert not np.sum(hands, axis=1).any()
+
+
+def test_a_late_reward_is_credited_to_the_last_decision_of_the_agent_that_left():
+    with rollick.Trainer(Raid, rollick.DQN(learning_starts=1000), n_envs=1) as trainer:
+        assert trainer.train(steps=8).mean_return == 5
+        lanes = trainer.stage.collector.actors[0].lanes
+        rows = np.flatnonzero((lanes.columns["kind"] == COMPLETE) & (lanes.columns["seat"] == 0))
+        assert set(lanes.columns["reward"][rows]) == {5}

@@ -4,6 +4,7 @@ import pytest
 from gymnasium import spaces
 from support.toy_envs import act
 
+import rollick
 from rollick.errors import EnvError, UsageError
 from rollick.spaces import MASK
 
@@ -87,3 +88,8 @@ def test_a_mask_that_begins_after_the_reset_is_refused_at_once(make):
     worlds = make(gate("info", "legal_actions", [None, [0, 2]]))
     with pytest.raises(EnvError, match=r"`step` gives info\['legal_actions'\]"):
         act(worlds, 0)
+
+
+def test_a_policy_finds_a_mask_in_the_observation_as_training_did():
+    with rollick.Trainer(gate("observation", "action_masks", FLAGS)) as trainer:
+        assert [trainer.policy.act({"time": [0], "action_masks": mask}) for mask in np.eye(3)] == [0, 1, 2]

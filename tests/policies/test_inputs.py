@@ -14,8 +14,8 @@ def test_observations_near_a_thousand_are_standardised_by_all_rows_so_far():
     np.testing.assert_allclose(policy.preprocess(rows), ((exact - exact.mean(0)) / deviation).clip(-3, 3), atol=0.01)
 
 
-def test_bits_categories_and_pictures_have_no_statistics():
-    space = spaces.Tuple([spaces.MultiBinary(3), spaces.Box(0, 1, (2,), bool), spaces.Discrete(4), pixels(5, 5, 3)])
+def test_bits_and_categories_have_no_statistics():
+    space = spaces.Tuple([spaces.MultiBinary(3), spaces.Box(0, 1, (2,), bool), spaces.Discrete(4)])
     assert not make_policy(space).inputs.adapts
     assert not make_policy(VECTOR, normalize_observations=False).inputs.adapts
     assert make_policy(VECTOR).inputs.adapts

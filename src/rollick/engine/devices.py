@@ -23,6 +23,11 @@ _ON_HOST = ("draw", "checked_norm", "stop")
 _WARM_UPS = 3  # libraries choose their kernels and allocate on their first calls, which a capture must not see
 
 
+def on_device(values: Tensor, device: torch.device) -> Tensor:
+    """Apple's GPUs have no doubles."""
+    return (values.float() if device.type == "mps" and values.dtype == torch.float64 else values).to(device)
+
+
 class DeviceProgram(Program):
     """It runs eagerly on its device, or with `capture` as CUDA graphs if the function can be recorded."""
 
@@ -30,7 +35,7 @@ class DeviceProgram(Program):
         self, function: Function, example: Mapping[str, np.ndarray], name: str, device: torch.device, capture: bool
     ) -> None:
         def moved(batch: dict[str, Tensor]) -> Mapping[str, Tensor]:
-            return function({key: value.to(device) for key, value in batch.items()})
+            return function({key: on_device(value, device) for key, value in batch.items()})
 
         self._capture, self._runner = capture, _Runner(function, example, name, device)
         super().__init__(moved, example, name, "eager")
@@ -79,7 +84,7 @@ class _Runner:
 
     def __init__(self, function: Function, example: Mapping[str, np.ndarray], name: str, device: torch.device) -> None:
         self.device, self._function, self._name = device, function, name
-        self._inputs = {key: torch.from_numpy(np.array(value)).to(device) for key, value in example.items()}
+        self._inputs = {key: on_device(torch.from_numpy(np.array(value)), device) for key, value in example.items()}
         self.start_over(False, Trace())
 
     def start_over(self, captures: bool, trace: Trace) -> None:
@@ -90,7 +95,7 @@ class _Runner:
 
     def __call__(self, batch: dict[str, Tensor]) -> Mapping[str, Tensor]:
         for key, value in batch.items():
-            self._inputs[key].copy_(value)
+            self._inputs[key].copy_(value.to(self._inputs[key].dtype))
         if not self._steps:
             self._runs += 1
             if not self.captures or self._runs <= _WARM_UPS:

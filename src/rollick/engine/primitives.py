@@ -44,6 +44,12 @@ def on_trial() -> bool:
 
 
 @primitive()
+def narrowed(values: Tensor, origin: Tensor | None) -> Tensor:
+    """Doubles as float32, after a float32 `origin` has been subtracted in their own precision. It has no gradient."""
+    return (values if origin is None else values - origin).float()
+
+
+@primitive()
 def _stop(condition: Tensor) -> None:
     if not on_trial() and condition:
         raise Stopped

@@ -15,6 +15,7 @@ from rollick.envs.settings import EnvSettings
 from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError
 from rollick.spaces import MASK, ActionLayout, Columns, Seat
+from rollick.spaces.strays import category_bounds
 
 _COPIES = 2  # the fewest that show whether copies disturb each other
 _TICKS_AFTER_RESUME = 50
@@ -170,14 +171,14 @@ def _faults(seat: Seat, rows: Columns, acting: int, rewards: np.ndarray, where: 
     if not np.isfinite(rewards).all():
         yield "reward", Finding("error", f"The reward is {rewards[~np.isfinite(rewards)][0]} {where}.")
     for leaf in seat.observation.leaves:
-        values = rows[leaf.key]
+        values, categorical = rows[leaf.key], leaf.key in category_bounds(seat)
         with np.errstate(over="ignore"):
-            low, high = (bound.astype(np.float32) for bound in (leaf.low, leaf.high))
+            low, high = (bound if leaf.is_wide else bound.astype(np.float32) for bound in (leaf.low, leaf.high))
         if not (finite := np.isfinite(values)).all():
             yield f"NaN {leaf.key}", Finding("error", f"{_element(leaf.name, values, ~finite)} {where}.")
         elif (outside := (values < low) | (values > high)).any():
             message = f"{_element(leaf.name, values, outside)} {where}, outside its space {leaf.space}."
-            yield leaf.key, Finding("warning" if leaf.kind == "box" else "error", " ".join(message.split()))
+            yield leaf.key, Finding("error" if categorical else "warning", " ".join(message.split()))
     if seat.masked and acting:
         starts = np.cumsum([0, *seat.action.categories[:-1]])
         if not np.maximum.reduceat(rows[MASK][:acting], starts, axis=1).all():

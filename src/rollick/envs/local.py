@@ -82,7 +82,7 @@ def check_saved(name: str, state: dict[str, Any], count: int) -> list[dict[str, 
 class LocalWorlds(Worlds):
     def __init__(self, name: str, worlds: list[World], seats: Mapping[str, Seat]) -> None:
         super().__init__(name, seats, len(worlds))
-        self.worlds = worlds
+        self.worlds, self.pays_late = worlds, len(seats) > 1
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].recipe.settings.frame_skip)
         self._stretch = stretch(worlds, self)
         for row, world in enumerate(worlds):

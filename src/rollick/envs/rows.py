@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from operator import call
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from gymnasium import spaces
@@ -11,8 +10,9 @@ from gymnasium import spaces
 from rollick.envs.masks import MaskPlace, refuse_late_mask
 from rollick.envs.worlds import Worlds
 from rollick.spaces import MASK, ActionLayout
+from rollick.spaces.layout import digest
 
-_SMALL = 1024  # bytes; a checksum of anything larger at every step would be felt
+_SMALL = 1024  # bytes, as float32 at most; a checksum of anything larger at every step would be felt
 
 
 class SeatRows:
@@ -25,7 +25,7 @@ class SeatRows:
         self.seat = worlds.seats[seat]
         self._seen = {key: column[world, ...] for key, column in worlds.seen[seat].items()}
         self._final = {key: column[world, ...] for key, column in worlds.final[seat].items()}
-        self._small = [row.reshape(-1).data for row in self._seen.values() if row.nbytes <= _SMALL]
+        self._small = [row for row in self._seen.values() if row.size * min(row.itemsize, 4) <= _SMALL]
         self.place = place if self.seat.masked else None
         self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
         #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
@@ -52,7 +52,7 @@ class SeatRows:
     def checksum(self, checksum: int) -> int:
         """The checksum continued over all that the seat sees now."""
         for row in self._seen.values():
-            checksum = crc32(row.reshape(-1).data, checksum)
+            checksum = digest(row, checksum)
         return checksum
 
     def show(self, observation: Any, info: Mapping[str, Any], checksum: int, last: bool = False) -> int:
@@ -76,8 +76,8 @@ class SeatRows:
             state = self.state_method()
             for leaf in self.seat.state.leaves:
                 self._seen[leaf.key][...] = leaf.fit(leaf.read(state))
-        for memory in self._small:
-            checksum = crc32(memory, checksum)
+        for row in self._small:
+            checksum = digest(row, checksum)
         return checksum
 
     def _mask(self, place: MaskPlace, observation: Any, info: Mapping[str, Any], last: bool) -> np.ndarray | int:

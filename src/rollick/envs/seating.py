@@ -51,7 +51,9 @@ def describe_state(env: Any, name: str) -> Layout:
     if value is None:
         raise UsageError(f"{name} has no state for a central critic. Give it a `state()` method that returns an array.")
     space = find_attribute(env, "state_space")
-    return Layout(space if isinstance(space, Space) else spaces.Box(-np.inf, np.inf, np.shape(value)), STATE)
+    if not isinstance(space, Space):
+        space = spaces.Box(-np.inf, np.inf, np.shape(value), np.result_type(np.asarray(value), np.float32).type)
+    return Layout(space, STATE)
 
 
 def missions(space: Space[Any]) -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 from functools import reduce
 from operator import add
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation
@@ -19,6 +18,7 @@ from rollick.envs.worlds import SOLO_SEAT
 from rollick.envs.wrappers import is_observation_and_info, peel
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Layout, Seat
+from rollick.spaces.layout import digest
 from rollick.spaces.seat import Padding
 
 _WATCHED_STEPS = 128  # after these, what should stay the same is looked at only where episodes begin and end
@@ -89,7 +89,7 @@ class SoloWorld(World):
         """Take note of plain steps that were played for this world. [steps, ...]"""
         self._journal += commands.tobytes()
         self._elapsed += len(commands)
-        self._checksum = crc32(seen.tobytes(), self._checksum)
+        self._checksum = digest(seen, self._checksum)
         # Not `sum`, whose rounding differs from that of adding one step at a time.
         self._earned = reduce(add, rewards[:, 0].tolist(), self._earned)
 

@@ -21,6 +21,7 @@ from rollick.envs.world import LARGEST_JOURNAL, LONGEST_REPLAY, describe_failure
 from rollick.envs.worlds import SOLO_SEAT, Worlds
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
+from rollick.spaces.layout import digest
 from rollick.spaces.seat import Padding
 
 _ALL = slice(None)
@@ -228,7 +229,7 @@ class VectorWorlds(Worlds):
     def _fingerprint(self) -> int:
         checksum = self._checksum
         for column in self.seen[0].values():
-            checksum = crc32(column.data, checksum)
+            checksum = digest(column, checksum)
         return checksum
 
     def state_dict(self) -> dict[str, Any]:

@@ -36,6 +36,8 @@ class Worlds(ABC):
     routine: "Routine | None" = None
     #: uint8 [count], for worlds that have ticks in which no time passes: 0 after such a tick, and 1 after any other.
     elapsed: np.ndarray | None = None
+    #: Whether a seat that has ended may be paid until its world's episode is over. Its last row stays open that long.
+    pays_late = False
     #: Ticks per second in real time, if the environment says.
     tick_rate: float | None = None
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rollick.experience.rows import COLUMN, CUT, LANES, NONE, TARGET
 from rollick.native import Records
-from rollick.spaces import Columns, Seat
+from rollick.spaces import MASK, Columns, Seat
 
 ACTION = "action"  # [action.width], as the policy learns it
 LOG_PROB = "log_prob"  # of the action, under the policy that drew it
@@ -163,7 +163,8 @@ class Lanes:
 
     def _load_columns(self, saved: dict[str, Any]) -> None:
         for name, column in self.columns.items():
-            column[: len(saved[name])] = saved[name]
+            rows = saved_column(saved, name, column)
+            column[: len(rows)] = rows
 
     def _allocate(self, capacity: int) -> None:
         for name, blank in self.blank.items():
@@ -187,6 +188,11 @@ class Lanes:
             shift=shift,
             **named,
         )
+
+
+def saved_column(saved: dict[str, Any], name: str, column: np.ndarray) -> Any:
+    """Rows that were played before the environment's mask was found allow every action."""
+    return saved.get(name, np.broadcast_to(np.uint8(1), column.shape)) if name == MASK else saved[name]
 
 
 def resized(array: np.ndarray, rows: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 from rollick.errors import UsageError
-from rollick.experience.lanes import Lanes, LaneSpec
+from rollick.experience.lanes import Lanes, LaneSpec, saved_column
 from rollick.experience.priorities import Priorities
 from rollick.experience.rows import HISTORY
 from rollick.runs import Segments
@@ -53,7 +53,10 @@ class Replay(Lanes):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.stream[:], self.versions[:] = state["stream"], state["versions"]
+        self.stream[:] = state["stream"]
+        # Rows of another size lie in other segments, so all of those count as changed.
+        saved = state["versions"]
+        self.versions[:] = saved if len(saved) == len(self.versions) else saved.max() + 1
         if self.priorities is not None:
             self.priorities.load_state_dict(state["priorities"])
 
@@ -66,11 +69,12 @@ class Replay(Lanes):
 
     def _load_columns(self, saved: dict[str, Any]) -> None:
         for name, column in self.columns.items():
-            if isinstance(saved[name], np.ndarray):
-                column[: len(saved[name])] = saved[name]
-                column[len(saved[name]) : self.written] = 0
+            rows = saved_column(saved, name, column)
+            if isinstance(rows, np.ndarray):
+                column[: len(rows)] = rows
+                column[len(rows) : self.written] = 0
             else:
-                saved[name].read_into(column)
+                rows.read_into(column)
 
 
 def free_memory() -> int:

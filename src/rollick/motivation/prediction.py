@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rollick.motivation.bonus import BONUS, Arrays, Bonus, NetworkOptions, squared_error
 from rollick.motivation.regions import RegionTree
 from rollick.motivation.senses import Senses, Step
+from rollick.policies.normalizer import as_floats
 from rollick.settings import Count, Field
 
 _WIDEST_EXEMPLAR = 32
@@ -102,7 +103,7 @@ class Regional(Novelty):
 
     def judge(self, step: Step, situation: Tensor, outcome: Tensor, error: Tensor) -> dict[str, Tensor]:
         # Not standardised, because cuts would then drift with the running statistics.
-        observed = torch.cat([step.stored[key].reshape(len(error), -1).float() for key in self.senses.keys], 1)
+        observed = torch.cat([as_floats(step.stored[key]).reshape(len(error), -1) for key in self.senses.keys], 1)
         context = torch.cat([self.narrow_context(observed), step.action], 1)
         return {"context": context, "outcome": self.narrow_outcome(outcome)}
 

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from rollick.engine import Engine, Noise, Program
+from rollick.engine.devices import on_device
 from rollick.errors import UsageError
 from rollick.native import jit
 from rollick.policies.commands import DIVERGED
@@ -122,7 +123,7 @@ class Acting:
         self.programs: dict[tuple[int, bool, bool], Program] = {}
         self.shortcuts: dict[bool, _Shortcut] = {}
         space = seat.observation.space
-        floats = isinstance(space, spaces.Box) and self.leaves[0].stored == np.float32
+        floats = isinstance(space, spaces.Box) and self.leaves[0].stored.kind == "f"
         self.plain = floats and seat.preprocessing is None and not self.carried_sizes
 
     def reset(self, seed: int | None) -> None:
@@ -183,7 +184,7 @@ class Acting:
         return columns, leading
 
     def tensors(self, columns: Columns) -> Batch:
-        return {key: torch.as_tensor(column, device=self.device) for key, column in columns.items()}
+        return {key: on_device(torch.as_tensor(column), self.device) for key, column in columns.items()}
 
     def _mask(self, mask: np.ndarray, rows: int, may_be_final: bool) -> np.ndarray:
         mask = mask.reshape(-1, mask.shape[-1])

@@ -43,8 +43,9 @@ class Inputs(nn.Module):
         self.shapes = {key: reading.shape for key, reading in self.readings.items()}
         self.pictures = {key: reading for key, reading in self.readings.items() if isinstance(reading, Picture)}
         self._normalizers = {key: each.normalizer for key, each in self.readings.items() if each.normalizer is not None}
+        self._contrasts = {key: each.contrast for key, each in self.readings.items() if each.contrast is not None}
         #: Whether `update` has anything to do.
-        self.adapts = bool(self._normalizers)
+        self.adapts = bool(self._normalizers or self._contrasts)
 
     def forward(self, batch: Batch, keys: Iterable[str] | None = None) -> Batch:
         """The prepared `keys`, by default all that `batch` holds. Each is [N, *shapes[key]]."""
@@ -57,6 +58,9 @@ class Inputs(nn.Module):
         for key, normalizer in self._normalizers.items():
             if key in columns:
                 normalizer.update(columns[key])
+        for key, contrast in self._contrasts.items():
+            if key in columns and not contrast.settled:
+                contrast.update(columns[key])
 
     def example(self, keys: Iterable[str], rows: int) -> Batch:
         """Prepared inputs for a dry run."""

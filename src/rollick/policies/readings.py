@@ -6,17 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollick.policies.normalizer import Normalizer
+from rollick.policies.contrast import Contrast
+from rollick.policies.normalizer import Normalizer, as_floats
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Leaf
+from rollick.spaces.pictures import FEW_CODES
 
 #: Bounds beyond this stand for infinity: environments often declare the largest float32.
 UNBOUNDED = 1e18
 
 _WIDEST_ONE_HOT = 1024
 _DIGIT_BASE = 256
-_FEW_CODES = 16
 _LONGEST_GRID_OF_CODES = 24
+_WIDEST_TABLE = 24  # columns, each of which may have a scale of its own
 _PRESUMED_CODES = 12
 _BRIGHTNESS_BOUNDS = ((0, 1), (-1, 1), (0, 255))
 
@@ -30,6 +32,7 @@ def constant(module: nn.Module, name: str, values: object, dtype: torch.dtype = 
 class Reading(nn.Module):
     shape: tuple[int, ...]
     normalizer: Normalizer | None
+    contrast: Contrast | None
 
 
 class Magnitudes(Reading):
@@ -40,14 +43,15 @@ class Magnitudes(Reading):
         self.shape = leaf.shape or (1,)
         bits = leaf.dtype.kind != "f" and leaf.low.min() >= 0 and leaf.high.max() <= 1
         adapts = settings.normalize_observations and not bits
-        self.normalizer = Normalizer(self.pooled_shape(), settings.clip_observations) if adapts else None
+        self.normalizer = Normalizer(self.pooled_shape(), settings.clip_observations, leaf.is_wide) if adapts else None
+        self.contrast = None
 
     def pooled_shape(self) -> tuple[int, ...]:
         return self.shape
 
     def forward(self, values: Tensor) -> Tensor:
-        values = values.float().unsqueeze(1) if values.dim() == 1 else values.float()
-        return values if self.normalizer is None else self.normalizer(values)
+        values = as_floats(values) if self.normalizer is None else self.normalizer(values)
+        return values.unsqueeze(1) if values.dim() == 1 else values
 
 
 class Items(Magnitudes):
@@ -76,7 +80,7 @@ class OneHot(Reading):
         value = np.concatenate([np.arange(base) for base in bases])
         spelled = len(digits) > len(categories)
         self.shape = (len(owner),)
-        self.normalizer = None
+        self.normalizer = self.contrast = None
         constant(self, "owner", owner if len(categories) > 1 else None, torch.int64)
         constant(self, "value", value if spelled else value + low[owner])
         constant(self, "start", low[owner] if spelled else None)
@@ -107,7 +111,7 @@ def _digits(count: int) -> list[tuple[int, int]]:
 class Picture(Reading):
     """A picture or a board as [N, channels, height, width], with channels last in memory.
 
-    Values are scaled from their bounds to [0, 1], or are codes with a channel each. A small grid of bytes may be
+    Values are scaled from their bounds (see `Contrast`), or are codes with a channel each. A small grid of bytes may be
     either (MiniGrid declares 0 to 255 and uses 0 to 10), so it gets both, which loses nothing. Values with other
     bounds than a picture's are measurements, and are standardised like any others.
     """
@@ -130,11 +134,21 @@ class Picture(Reading):
         measured = not self.bounded or (levels > 256 and (self.low, self.high) not in _BRIGHTNESS_BOUNDS)
         self.is_table = measured and "C" not in axes
         adapts = settings.normalize_observations and measured
-        self.normalizer = Normalizer(leaf.shape, settings.clip_observations) if adapts else None
+        self.normalizer = Normalizer(leaf.shape, settings.clip_observations, leaf.is_wide) if adapts else None
+        self.contrast = None
+        # A pretrained model knows pictures by their true brightness.
+        may_adapt = settings.normalize_observations and settings.encoder.name.lower() != "pretrained"
+        if may_adapt and self.brightness and not measured and levels > 2:
+            cells = leaf.shape if min(height, width) <= _WIDEST_TABLE else ()
+            spelled = self.low + self.codes - 1 if self.codes else -math.inf
+            only_gain = not cells and leaf.dtype == np.uint8 and self.low == 0
+            self.contrast = Contrast(cells, self.low, self.high, settings.clip_observations, spelled, only_gain)
         constant(self, "code", np.arange(self.codes) + (self.low if self.bounded else 0) if self.codes else None)
 
     def forward(self, values: Tensor) -> Tensor:
         channels = []
+        if values.dtype == torch.float64 and self.normalizer is None:
+            values = as_floats(values)
         if self.code is not None:
             channels.append((self._pixels(values).unsqueeze(4) == self.code).float().flatten(3))
         if self.brightness:
@@ -147,8 +161,12 @@ class Picture(Reading):
 
     def _scaled(self, values: Tensor) -> Tensor:
         if self.normalizer is not None:
-            return self._pixels(self.normalizer(values.float()))
+            return self._pixels(self.normalizer(values))
+        if self.contrast is not None and self.contrast.gain.dim():
+            return self._pixels(self.contrast(values.float()))
         pixels = self._pixels(values)
+        if self.contrast is not None:
+            return self.contrast(pixels)
         if self.bounded and self.low != 0:
             pixels = pixels - self.low
         if self.bounded and self.high - self.low not in (0, 1):
@@ -169,14 +187,14 @@ def _codes(leaf: Leaf, levels: float, longest: int, asked: int | None) -> int:
         return int(min(asked, levels))
     if levels <= 2 or levels == math.inf:
         return 0
-    if levels <= _FEW_CODES:
+    if levels <= FEW_CODES:
         return int(levels)
     return _PRESUMED_CODES if levels <= 256 and longest <= _LONGEST_GRID_OF_CODES else 0
 
 
 def board_axes(leaf: Leaf) -> str | None:
     """The axes of a MultiDiscrete or MultiBinary leaf that is a grid of a few codes. The seat knows those of a Box."""
-    if leaf.kind == "box" or len(leaf.shape) not in (2, 3) or leaf.high.max() - leaf.low.min() >= _FEW_CODES:
+    if leaf.kind == "box" or len(leaf.shape) not in (2, 3) or leaf.high.max() - leaf.low.min() >= FEW_CODES:
         return None
     if len(leaf.shape) == 2:
         return "HW"

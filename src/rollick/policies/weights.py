@@ -24,6 +24,7 @@ class Transfer:
 
 def check_same(own: Mapping[str, Any], given: Mapping[str, Any], problem: str) -> None:
     """Refuse weights whose names or shapes are not exactly `own`."""
+    own, given = _needed(own), _needed(given)
     for wording, names in (("missing", own.keys() - given.keys()), ("left over", given.keys() - own.keys())):
         if names:
             more = f" and {len(names) - 1} more are" if len(names) > 1 else " is"
@@ -56,7 +57,7 @@ def match(own: Mapping[str, Any], given: Mapping[str, Any], trunks: list[str], o
     # The statistics of what only one side's critic sees have no counterpart, and need none.
     for reading in {name.split(".")[1] for name in (*own, *given) if name.startswith("inputs.observation")}:
         prefix = f"inputs.{reading}."
-        if bool(_under(own, prefix)) != bool(_under(given, prefix)):
+        if bool(_under(_needed(own), prefix)) != bool(_under(_needed(given), prefix)):
             raise UsageError(
                 f"Only one of the two policies normalises {reading.replace(':', '.')}. "
                 "Use the same observation space and normalize_observations."
@@ -76,6 +77,11 @@ def _encoders(own: Mapping[str, Any], given: Mapping[str, Any], trunks: list[str
     offered = [name[: name.index(f".{part}.")] + f".{part}." for name in given if f".{part}." in name]
     wanted = [f"{trunk}.{part}." for trunk in trunks if _under(own, f"{trunk}.{part}.")]
     return {target: target if target in offered else offered[0] for target in wanted if offered}
+
+
+def _needed(state: Mapping[str, Any]) -> dict[str, Any]:
+    """All but the ranges that pictures have shown. Without those, their bounds serve."""
+    return {name: value for name, value in state.items() if not name.endswith(".contrast._extra_state")}
 
 
 def _under(state: Mapping[str, Any], prefix: str) -> dict[str, Any]:

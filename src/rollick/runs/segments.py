@@ -56,7 +56,7 @@ class StoredSegments:
         """Fill `array`, holding one segment in memory at a time."""
         _check_fit(array, self.dtype, self.shape)
         for block, name in zip(_blocks(array, self.rows_per_segment), self.checksums, strict=True):
-            _fill(block, None if name is None else self._store.rows(name, block.dtype, block.shape))
+            _fill(block, None if name is None else self._store.rows(name, self.dtype, block.shape))
         self._store.known[self._place] = self._known
 
 
@@ -154,7 +154,8 @@ def _check_count(rows: int, rows_per_segment: int, entries: Sequence[Any] | np.n
 
 
 def _check_fit(array: np.ndarray, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-    if (array.dtype, array.shape) != (dtype, shape):
+    is_widened = (dtype, array.dtype) == (np.float32, np.float64)
+    if array.shape != shape or (array.dtype != dtype and not is_widened):
         raise StorageError(
             f"A saved array of {dtype} {shape} does not fit one of {array.dtype} {array.shape}. "
             "Load it with the settings that it was saved with."

@@ -59,7 +59,7 @@ class ActionLayout:
         all of the environment's; an allowed action is legal if every one of its elements is.
         """
         legal = as_flags(self._flat_mask(mask)).view(np.uint8)
-        if self.table is not None and legal.shape[-1:] == (self._own_mask_size,):
+        if self.table is not None and legal.shape[-1:] == (self.own_mask_size,):
             return legal[..., self._entries].all(axis=-1).view(np.uint8)
         if legal.shape[-1:] == (self.mask_size,):
             return legal
@@ -77,7 +77,8 @@ class ActionLayout:
         return np.concatenate([self._flat_mask(part).reshape(-1) for part in parts])
 
     @cached_property
-    def _own_mask_size(self) -> int:
+    def own_mask_size(self) -> int:
+        """The entries of a mask over all of the environment's actions."""
         return sum(int(leaf.categories.sum()) for leaf in self.commands.leaves if leaf.kind != "box")
 
     @cached_property

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
+from zlib import crc32
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -51,10 +52,16 @@ class Leaf:
         return np.dtype(self.space.dtype)
 
     @cached_property
+    def is_wide(self) -> bool:
+        """Whether it is observed, and may hold values that float32 would round."""
+        is_large = self.dtype.kind in "iu" and max(-self.low.min(), self.high.max()) > _LARGEST_EXACT_INTEGER
+        return bool(self.dtype == np.float64 or is_large) and self.key.partition(".")[0] != "action"
+
+    @cached_property
     def stored(self) -> np.dtype[Any]:
-        """The type of its column: one-byte types are kept, and all others become what a network takes."""
+        """The type of its column: one-byte types are kept, and all others become floats that can hold them."""
         if self.dtype.itemsize > 1:
-            return np.dtype(np.float32)
+            return np.dtype(np.float64 if self.is_wide else np.float32)
         return np.dtype(np.int8 if self.dtype == np.int8 else np.uint8)
 
     @property
@@ -120,6 +127,11 @@ class Layout:
     def unpack(self, columns: Columns) -> Any:
         """The inverse of `pack`: new arrays in the space's own nesting and types."""
         return _nest(self.space, (_cast(leaf, columns[leaf.key]) for leaf in self.leaves), self.skip)
+
+
+def digest(column: np.ndarray, checksum: int) -> int:
+    """A checksum continued over a column, to the precision of float32."""
+    return crc32(np.ascontiguousarray(column, np.float32 if column.itemsize > 4 else None).data, checksum)
 
 
 def _as_bytes(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:

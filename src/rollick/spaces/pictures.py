@@ -11,6 +11,8 @@ from rollick.spaces.layout import Leaf
 LAYOUTS = ("HW", "HWC", "CHW", "SHW", "SHWC", "SCHW")
 FLAT = "FLAT"  # overrides the guess for a table of numbers that only has a picture's shape
 
+FEW_CODES = 16  # a grid with at most this many whole values is read as a channel for each
+
 _SMALLEST_SIDE = 3
 
 

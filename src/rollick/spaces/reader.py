@@ -7,6 +7,7 @@ import numpy as np
 
 from rollick.errors import UsageError
 from rollick.spaces.layout import MASK, MASK_KEY, Columns, Leaf
+from rollick.spaces.masks import mask_key
 from rollick.spaces.preprocessing import Preprocessing, grey
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ class Reader:
 
     def __init__(self, seat: "Seat") -> None:
         self.seat = seat
+        self._mask_key = MASK_KEY if MASK_KEY in seat.observation.skip else None
+        if seat.masked and not self._mask_key:
+            self._mask_key = mask_key(seat.observation.space, seat.action.own_mask_size)
         self._stacks: Columns = {}
 
     def reset(self) -> None:
@@ -39,8 +43,8 @@ class Reader:
             columns = self._process(observation, steps)
         if advance and steps is not None and steps.frame_stack > 1:
             self._stacks = {key: column.copy() for key, column in columns.items()}
-        if mask is None and MASK_KEY in self.seat.observation.skip and isinstance(observation, Mapping):
-            mask = observation.get(MASK_KEY)
+        if mask is None and self._mask_key and isinstance(observation, Mapping):
+            mask = observation.get(self._mask_key)
         if mask is not None:
             columns[MASK] = self.seat.read_mask(mask)
         return columns

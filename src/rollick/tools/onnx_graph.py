@@ -37,7 +37,7 @@ class Graph(nn.Module):
 
     `memory` holds all that an episode carries, and is zeros at its start: the networks' own; for a frame stack a 1
     once the episode has begun, and the earlier frames; for `frame_skip` the steps left to hold a command, that command
-    and, in Atari, the last screen.
+    and, in Atari, the last screen. A double takes two floats, whose sum it is.
     """
 
     def __init__(self, policy: Policy) -> None:
@@ -50,7 +50,8 @@ class Graph(nn.Module):
         pairs = zip(seat.raw.leaves, seat.observation.leaves, strict=True)
         self.leaves = [(raw, leaf) for raw, leaf in pairs if leaf.key in policy.inputs.actor_keys]
         self.depth = 1 if self.steps is None else self.steps.frame_stack
-        frames = [1, *(leaf.size - leaf.size // self.depth for _, leaf in self.leaves)] if self.depth > 1 else []
+        sizes = [(leaf.size - leaf.size // self.depth) * (1 + leaf.is_wide) for _, leaf in self.leaves]
+        frames = [1, *sizes] if self.depth > 1 else []
         self.decision_sizes = [policy.memory_size, *frames]
         held = [1, seat.action.command_width, self.pooled * self.leaves[0][0].size] if self.hold > 1 else []
         self.memory_sizes = [sum(self.decision_sizes), *held]
@@ -103,9 +104,11 @@ class Graph(nn.Module):
             column = self.frames[index](given[raw.key])
             if self.depth > 1:
                 latest = column.reshape(column.shape[0], -1)
-                earlier = torch.where(memories[1] > 0, memories[2 + index], latest.repeat(1, self.depth - 1))
+                kept = _joined(memories[2 + index]) if leaf.is_wide else memories[2 + index]
+                earlier = torch.where(memories[1] > 0, kept, latest.repeat(1, self.depth - 1))
                 stack = torch.cat([earlier, latest], 1)
-                carried.append(stack[:, leaf.size // self.depth :])
+                kept = stack[:, leaf.size // self.depth :]
+                carried.append(_halved(kept) if leaf.is_wide else kept)
                 column = stack.reshape(-1, *leaf.shape)
             batch[leaf.key] = column.to(_torch_type(leaf.stored))
         if MASK in given:
@@ -121,6 +124,14 @@ class Graph(nn.Module):
         return decision.command, remembered + ([torch.ones_like(memories[1]), *carried] if carried else [])
 
 
+def _halved(doubles: Tensor) -> Tensor:
+    return torch.cat([doubles.float(), (doubles - doubles.float().double()).float()], 1)
+
+
+def _joined(floats: Tensor) -> Tensor:
+    return floats.double().unflatten(1, (2, -1)).sum(1)
+
+
 class _Frame(nn.Module):
     """`Preprocessing.frame` for a batch, in floats."""
 
@@ -128,6 +139,7 @@ class _Frame(nn.Module):
         super().__init__()
         self.axes = axes = steps.raw_pictures.get(raw.key, "") if steps else ""
         self.whole = raw.dtype.kind != "f"
+        self.dtype = torch.float64 if raw.is_wide else torch.float32
         self.window: Any = ...
         self.luma: Tensor | None = None
         self.scales: dict[str, Tensor] = {}
@@ -143,11 +155,16 @@ class _Frame(nn.Module):
             self.scales[axis] = torch.tensor(area_weights(side.stop - side.start, new).T.copy())
 
     def forward(self, values: Tensor) -> Tensor:
-        values, axes = values.float()[self.window], self.axes
+        values, axes = values.to(self.dtype)[self.window], self.axes
         if self.luma is not None:
-            values, axes = (values.movedim(axes.index("C") + 1, -1) @ self.luma).squeeze(-1), axes.replace("C", "")
+            values, axes = (
+                (values.movedim(axes.index("C") + 1, -1) @ self.luma.to(self.dtype)).squeeze(-1),
+                axes.replace("C", ""),
+            )
         for axis, weights in self.scales.items():
-            values = (values.movedim(axes.index(axis) + 1, -1) @ weights).movedim(-1, axes.index(axis) + 1)
+            values = (values.movedim(axes.index(axis) + 1, -1) @ weights.to(self.dtype)).movedim(
+                -1, axes.index(axis) + 1
+            )
         return values.round() if self.whole and axes else values
 
 

@@ -11,7 +11,8 @@ from rollick.experience import ACTION, LOG_PROB
 from rollick.experience.lanes import resized
 from rollick.native import Records
 from rollick.policies import DRIFT, MEMORY
-from rollick.spaces import MASK, Columns
+from rollick.spaces import MASK, Columns, Seat
+from rollick.spaces.strays import category_bounds
 from rollick.training import ticks
 from rollick.training.actors import COMMAND, Actor, Binding
 from rollick.training.episodes import Episodes
@@ -27,7 +28,7 @@ class Collector:
 
     `lineups` [any number, seats] holds indices into `actors`. Each new episode takes the next line-up, round and round.
     A seat learns from its own reward mixed with the mean of its team's, by `team_spirit`. With `linger`, a seat that
-    dies is still paid until its world's episode ends.
+    dies still has its team's share until its world's episode ends.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Collector:
             tick_limit=_NEVER,
             team_spirit=team_spirit,
             linger=linger,
+            pays_late=worlds.pays_late,
         )
         if worlds.routine is not None:
             self._records.set(0, step_address=worlds.routine.address, step_context=worlds.routine.context)
@@ -289,6 +291,12 @@ def _rows(count: int, worlds: int) -> int:
     return count if count % worlds == 0 else 1 << (count - 1).bit_length()
 
 
+def _demand(seat: Seat, key: str, column: np.ndarray) -> dict[str, Any]:
+    low, high = category_bounds(seat).get(key, (0, 0))
+    form = {"count": column[0].size, "itemsize": column.itemsize, "signed": column.dtype == np.int8}
+    return form | {"low": low, "high": high}
+
+
 def _seat_records(worlds: Worlds, teams: Sequence[int]) -> Records:
     def addresses(columns: Columns) -> np.ndarray:
         return np.array([column.ctypes.data for column in columns.values()], np.int64)
@@ -297,12 +305,11 @@ def _seat_records(worlds: Worlds, teams: Sequence[int]) -> Records:
     for seat, seen, final, commands, team in zip(
         worlds.seats, worlds.seen, worlds.final, worlds.commands, teams, strict=True
     ):
-        floats = [column[0].size if column.dtype == np.float32 else 0 for column in seen.values()]
         table.append(
             {
                 "seen": addresses(seen),
                 "final": addresses(final),
-                "floats": np.array(floats, np.int64),
+                "demands": Records(ticks.DEMAND, [_demand(seat, key, column) for key, column in seen.items()]),
                 "column_count": len(seen),
                 "commands": commands,
                 "command_size": commands[0].nbytes,

@@ -4,23 +4,24 @@ import numpy as np
 
 from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError
-from rollick.spaces import MASK, Columns, Seat
+from rollick.spaces import MASK, TERMINATED, Columns, Seat
+from rollick.spaces.strays import find_stray, in_words
 
 _LARGEST_REWARD = 1e30
 
 
 def explain_bad_input(worlds: Worlds, steps: int) -> EnvError:
-    """The error for the first number that is not finite, or the first mask that allows nothing."""
+    """The error for the first value that cannot be read, or the first mask that allows nothing."""
     for world in range(worlds.count):
         for index, seat in enumerate(worlds.seats):
             reward, problem = worlds.reward[world, index], None
             if not abs(reward) < _LARGEST_REWARD:
-                problem = f"{_word(reward)} as the reward"
-            if worlds.ending[world, index]:
-                problem = problem or _not_finite(seat, worlds.final[index], world)
+                problem = f"{in_words(reward)} as the reward"
+            if ending := worlds.ending[world, index]:
+                problem = problem or find_stray(seat, worlds.final[index], world, categories=ending != TERMINATED)
             if worlds.acting[world, index]:
                 seen = worlds.seen[index]
-                problem = problem or _not_finite(seat, seen, world) or _empty_mask(seat, seen, world)
+                problem = problem or find_stray(seat, seen, world) or _empty_mask(seat, seen, world)
             if problem:
                 whose = f" for {worlds.seat_names[index]}" if len(worlds.seats) > 1 else ""
                 return EnvError(
@@ -28,18 +29,6 @@ def explain_bad_input(worlds: Worlds, steps: int) -> EnvError:
                     "Nothing was learned from it."
                 )
     raise AssertionError("The collector refused a tick that is sound.")
-
-
-def _word(value: float) -> str:
-    return "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
-
-
-def _not_finite(seat: Seat, columns: Columns, world: int) -> str | None:
-    for leaf in seat.observation.leaves + (seat.state.leaves if seat.state else ()):
-        values = np.asarray(columns[leaf.key][world])
-        for position in np.argwhere(~np.isfinite(values)):
-            return f"{_word(values[tuple(position)])} in {leaf.name}{''.join(f'[{each}]' for each in position)}"
-    return None
 
 
 def _empty_mask(seat: Seat, columns: Columns, world: int) -> str | None:

@@ -134,7 +134,7 @@ def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
 
 def _can_read(own: Leaf, other: Leaf) -> bool:
     """A magnitude may leave the range that it had in training, but a new category has no input of its own."""
-    if (other.shape, other.stored, other.kind) != (own.shape, own.stored, own.kind):
+    if (other.shape, other.stored.kind, other.kind) != (own.shape, own.stored.kind, own.kind):
         return False
     return own.kind == "box" or bool((own.low <= other.low).all() and (other.high <= own.high).all())
 

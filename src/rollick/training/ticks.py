@@ -14,7 +14,9 @@ PAUSED = 1  # a learner has its quota, or a limit was reached
 INTERRUPTED = 2
 NEEDS_PROGRAM = 3  # the actor `culprit` has none for its `count`
 NEEDS_ROOM = 4
-BAD_INPUT = 5  # a world gave a number that is not finite, or a mask that allows nothing
+BAD_INPUT = (
+    5  # a world gave a number that is not finite, a category that it has not declared, or a mask that allows nothing
+)
 ACTOR_FAILED = 6
 BAD_COMMAND = 7
 WORLD_FAILED = 8
@@ -22,7 +24,9 @@ WORLD_FAILED = 8
 #: The first columns of the episode log. After them come the actor, the return and the decisions of each seat.
 WORLD, BEGAN, TICKS, SUCCESS, PER_SEAT = range(5)
 
-SEAT = record("seen final floats column_count commands command_size mask mask_size ends choices team")
+SEAT = record("seen final demands column_count commands command_size mask mask_size ends choices team")
+#: What is asked of a column: to be finite if it has floats, and to hold whole numbers from `low` to `high` if given.
+DEMAND = record("count itemsize signed low high")
 # A seat's columns in an actor's order. An order that is 0 moves nothing. `mask` is room for the rearranged masks.
 VIEW = record("seen final sizes column_count command_order mask_order mask final_mask")
 ACTOR = record("lanes views members count calls memory_size drift_size")
@@ -30,7 +34,8 @@ CALL = record("address context inputs memory_in memory_out drift_in drift_out ac
 COLLECTOR = record(
     "world_count seat_count seats actor_count actors acting reward ending over success elapsed step_address "
     "step_context seated lineups lineup_count lineup_cursor carried carried_size returns lengths began lingering "
-    "log log_count log_capacity unread steps ticks episodes log_limit tick_limit interrupted culprit linger",
+    "log log_count log_capacity unread steps ticks episodes log_limit tick_limit interrupted culprit "
+    "linger pays_late",
     "team_spirit",
 )
 
@@ -44,11 +49,29 @@ def _finite(address: int, count: int) -> bool:
 
 
 @helper
-def _sound(seat: Any, columns: int, world: int) -> bool:
-    for index in range(seat.column_count):
-        floats = at(seat.floats, np.int64)[index]
-        if floats and not _finite(at(columns, np.int64)[index] + 4 * floats * world, floats):
+def _number(demand: Any, row: int, index: int) -> float:
+    if demand.itemsize == 8:
+        return at(row, np.float64)[index]
+    if demand.itemsize == 4:
+        return np.float64(at(row, np.float32)[index])
+    return np.float64(at(row, np.int8)[index] if demand.signed else at(row, np.uint8)[index])
+
+
+@helper
+def _sound(seat: Any, columns: int, world: int, is_read: bool) -> bool:
+    """What follows a true ending is not read, so any category will do there."""
+    for column in range(seat.column_count):
+        demand = record_at(seat.demands, DEMAND, column)
+        row = at(columns, np.int64)[column] + world * demand.count * demand.itemsize
+        if demand.itemsize == 4 and not _finite(row, demand.count):
             return False
+        for index in range(demand.count if demand.itemsize == 8 else 0):
+            if not np.isfinite(np.float32(_number(demand, row, index))):
+                return False
+        for index in range(demand.count if demand.low and is_read else 0):
+            value = _number(demand, row, index)
+            if value < at(demand.low, np.float64)[index] or value > at(demand.high, np.float64)[index] or value % 1:
+                return False
     return True
 
 
@@ -73,9 +96,10 @@ def _inspect(self: Any) -> int:
             lane, seat = world * self.seat_count + index, record_at(self.seats, SEAT, index)
             if not abs(at(self.reward, np.float64)[lane]) < 1e30:
                 return BAD_INPUT
-            if at(self.ending, np.uint8)[lane] and not _sound(seat, seat.final, world):
+            ending, acting = at(self.ending, np.uint8)[lane], at(self.acting, np.uint8)[lane]
+            if ending and not _sound(seat, seat.final, world, ending != TERMINATED):
                 return BAD_INPUT
-            if at(self.acting, np.uint8)[lane] and not (_sound(seat, seat.seen, world) and _can_act(seat, world)):
+            if acting and not (_sound(seat, seat.seen, world, np.bool_(acting)) and _can_act(seat, world)):
                 return BAD_INPUT
     for index in range(self.actor_count):
         address = record_at(self.actors, ACTOR, index).lanes
@@ -161,12 +185,13 @@ def _take_in(self: Any, world: int) -> None:
         reward, ending = at(self.reward, np.float64)[lane], at(self.ending, np.uint8)[lane]
         at(self.returns, np.float64)[lane] += reward
         if _lanes_of(self, lane):
-            learned = _mixed_reward(self, world, index) if self.team_spirit else reward
+            shares = self.team_spirit and (self.linger or not lingering[lane])
+            learned = _mixed_reward(self, world, index) if shares else reward
             rows.pay(record_at(_lanes_of(self, lane), rows.LANES, 0), lane, learned, np.int64(elapsed))
-        if ending == TERMINATED and self.linger:
-            lingering[lane], ending = 1, 0
+        if ending and (self.pays_late or (self.linger and ending == TERMINATED)):
+            lingering[lane], ending = ending, 0
         if ending or (lingering[lane] and (over or acting[lane])):
-            _close(self, world, index, rows.TERMINAL if ending == TERMINATED or lingering[lane] else rows.CUT)
+            _close(self, world, index, rows.TERMINAL if (ending or lingering[lane]) == TERMINATED else rows.CUT)
     if over:
         _log_episode(self, world)
     for index in range(self.seat_count):

@@ -15,7 +15,7 @@ from rollick.engine.kernels import elementary
 from rollick.engine.kernels.code import TYPES, Code, Writer
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import erf, exp, maximum, minimum, relu, sigmoid, softplus, tanh
-from rollick.engine.kernels.values import BOOL, FLOAT, INT, INT32, Value, where
+from rollick.engine.kernels.values import BOOL, DOUBLE, FLOAT, INT, INT32, Value, where
 
 Formula = Callable[..., Value]
 
@@ -64,6 +64,11 @@ def _pair(first: Value, second: Value) -> Value:
 
 def _pair_of_neighbours(both: Value) -> Value:
     return _pair(both.to(INT32).bits_as(FLOAT), (both >> 32).to(INT32).bits_as(FLOAT))
+
+
+def _narrow(bits: Value, origin: Value) -> Value:
+    """The only kernel that reads a double, which it gets as the bits of an int64."""
+    return (bits.bits_as(DOUBLE) - origin.to(DOUBLE)).to(FLOAT)
 
 
 _ARITHMETIC: dict[str, Formula] = {
@@ -126,6 +131,7 @@ def _maps() -> Iterator[tuple[str, Map]]:
     ):
         for name, formula in formulas.items():
             yield name, Map(formula, (dtype,) * (1 + len(inspect.signature(formula).parameters)), vector)
+    yield "narrow", Map(_narrow, ("float32", "int64", "float32"), True)
     yield "pair", Map(_pair_of_neighbours, ("float32", "int64"), True)
     for dtype in ("float32", "int64"):
         yield "where", Map(where, (dtype, "bool", dtype, dtype), dtype == "float32")

@@ -61,7 +61,7 @@ def _apply(builder: Builder, node: Node) -> None:
         raise NoKernel
     builder.results = views_in(node.results)
     given = views_in([node.args, *node.options.values()])
-    require(all(view.dtype in _KNOWN_TYPES for view in given + builder.results))
+    require(node.name == "rollick.narrowed" or all(view.dtype in _KNOWN_TYPES for view in given + builder.results))
     require(node.operation is None or node.name == "cat" or all(view.size for view in given))
     start = len(builder.steps)
     results = rule(builder, *node.args, **node.options)

@@ -48,6 +48,7 @@ class WorkerWorlds(Worlds):
             os.ftruncate(self._memory, room_for(seats[0].values(), count))
             self._shared = SharedMemory(self._memory, count)
             super().__init__(recipe.name, seats[0], count)
+            self.pays_late = len(self.seats) > 1
             self._ask_each("attach", [(count, rows.start) for rows in self._rows])
         except BaseException:
             self.close()

@@ -74,5 +74,5 @@ def compare_weights(first: Policy | Mapping[str, Any], second: Policy | Mapping[
     return {
         name: float(np.abs(own[name].astype(np.float64) - other[name]).max())
         for name in own
-        if not np.array_equal(own[name], other[name], equal_nan=True)
+        if name in other and not np.array_equal(own[name], other[name], equal_nan=True)
     }

@@ -81,6 +81,14 @@ def draw(b: Builder, stream: View, shape: tuple[int, ...], normal: bool) -> None
     b.add(Fixed("normal" if normal else "uniform", [b.out, stream], b.out.size, writes=2))
 
 
+@rule("rollick.narrowed")
+def narrowed(b: Builder, values: View, origin: View | None) -> View:
+    if values.dtype != torch.float64:
+        return b.map("sub", values, origin or ZERO)
+    operands = [View.new(values.shape), values._replace(dtype=torch.int64), (origin or ZERO).expanded(values.shape)]
+    return b.add(Map("narrow", operands))
+
+
 @rule("rollick.stop")
 def stop(b: Builder, condition: View) -> None:
     b.add(Guard("stop", [b.cast(condition, torch.bool)]))
