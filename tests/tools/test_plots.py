@@ -53,12 +53,13 @@ def test_time_smoothing_and_patterns(tmp_path):
     assert len(rows) == 6
 
 
-def test_a_missing_curve_and_a_repeated_seed_are_pointed_out(tmp_path):
-    for name in ("once", "again"):
-        paper_run(tmp_path / "runs" / name, [1, 2])
+def test_a_missing_curve_is_pointed_out_and_a_repeated_seed_counts_once(tmp_path):
+    for name, seed, returns in (("once", 0, [1]), ("again", 0, [3]), ("other", 1, [8])):
+        paper_run(tmp_path / "runs" / name, returns, seed=seed)
     paper_run(tmp_path / "runs/clone", [None], {"loss": 3}, algo="bc")
     _, _, err = command("plot", tmp_path / "runs", "--out", tmp_path / "curves.csv")
     assert "Some runs of ppo have the same seed" in err
+    assert [(row["value"], row["seeds"]) for row in read_csv(tmp_path / "curves.csv")] == [("5.0", "2")]
     assert "bc has no curve, as it reports no mean_return" in err
 
 

@@ -1,6 +1,7 @@
 """Runs as learning curves, with the seeds of one config taken together."""
 
 import fnmatch
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,19 +49,31 @@ class Group:
     label: str
     runs: list[Run]
 
+    @property
+    def seeds(self) -> int:
+        return len({str(run.settings.get("seed")) for run in self.runs})
+
+    def by_seed(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        """From a value or NaN for each run. Runs that repeat a seed are no new evidence, so their mean counts once."""
+        found: dict[str, list[float]] = {}
+        for run, value in zip(self.runs, values, strict=True):
+            if not math.isnan(value):
+                found.setdefault(str(run.settings.get("seed")), []).append(value)
+        return np.array([sum(each) / len(each) for each in found.values()])
+
     def curve(self, metric: str, axis: str, smooth: int = 1) -> np.ndarray:
         """Rows of x, the seeds' interquartile mean, the two ends of its interval, and the number of seeds.
 
         Each run counts from its first report to its last, and is interpolated in between.
         """
-        series = [(x, y) for x, y in (run.series(metric, axis, smooth) for run in self.runs) if len(x)]
-        if not series:
-            return np.zeros((0, 5))
+        series = [run.series(metric, axis, smooth) for run in self.runs]
         grid = np.unique(np.concatenate([x for x, _ in series]))
+        if not len(grid):
+            return np.zeros((0, 5))
         if len(series) > 1 and len(grid) > _MOST_POINTS:
             grid = grid[np.linspace(0, len(grid) - 1, _MOST_POINTS).round().astype(int)]
-        values = np.stack([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in series], 1)
-        known = [each[~np.isnan(each)] for each in values]
+        values = [np.interp(grid, x, y, left=np.nan, right=np.nan) if len(x) else grid * np.nan for x, y in series]
+        known = [self.by_seed(each) for each in np.stack(values, 1)]
         return np.array([(x, *over_seeds(each), len(each)) for x, each in zip(grid, known, strict=True)])
 
 

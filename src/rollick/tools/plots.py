@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rollick.errors import UsageError, require, unknown
 from rollick.runs import atomic_write
 from rollick.runs.tables import write_csv
@@ -76,11 +78,8 @@ def plot(
 def _warn_about(group: Group, metrics: Sequence[str], axis: str) -> None:
     if not any(len(run.series(metric, axis)[0]) for run in group.runs for metric in metrics):
         warnings.warn(f"{group.label} has no curve, as it reports no {' or '.join(metrics)}.", stacklevel=3)
-    elif len({str(run.settings.get("seed")) for run in group.runs}) < len(group.runs):
-        warnings.warn(
-            f"Some runs of {group.label} have the same seed, so its band is too narrow. Give each run its own.",
-            stacklevel=3,
-        )
+    elif group.seeds < len(group.runs):
+        warnings.warn(f"Some runs of {group.label} have the same seed, and count as one.", stacklevel=3)
 
 
 def _rows(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int) -> list[dict[str, Any]]:
@@ -109,11 +108,14 @@ def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int
             panel = figure.add_subplot(rows, columns, place, title=_printable(metric), xlabel=AXES[axis])
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
             for index, group in enumerate(groups):
-                x, value, low, high, _ = group.curve(metric, axis, smooth).T
+                x, value, low, high, seeds = group.curve(metric, axis, smooth).T
                 if len(x):
                     colour, dashes = f"C{index % _COLOURS}", ("-", "--", ":")[index // _COLOURS % 3]
                     marker = "o" if len(x) < _FEW_POINTS else ""
                     (lines[index],) = panel.plot(x, value, color=colour, linestyle=dashes, marker=marker, markersize=3)
+                    # Where seeds have stopped, often the best ones at a target, the rest do not speak for them all.
+                    if len(fewer := x[(seeds < np.maximum.accumulate(seeds))]):
+                        panel.axvline(x[np.searchsorted(x, fewer[0]) - 1], color=colour, linestyle=":", linewidth=1)
                     panel.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             panel.set_xlim(left=0)
             # The band of two or three seeds can be so wide that it would flatten the curves.
@@ -129,7 +131,7 @@ def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int
 
 
 def _legend(group: Group) -> str:
-    seeds = f" ({len(group.runs)} seeds: interquartile mean, 95% band)" if len(group.runs) > 1 else ""
+    seeds = f" ({group.seeds} seeds: interquartile mean, 95% band)" if group.seeds > 1 else ""
     return _printable(group.label) + seeds
 
 

@@ -80,14 +80,14 @@ def _scores(groups: Sequence[Group]) -> str:
     finals = [[_finals(run) for run in group.runs] for group in groups]
     names = list(dict.fromkeys(name for group in finals for run in group for name in run))
 
-    def cell(values: list[float]) -> str:
+    def cell(values: np.ndarray) -> str:
         if len(values) < 2:
-            return number(values[0] if values else None)
-        middle, low, high = over_seeds(np.array(values))
+            return number(values[0] if len(values) else None)
+        middle, low, high = over_seeds(values)
         return f"{number(middle)} ({span(low, high)})"
 
     rows = [
-        [group.label, len(own), *(cell([run[name] for run in own if name in run]) for name in names)]
+        [group.label, group.seeds, *(cell(group.by_seed([run.get(name, np.nan) for run in own])) for name in names)]
         for group, own in zip(groups, finals, strict=True)
     ]
     legend = "<p>Mean returns. Over several seeds: their interquartile mean, with a 95% interval.</p>"

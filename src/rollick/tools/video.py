@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,63 +41,60 @@ def find_ffmpeg() -> str:
 @contextmanager
 def video_file(path: str | os.PathLike[str], rate: float) -> Iterator[Sink]:
     """The file appears, whole, when the block succeeds."""
-    suffix = suffix_of(path, "a video", (".mp4", ".gif"))
+    suffix, ffmpeg = suffix_of(path, "a video", (".mp4", ".gif")), find_ffmpeg()
     with atomic_write(path) as temporary, tempfile.TemporaryDirectory() as scratch:
         target = str(temporary.absolute())
         if suffix == ".mp4":
-            options = "-c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -movflags +faststart"
-            with _encoder(path, rate, *options.split(), target) as sink:
-                # This pixel format, the one that all players know, needs even sides.
+            options = ["-preset", "veryfast", "-crf", "20", "-movflags", "+faststart"]
+            with _encoder(path, target, fps=rate, codec="libx264", output_params=options) as sink:
+                # yuv420p, the pixel format that all players know, needs even sides.
                 yield lambda frame: sink(np.pad(frame, [(0, len(frame) % 2), (0, frame.shape[1] % 2), (0, 0)], "edge"))
             return
         # One palette for the whole GIF takes two passes, so the frames wait on disk.
         frames, palette = f"{scratch}/frames.mov", f"{scratch}/palette.png"
-        with _encoder(path, rate, "-c:v", "qtrle", frames) as sink:
+        with _encoder(path, frames, fps=rate, codec="qtrle", pix_fmt_out="rgb24") as sink:
             yield sink
-        with _ffmpeg(path, "-i", frames, "-vf", "palettegen", palette):
-            pass
         thinned = f"fps={_FASTEST_GIF}" if rate > _FASTEST_GIF else "null"
         graph = f"[0]{thinned}[all];[all][1]paletteuse=dither=none:diff_mode=rectangle"
-        with _ffmpeg(path, "-i", frames, "-i", palette, "-lavfi", graph, target):
-            pass
+        for rest in (["-vf", "palettegen", palette], ["-i", palette, "-lavfi", graph, target]):
+            if subprocess.run([ffmpeg, "-nostdin", "-y", "-v", "error", "-i", frames, *rest], check=False).returncode:
+                raise _failure(path)
 
 
 @contextmanager
-def _encoder(path: str | os.PathLike[str], rate: float, *output: str) -> Iterator[Sink]:
-    """FFmpeg starts at the first frame, whose size it must be told."""
-    pipes: list[Callable[[bytes], object]] = []
-    with ExitStack() as stack:
+def _encoder(path: str | os.PathLike[str], target: str, **options: Any) -> Iterator[Sink]:
+    """The writer starts at the first frame, whose size it must be told. `path` is for errors."""
+    import imageio_ffmpeg
 
-        def add(frame: np.ndarray) -> None:
-            if not pipes:
-                source = f"-f rawvideo -pix_fmt rgb24 -s {frame.shape[1]}x{frame.shape[0]} -r {rate} -i -"
-                pipes.append(stack.enter_context(_ffmpeg(path, *source.split(), *output)))
-            pipes[0](frame.tobytes())
+    writer, count = None, 0
 
-        yield add
-        if not pipes:
-            raise UsageError(f"There is no frame to write to {path}.")
-
-
-@contextmanager
-def _ffmpeg(path: str | os.PathLike[str], *arguments: str) -> Iterator[Callable[[bytes], object]]:
-    command = [find_ffmpeg(), "-y", "-loglevel", "error", *arguments]
-    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process:
-        assert process.stdin is not None
+    def add(frame: np.ndarray) -> None:
+        nonlocal writer, count
+        if writer is None:
+            size = frame.shape[1], frame.shape[0]
+            writer = imageio_ffmpeg.write_frames(
+                target, size, quality=None, macro_block_size=1, ffmpeg_log_level="error", **options
+            )
+            next(stack.enter_context(closing(writer)))
         try:
-            # If it has stopped reading, its log says why.
-            with suppress(BrokenPipeError):
-                yield process.stdin.write
-        except BaseException:
-            process.kill()
-            raise
-        finally:
-            with suppress(BrokenPipeError):
-                process.stdin.close()
-        if process.wait():
-            log.seek(0)
-            reason = log.read().decode(errors="replace").strip().partition("\n")[0]
-            raise StorageError(f"Cannot write {path}: {reason or 'FFmpeg was stopped'}.")
+            writer.send(frame.tobytes())
+        except OSError as error:
+            raise _failure(path) from error
+        count += 1
+
+    with ExitStack() as stack:
+        yield add
+    if not count:
+        raise UsageError(f"There is no frame to write to {path}.")
+    # The writer ignores FFmpeg's exit status, and a full disk must not pass for a short video.
+    with suppress(RuntimeError):
+        if imageio_ffmpeg.count_frames_and_secs(target)[0] == count:
+            return
+    raise _failure(path)
+
+
+def _failure(path: str | os.PathLike[str]) -> StorageError:
+    return StorageError(f"Cannot write {path}: FFmpeg failed. Check that the disk has room.")
 
 
 @contextmanager

@@ -184,7 +184,7 @@ def _masks(episode: Episode, seat: Seat, actions: np.ndarray, lengths: np.ndarra
         return masks
     if len(_numbers(given, "the mask")) not in (steps, len(masks)):
         raise UsageError(f"the mask has {len(given):,} rows, but there are {steps:,} steps.")
-    legal = layout.read_mask(given.reshape(len(given), -1))
+    legal = seat.read_mask(given.reshape(len(given), -1))
     if legal.ndim != 2:
         raise UsageError(f"the mask has shape {given.shape[1:]}, but the actions need {layout.mask_size} entries.")
     masks[decisions if len(given) == steps else slice(None)] = legal

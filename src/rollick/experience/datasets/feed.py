@@ -55,9 +55,11 @@ class Selection:
         window.fill((rows for _, rows in self.read(chosen)), int(self.lengths[chosen].sum()) + len(chosen))
 
     def _checked(self, source: Source, joined: Joined) -> Rows:
-        indices = joined.indices
+        indices, seat = joined.indices, self._seat
+        if seat.masked and source.mask_space is not None:
+            seat = seat.declared_as(source.mask_space)
         try:
-            return checked(joined, np.array([source.lengths[each] for each in indices]), self._seat, self._to_actions)
+            return checked(joined, np.array([source.lengths[each] for each in indices]), seat, self._to_actions)
         except UsageError as error:
             if len(indices) == 1:
                 raise
