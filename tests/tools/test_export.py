@@ -94,6 +94,17 @@ def test_the_graph_preprocesses_raw_frames_as_act_does(space, axes, steps):
             np.testing.assert_allclose(found, wanted, atol=0.02)
 
 
+def test_any_key_is_exported_under_its_own_name(tmp_path):
+    keys = ['pipe 2"', "it's\\", "a\nb", "größe {x}", '") or exit("']
+    space = spaces.Dict({key: spaces.Box(-1, 1, (1,)) for key in keys})
+    (exported,) = export(stirred(make_policy(space, space)), tmp_path / "policy.onnx")
+    session = runtime.InferenceSession(exported.path)
+    assert {each.name for each in session.get_inputs()} == {f"observation.{key}" for key in keys}
+    assert {each.name for each in session.get_outputs()} == {f"action.{key}" for key in keys}
+    opsets = pytest.importorskip("onnx").load(exported.path).opset_import
+    assert [(each.domain, each.version) for each in opsets] == [("", 20)]
+
+
 def test_the_environments_own_mask_rules_out_allowed_actions():
     seat = make_seat(action=spaces.Discrete(5), allowed=[4, 1], masked=True)
     graph = Graph(make_policy(seat=seat))

@@ -166,3 +166,10 @@ def test_a_run_that_cannot_be_filmed_is_refused_and_one_bad_film_is_only_a_warni
     callbacks = [{"name": "video", "every": 16}]
     with pytest.warns(UserWarning, match="16.mp4 was not written"):
         quick_run(tmp_path / "run", "support.tools:Fader", callbacks=callbacks, env_kwargs={"broken_at": 2})
+
+
+def test_a_video_that_ffmpeg_does_not_finish_is_an_error_and_leaves_no_file(tmp_path):
+    # The one small frame fits in the pipe, so only the file shows that FFmpeg refused this rate.
+    with pytest.raises(rollick.RollickError, match="FFmpeg failed"), video.video_file(tmp_path / "a.mp4", -1) as add:
+        add(np.zeros((8, 8, 3), np.uint8))
+    assert not list(tmp_path.iterdir())

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 import pytest
 from gymnasium.spaces import Box, Discrete
 from support.games import SMALL, TIC_TAC_TOE, first_legal
+from support.tools import quick_run
 
 import rollick
 from rollick.envs import EnvSettings, make_worlds
@@ -127,3 +128,15 @@ def test_trust_reaches_the_opponents_of_an_evaluation(tmp_path):
     with rollick.Trainer(TIC_TAC_TOE, out=tmp_path / "ours", self_play=self_play, trust=True, **settings) as ours:
         ours.save()
         assert ours.evaluate(1).episodes == rollick.evaluate(ours.path, episodes=1, trust=True).episodes == 1
+
+
+def test_a_policy_that_was_trained_under_a_wrapper_of_actions_asks_for_it(tmp_path):
+    wrappers = [{"name": "gymnasium.wrappers:RescaleAction", "min_action": 0, "max_action": 1}]
+    run = quick_run(tmp_path / "run", "Pendulum-v1", wrappers=wrappers)
+    policy = rollick.load(run)
+    with pytest.raises(UsageError, match=r"RescaleAction.*wrappers=\[\]"):
+        rollick.evaluate(policy, "Pendulum-v1")
+    with pytest.raises(UsageError, match="RescaleAction"):
+        rollick.record("Pendulum-v1", run, out=tmp_path / "demos")
+    scored = rollick.evaluate(run, episodes=1).mean_return
+    assert rollick.evaluate(policy, "Pendulum-v1", 1, wrappers=wrappers).mean_return == scored

@@ -1,3 +1,5 @@
+import json
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from support.runs import assert_same
 from support.tools import QUICK
 
 import rollick
+from rollick.experience.datasets.minari_reader import SEAT_KEY
 from rollick.training.players import check_fit
 
 BACKWARDS = {"env_kwargs": {"backwards": True}}
@@ -76,6 +79,27 @@ def test_seats_in_different_orders_teach_a_shared_policy_what_equal_seats_do():
             trainer.train(64)
             weights.append(trainer.policy.state_dict())
     assert_same(*weights)
+
+
+def test_a_clone_reads_each_data_sets_masks_in_that_data_sets_order(run, tmp_path):
+    pytest.importorskip("minari")
+    for name, settings in (("first", {}), ("same", {}), ("other", BACKWARDS)):
+        rollick.record(Rover, run, 3, out=tmp_path / name, seed=int(name == "first"), **settings)
+    index = tmp_path / "other/data/metadata.json"  # as if Minari had written it
+    index.write_text(json.dumps({key: each for key, each in json.loads(index.read_text()).items() if key != SEAT_KEY}))
+    weights = []
+    for second in ("same", "other"):
+        with rollick.Trainer(None, "bc", dataset=[tmp_path / "first", tmp_path / second], net_arch=[4]) as trainer:
+            trainer.train(64)
+            weights.append(trainer.policy.state_dict())
+    assert_same(*weights)
+    with rollick.Trainer(None, "bc", dataset=tmp_path / "other", net_arch=[4]) as trainer:
+        by_hand(trainer.policy, Rover(backwards=True))  # which asserts that each action is legal
+
+
+def test_a_policy_that_learned_with_masks_does_not_act_without_one(run):
+    with pytest.raises(rollick.UsageError, match="Pass the mask"):
+        rollick.load(run).act(Rover().reset()[0])
 
 
 def test_parts_with_other_names_are_refused_by_name(run):

@@ -174,6 +174,11 @@ class Acting:
         rows = math.prod(leading)
         if MASK in given:
             columns[MASK] = self._mask(given[MASK], rows, may_be_final=whole)
+        elif advance and self.policy.needs_mask:
+            raise UsageError(
+                "This policy was trained and scored with a mask of legal actions, and has not learned to avoid the "
+                'others. Pass the mask, as in act(observation, info["action_mask"]), or ones to allow every action.'
+            )
         for name, size in self.carried_sizes.items():
             columns[name] = self.carried[name] if name in self.carried else np.zeros((rows, size), np.float32)
             if len(columns[name]) != rows:

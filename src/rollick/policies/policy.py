@@ -32,7 +32,9 @@ class Policy(nn.Module, ABC):
     chance; the starting weights come from torch's generator. `seats` is how many a central critic must tell apart.
 
     `adapted_by` holds the settings, such as `frame_stack` and `resize`, by which the policy's run changed its
-    environment, so that evaluation, recording and export can do the same. It is empty for a policy made outside a run.
+    environment, so that evaluation, recording and export can do the same. `wrapped_in` names the run's wrappers
+    of observations or actions, which are code and so stay outside. With `needs_mask`, `act` refuses to go without one.
+    A policy made outside a run has none of these.
     """
 
     def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int = 1) -> None:
@@ -44,6 +46,8 @@ class Policy(nn.Module, ABC):
         self.memory_size = 0
         self.drift_size = 0
         self.adapted_by: dict[str, Any] = {}
+        self.wrapped_in: list[str] = []
+        self.needs_mask = False
         self.noise = Noise(seed)
         self.inputs = Inputs(seat, settings, seats)
         self.commands = Commands(seat.action)

@@ -32,6 +32,8 @@ def _config_from_1(config: dict[str, Any]) -> None:
 
 def _part_from_1(name: str, state: Any) -> None:
     """Changes `state` in place."""
+    if name.startswith("policy."):
+        state |= {"wrapped_in": [], "needs_mask": False}
     if name == "trainer" and "learning" in state:
         reporter = state["reporter"]
         reporter |= {"bar": reporter["best_score"], "settled_episodes": 100}

@@ -137,6 +137,7 @@ def _left_outside(policy: Policy, config: Config | None) -> list[str]:
     lines, hold = [], policy.seat.hold
     if config is None:
         skip = policy.adapted_by.get("frame_skip")
+        lines += [f"wrap the environment in {wrapper}" for wrapper in policy.wrapped_in]
     else:
         skip = config.run.frame_skip
         lines += [f"wrap the environment in {label(wrapper)}" for wrapper in config.run.wrappers]

@@ -32,7 +32,14 @@ from rollick.training.evaluation.evaluator import begin_episode, own_randomness,
 from rollick.training.games.seating import matching
 from rollick.training.players import Venue, label, make_actor
 from rollick.training.roster import ADAPTING, cast, open_worlds
-from rollick.training.saving.policies import PathLike, load_all
+from rollick.training.saving.policies import (
+    POLICY,
+    PathLike,
+    env_settings_for,
+    load_all,
+    policy_names,
+    refuse_unwrapped,
+)
 from rollick.training.settings.evaluation import LONGEST_EPISODE
 from rollick.training.stages.stage import LocalStage
 
@@ -165,7 +172,7 @@ def _table(
         config = saved_config(env, trust, changes)
         settings, worlds = config.run, open_worlds(config, worlds_seed(seed), count=1, evaluation=True)
     else:
-        settings = EnvSettings(**_adaptation(policy) | changes, env=env)
+        settings = EnvSettings(**_adapted(policy, changes | {"env": env}))
         worlds = make_worlds(settings, worlds_seed(seed), count=1, evaluation=True)
     with closing(worlds):
         if from_run and policy is None and not opponents:
@@ -199,14 +206,17 @@ def _run_of(player: Any) -> str | None:
     return next(filter(is_run, (text, text.rpartition(":")[0])), None)
 
 
-def _adaptation(policy: Any) -> dict[str, Any]:
-    """The settings by which the run of the first trained player changed the environment's spaces."""
+def _adapted(policy: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The given settings, over those by which the run of the first trained player changed the environment."""
     for player in _by_seats(policy).values():
         if isinstance(player, Policy):
-            return player.adapted_by
+            return env_settings_for(player, given)
         if run := _run_of(player):
-            return {name: value for name, value in locate(run)[0].config().items() if name in ADAPTING}
-    return {}
+            folder, which = locate(run)
+            part = POLICY + policy_names(folder, which)[0]
+            refuse_unwrapped(folder.checkpoints.load(which, [part]).parts[part]["wrapped_in"], given)
+            return {name: value for name, value in folder.config().items() if name in ADAPTING} | given
+    return given
 
 
 def _seated(

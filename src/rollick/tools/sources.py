@@ -10,7 +10,7 @@ from rollick.policies import Policy
 from rollick.runs import Which, locate
 from rollick.training.config import Config, make_config
 from rollick.training.evaluation.evaluator import saved_config
-from rollick.training.saving.policies import PathLike, load_all
+from rollick.training.saving.policies import PathLike, env_settings_for, load_all
 
 
 def is_run(value: Any) -> bool:
@@ -33,7 +33,7 @@ def open_source(
     refuse_without_run(checkpoint=checkpoint)
     if EnvSettings(**changes).env is None:
         raise UsageError("A policy does not know its environment. Name it with env=...")
-    return make_config({**source.adapted_by, **changes, "policies": {"agent": {}}}, fresh=False), {"agent": source}
+    return make_config(env_settings_for(source, changes) | {"policies": {"agent": {}}}, fresh=False), {"agent": source}
 
 
 def refuse_without_run(**arguments: Any) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gymnasium import ActionWrapper, ObservationWrapper
+
 from rollick.algorithms import Learner, Setup
 from rollick.engine import Engine
 from rollick.envs import make_worlds
@@ -107,6 +109,10 @@ def cast(
         lineups += contest.lineups(opponent)
     # The first learner's score is the run's, so it plays even in an evaluation of one episode.
     return actors, sorted(lineups, key=lambda lineup: 0 not in lineup)
+
+
+def _translates(wrapper: Any) -> bool:
+    return isinstance(wrapper, type) and issubclass(wrapper, ObservationWrapper | ActionWrapper)
 
 
 def _sides(config: Config, venue: Venue, assigned: Assignment) -> list[list[int]]:
@@ -275,8 +281,10 @@ class Roster:
                 self.notes.append(f"{name} starts from {start.init_from}: {transfer}")
         place(policy, run)
         policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
-        if run.frame_skip is None and run.env is None:
+        if run.env is None and (seat.hold or 1) > 1:
             policy.adapted_by["frame_skip"] = seat.hold
+        policy.wrapped_in = [label(part) for part in run.wrappers if _translates(part.resolve(kind="wrapper"))]
+        policy.needs_mask = seat.masked if saved is None else saved[POLICY + name]["needs_mask"]
         return policy, optimizers
 
     def _make_fixed(self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None) -> Player:

@@ -26,7 +26,7 @@ from rollick.training.evaluation.results import Evaluation
 from rollick.training.opponents import rival_sides
 from rollick.training.players import check_fit
 from rollick.training.roster import cast, open_worlds
-from rollick.training.saving.policies import PathLike, load_all, stranger
+from rollick.training.saving.policies import PathLike, env_settings_for, load_all, stranger
 from rollick.training.settings.evaluation import LONGEST_EPISODE, EvaluationSet
 
 #: What stands for the run's own environment among the names of its evaluation sets.
@@ -304,7 +304,7 @@ def evaluate(
         raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
     if env is None:
         raise UsageError("Name the environment to evaluate the policy in.")
-    settings = EnvSettings(**source.adapted_by | changes)
+    settings = EnvSettings(**env_settings_for(source, changes))
     with closing(make_worlds(settings, worlds_seed(seed), count=1, evaluation=True)) as worlds:
         for seat in worlds.seats:
             check_fit("The policy", source, seat, worlds.name)

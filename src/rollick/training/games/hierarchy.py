@@ -53,7 +53,8 @@ class Hierarchy(Worlds):
         self.inner, self._every, (own,) = inner, settings.every, inner.seats
         self._goals = None if settings.goals is None else _make_goals(settings.goals)
         choices = spaces.Discrete(len(settings.skills)) if self._goals is None else self._goals.space
-        manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False, hold=None, pooled=False)
+        hold = own.hold and 1  # the manager is asked only when control comes back to it
+        manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False, hold=hold, pooled=False)
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
         self.tick_rate = inner.tick_rate

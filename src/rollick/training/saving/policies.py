@@ -37,6 +37,8 @@ def policy_to_state(policy: Policy) -> dict[str, Any]:
         "seed": policy.seed,
         "seats": policy.seats,
         "adapted_by": policy.adapted_by,
+        "wrapped_in": policy.wrapped_in,
+        "needs_mask": policy.needs_mask,
         "weights": policy.state_dict(),
     }
 
@@ -54,8 +56,24 @@ def policy_from_state(state: Mapping[str, Any], supplied: Mapping[str, Any] | No
     with restoring(state["weights"]):
         policy = build_policy(settings, Seat.from_data(state["seat"]), state["seed"], state["seats"])
     policy.load_state_dict(state["weights"])
-    policy.adapted_by = state["adapted_by"]
+    policy.adapted_by, policy.wrapped_in = state["adapted_by"], state["wrapped_in"]
+    policy.needs_mask = state["needs_mask"]
     return policy
+
+
+def env_settings_for(policy: Policy, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that make an environment as the policy's run did, under those that are given."""
+    refuse_unwrapped(policy.wrapped_in, given)
+    return {**policy.adapted_by, **given}
+
+
+def refuse_unwrapped(wrapped_in: list[str], given: Mapping[str, Any]) -> None:
+    """An instance or a function may be wrapped already, but an id or a class is not."""
+    if wrapped_in and "wrappers" not in given and isinstance(given.get("env"), str | type):
+        raise UsageError(
+            f"The policy was trained under {', '.join(wrapped_in)}, which changed its observations or actions. "
+            "Pass the same `wrappers`, or wrappers=[] to play without them."
+        )
 
 
 def stranger(run: RunFolder, trust: bool) -> str | None:
