@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollick.envs import Worlds
+from rollick.errors import UsageError
 from rollick.experience.datasets import Episode, Labels, MinariWriter
 from rollick.runs.disk import slug
 from rollick.spaces import MASK, TERMINATED, Columns, Seat
@@ -116,6 +117,12 @@ class Recorder:
 
     def _write(self, game: _Game, index: int, terminated: bool) -> None:
         seat, rows = self._seats[index], {key: np.array(values) for key, values in game.tracks.pop(index).items()}
+        for leaf in seat.observation.leaves:
+            if leaf.dtype.kind in "iu" and leaf.dtype.itemsize == 8 and np.abs(rows[leaf.key]).max() >= 2**53:
+                raise UsageError(
+                    f"{leaf.name} holds a whole number beyond 2**53, which cannot be recorded exactly. "
+                    "Subtract an offset in the environment, or split it into two numbers."
+                )
         observations, masks = seat.observation.unpack(rows), rows[MASK].view(np.int8) if seat.masked else None
         if masks is not None and _shows_mask(seat):
             space: Any = seat.observation.space

@@ -93,3 +93,9 @@ def test_a_continuous_action_may_touch_its_bound_but_not_pass_it():
 )
 def test_actions_of_unstated_spaces_are_judged_by_their_values(change, kind, expected):
     assert guess_spaces(open_sources([GOOD | change]), kind)[1] == expected
+
+
+def test_observations_that_float32_would_blur_stay_exact():
+    (rows,) = rows_of([GOOD | {"observations": OBSERVATIONS + 1.7e9}])
+    assert rows.seen["observation"].tolist() == (OBSERVATIONS + 1.7e9).tolist()
+    assert guess_spaces(open_sources([GOOD]), "auto")[0].dtype == np.float32

@@ -153,3 +153,10 @@ def test_a_line_or_a_cell_may_be_very_long(tmp_path):
 def test_a_key_that_is_given_twice_is_refused(tmp_path):
     with pytest.raises(UsageError, match="line 1: 'obs' is given twice"):
         read(tmp_path, '{"obs": 1, "obs": 2, "action": 0}', name="log.jsonl")
+
+
+def test_files_with_other_columns_do_not_put_one_in_two_places(tmp_path):
+    (tmp_path / "a.csv").write_text("obs_x,obs_y,action\n1,2,0\n")
+    (tmp_path / "b.csv").write_text("obs_y,obs_z,action\n2,3,1\n")
+    with pytest.raises(UsageError, match=r"b\.csv has its columns in another order"):
+        rows_of(tmp_path)

@@ -161,3 +161,19 @@ def test_the_command_line_trains_from_a_log_with_no_environment(tmp_path):
     assert code == 0, progress
     assert "held-out loss" in progress
     assert rollick.load(tmp_path / "run").act([[0.0], [1.0]]).tolist() == [0, 1]
+
+
+def test_only_a_learner_of_values_needs_to_know_how_episodes_ended():
+    data = {"obs": np.arange(8.0), "actions": np.arange(8) % 2, "rewards": np.ones(8), "dones": np.arange(8) % 2}
+    with rollick.Trainer(None, "bc", dataset=data, **SMALL) as trainer:
+        assert "dataset: 4 episodes, 8 steps" in trainer.describe()["Environment"]
+    with pytest.raises(UsageError, match="'dones' does not say how episodes ended"):
+        rollick.Trainer(None, "marwil", dataset=data, **SMALL)
+    rollick.Trainer(None, "marwil", dataset=data, dataset_columns={"terminated": "dones"}, **SMALL).close()
+
+
+def test_a_recording_that_skipped_frames_is_not_cloned_for_every_frame(tmp_path):
+    record("CartPole-v1", episodes=2, out=tmp_path, frame_skip=2)
+    with pytest.raises(UsageError, match="Set frame_skip=2"):
+        rollick.Trainer("CartPole-v1", "bc", dataset=tmp_path, **SMALL)
+    rollick.Trainer("CartPole-v1", "bc", dataset=tmp_path, frame_skip=2, **SMALL).close()

@@ -37,6 +37,7 @@ class Selection:
         self.lengths = np.array([sources[source].lengths[episode] for source, episode in entries], np.int64)
         self._seat, self._to_actions = seat, to_actions
         self._columns: dict[frozenset[str], tuple[str, ...]] = {}
+        self._places: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -72,7 +73,10 @@ class Selection:
 
     def _refuse_other_order(self, source: Source, table: Any) -> None:
         names = tuple(re.sub(r"[\W_]", "", name.lower()) for name in table.names) if isinstance(table, Flat) else ()
-        if self._columns.setdefault(frozenset(names), names) != names:
+        # Numbered columns may count from 0 in one file and from 1 in the next.
+        named = ((name, place) for place, name in enumerate(names) if not name[-1:].isdigit())
+        moved = any(self._places.setdefault(name, place) != place for name, place in named)
+        if moved or self._columns.setdefault(frozenset(names), names) != names:
             raise UsageError(
                 f"{source.name} has its columns in another order than the file before it. "
                 "List them in dataset_columns, which then sets the order for all."
@@ -80,10 +84,11 @@ class Selection:
 
 
 def checksum(rows: Rows, so_far: int) -> int:
-    """Episode by episode, so that it does not depend on how many were read at a time."""
+    """Episode by episode, and in float32, so that it does not depend on how they are read or held."""
     steps = np.r_[0, rows.lengths.cumsum()]
     episodes = np.arange(len(steps))
-    arrays = [(values, steps + episodes) for values in rows.seen.values()]
+    seen = (values.astype(np.float32) if values.itemsize > 4 else values for values in rows.seen.values())
+    arrays = [(values, steps + episodes) for values in seen]
     arrays += [(rows.actions, steps), *([] if rows.rewards is None else [(rows.rewards, steps)])]
     arrays += [(rows.terminated, episodes)]
     parts = [(memoryview(array.tobytes()), (bounds * array[:1].nbytes).tolist()) for array, bounds in arrays]

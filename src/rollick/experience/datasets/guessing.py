@@ -12,31 +12,38 @@ from rollick.experience.datasets.episode import Episode, Flat, Source, arrays_in
 
 ActionKind = Literal["auto", "discrete", "continuous"]
 _MOST_CHOICES = 100  # whole numbers over a wider range are taken for set-points
+_FAR = 256  # times their range from 0; beyond, as with times of day since 1970, float32 would blur values
 
 
 def guess_spaces(sources: Sequence[Source], kind: ActionKind) -> tuple[Space[Any], Space[Any]]:
     """Observations are magnitudes. Actions are choices if they are whole numbers, and else span the range seen."""
     first: Episode | None = None
     ranges: list[_Range] = []
+    spans: list[_Range] = []
     for episode in (each.steps for source in sources for each in source.read_joined(range(len(source.lengths)))):
         if first is None:
             first, ranges = episode, [_Range(values.shape[1:]) for values in arrays_in(episode.actions)]
+            spans = [_Range(values.shape[1:]) for values in arrays_in(episode.observations)]
         for seen, values in zip(ranges, arrays_in(episode.actions), strict=False):
             seen.add(values)
+        for seen, values in zip(spans, arrays_in(episode.observations), strict=False):
+            if values.dtype.itemsize > 4 or values.dtype in (np.int32, np.uint32):
+                seen.add(values)
     assert first is not None
     masks = given_masks(first)
     choices = masks[0].size if masks is not None and len(ranges) == 1 and ranges[0].low.size == 1 else None
     is_table = isinstance(first.actions, Flat)
     return (
-        _nested(first.observations, map(_magnitudes, arrays_in(first.observations))),
+        _nested(first.observations, map(_magnitudes, arrays_in(first.observations), spans)),
         _nested(first.actions, (seen.space(kind, choices, is_table) for seen in ranges)),
     )
 
 
-def _magnitudes(values: np.ndarray) -> Space[Any]:
+def _magnitudes(values: np.ndarray, seen: "_Range") -> Space[Any]:
     if values.dtype in (np.uint8, bool):
         return spaces.Box(0, 1 if values.dtype == bool else 255, values.shape[1:], np.uint8)
-    return spaces.Box(-np.inf, np.inf, values.shape[1:])
+    far = (seen.low < seen.high) & (np.abs(seen.high) / _FAR > seen.high - seen.low)
+    return spaces.Box(-np.inf, np.inf, values.shape[1:], np.float64 if far.any() else np.float32)
 
 
 def _nested(value: Any, leaves: Iterator[Space[Any]]) -> Space[Any]:

@@ -80,6 +80,8 @@ class Transitions(Source):
         lines = ["; ".join(f"{role} from {self._names[role]}" for role in ROLES if role in self._names)]
         lines += [f"not used: {listed(list(self._unused))}"] if self._unused else []
         lines += [f"{self._breaks:,} episodes end where the next observation does not follow"] if self._breaks else []
+        if self._fields.reward is not None and not self.unclear and not self._terminated.any():
+            lines += ["no episode is marked as terminated, so each counts as cut off"]
         return lines
 
     def _end_to_end(self, indices: np.ndarray) -> Episode:

@@ -51,7 +51,7 @@ class OfflineSettings(Settings):
         [], description="For bc and marwil: a Minari data set, a CSV, JSON Lines or .npz file, or a list to mix."
     )
     dataset_columns: dict[str, Patterns] = Field(
-        {}, description="A log's columns where they are not the usual ones, as in {obs: 'sensor_*', action: valve}."
+        {}, description="The columns or arrays of each role where their names are unusual, as in {obs: 'sensor_*'}."
     )
     dataset_actions: Literal["auto", "discrete", "continuous"] = Field(
         "auto", description="The kind of actions, where neither an environment nor the data says. auto goes by values."

@@ -168,6 +168,8 @@ class DatasetStage(Stage):
         for source in self._sources:
             if source.unclear and learner.settings.needs_rewards:
                 raise UsageError(source.unclear)
+            if (hold := source.seat and source.seat.hold) and hold != (learner.policy.seat.hold or 1):
+                raise UsageError(f"{source.name} holds each action for {hold} steps. Set frame_skip={hold}.")
         policy, rows = learner.policy, max(run.dataset_megabytes * 2**20 // learner.lanes.row_bytes, 1)
         sides = self._split(player, min(rows, _MOST_HELD_OUT))
         learned, held_out = (Selection(self._sources, side, policy.seat, policy.commands.inverse) for side in sides)
