@@ -8,6 +8,20 @@ from typing import Any
 from rollick.runs.state import State
 
 _MOVED = {"rollick.tools.identify:AdaptivePlayer": "rollick:AdaptivePlayer"}
+_LOGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
+#: The columns of a log that a run of format 1 learned from, unless it named others.
+_COLUMNS = {
+    "episode": ["episode", "episode_id"],
+    "step": ["step"],
+    "mask": ["mask*", "action_mask*", "obs*.action_mask"],
+    "next_obs": ["next_obs*"],
+    "obs": ["obs*"],
+    "action": ["action*"],
+    "reward": ["reward", "rewards"],
+    "terminated": ["terminated"],
+    "truncated": ["truncated"],
+    "ignore": ["*"],
+}
 
 
 def upgrade_config(config: dict[str, Any], version: int) -> dict[str, Any]:
@@ -28,6 +42,9 @@ def _config_from_1(config: dict[str, Any]) -> None:
     """Changes `config` in place. Twice must equal once: a kill can come between writing config.yaml and run.json."""
     config.setdefault("ignore_mission", True)
     config |= _renamed(config)
+    if (sources := config.get("dataset")) and all(str(source).lower().endswith(_LOGS) for source in sources):
+        given = config.get("dataset_columns") or {}
+        config["dataset_columns"] = given | {role: names for role, names in _COLUMNS.items() if role not in given}
 
 
 def _part_from_1(name: str, state: Any) -> None:

@@ -2,6 +2,7 @@ import pytest
 
 from rollick.errors import UsageError
 from rollick.experience.datasets.roles import Roles
+from rollick.runs.migrations import upgrade_config
 
 
 def found(header, **given):
@@ -56,3 +57,14 @@ def test_a_name_that_could_mean_two_things_is_refused_until_it_is_settled(header
     with pytest.raises(UsageError, match=f"whether {doubtful} is part"):
         found(header)
     assert " ".join(found(header, ignore=doubtful).values()).split() == [n for n in header.split() if n != doubtful]
+
+
+def test_a_run_of_the_first_format_keeps_the_columns_that_it_learned_from():
+    stored = {"dataset": ["/data/log.csv"], "dataset_columns": {"reward": "gain"}}
+    columns = upgrade_config(stored, 1)["dataset_columns"]
+    assert found("obs0 obstacle action action_prob action_mask gain dones", **columns) == {
+        "obs": "obs0 obstacle",
+        "action": "action action_prob",
+        "mask": "action_mask",
+        "reward": "gain",
+    }
