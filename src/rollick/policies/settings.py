@@ -29,7 +29,8 @@ class ModelSettings(Settings):
     freeze_encoder: bool = Field(False, description="Keep the encoder's weights and statistics as they start.")
     head: Part = Field("linear", description="What scores the actions: linear, parametric, spatial or your own module.")
     normalize_observations: bool = Field(
-        True, description="Standardise magnitudes by running statistics. Pictures, bits and categories are left alone."
+        True,
+        description="Standardise magnitudes by running statistics, and stretch a grid that uses little of its bounds.",
     )
     clip_observations: float = Field(10.0, gt=0, description="The limit of a normalised value, in standard deviations.")
     picture_codes: int | None = Field(

@@ -134,7 +134,9 @@ class GameSettings(Settings):
     team_spirit: UnitScheduled = Field(
         0.0, description="What a seat learns from: its own reward (0), its team's mean (1) or a mixture."
     )
-    linger: bool = Field(False, description="A seat that dies is still paid, as by its team, until the game ends.")
+    linger: bool = Field(
+        False, description="A seat that dies keeps its share of its team's rewards until the game ends."
+    )
     self_play: Annotated[SelfPlaySettings | None, BeforeValidator(_switched)] = Field(
         None, description="Play against earlier selves: true, or its options."
     )
