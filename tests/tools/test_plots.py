@@ -37,9 +37,10 @@ def test_seeds_make_one_curve_that_counts_each_only_while_it_ran(tmp_path):
     paper_run(tmp_path / "runs/b", [None, -5], gamma=0.5)
     assert command("plot", tmp_path / "runs", going, "--out", tmp_path / "curves.csv")[0] == 0
     rows = [[row[key] for key in row if key != "metric"] for row in read_csv(tmp_path / "curves.csv")]
-    assert rows == [
-        ["gamma=0.9", "100", "2.0", "1.0", "3.0", "2"],
-        ["gamma=0.9", "200", "4.0", "2.0", "6.0", "2"],
+    assert [[cell[:5] for cell in row[3:5]] for row in rows[:2]] == [["-10.7", "14.70"], ["-21.4", "29.41"]]
+    assert [row[:3] + row[5:] for row in rows[:2]] + rows[2:] == [
+        ["gamma=0.9", "100", "2.0", "2"],
+        ["gamma=0.9", "200", "4.0", "2"],
         ["gamma=0.9", "300", "3.0", "", "", "1"],
         ["gamma=0.5", "200", "-5.0", "", "", "1"],
     ]

@@ -10,6 +10,7 @@ from support.tools import QUICK, quick_run
 import rollick
 from rollick.runs import RunFolder, read_metrics
 from rollick.tools.seeds import parse_seeds
+from rollick.tools.text import number
 
 SETTINGS = [f"{name}={value}" for name, value in QUICK.items()]
 
@@ -28,7 +29,8 @@ def test_each_seed_is_the_run_that_it_would_be_alone(tmp_path):
     alone = quick_run(tmp_path / "alone", "CartPole-v1", 32, seed=5)
     assert_same(rollick.load(tmp_path / "all/seed-5").state_dict(), rollick.load(alone).state_dict())
     scores = [RunFolder.open(tmp_path / f"all/seed-{seed}").summary()["evaluation"]["mean_return"] for seed in (3, 5)]
-    assert f"Interquartile mean {sum(scores) / 2:.4g} over 2 seeds (95% interval {min(scores):.4g} to" in out
+    low = sum(scores) / 2 - 12.7062 * abs(scores[0] - scores[1]) / 2  # Student's, with one degree of freedom
+    assert f"Interquartile mean {sum(scores) / 2:.4g} over 2 seeds (95% interval {number(low)} to" in out
     assert "--resume" in command(*arguments)[2]
 
 
