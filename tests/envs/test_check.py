@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.wrappers import NormalizeReward, TransformObservation, TransformReward
-from support.toy_envs import Counter, Dice
+from gymnasium.wrappers import TransformObservation, TransformReward
+from support.toy_envs import Counter, Days, Dice
 
 from rollick.envs import EnvSettings
 from rollick.envs.check import check_worlds
@@ -35,7 +35,7 @@ def test_a_sound_environment_draws_no_complaint(env):
         (lambda: TransformReward(Counter(), lambda _: 1 // 0), "error", "raised ZeroDivisionError"),
         (Stuck, "error", "no legal action at step 2"),
         (lambda: Dice("system"), "warning", "give different episodes"),
-        (lambda: NormalizeReward(Counter()), "warning", "cannot be restored exactly"),
+        (Days, "warning", "cannot be restored exactly"),
         (lambda: Counter(length=10**9), "warning", "No episode ended in 100 steps"),
     ],
 )

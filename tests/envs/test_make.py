@@ -3,15 +3,17 @@ import importlib.util
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import gymnasium
 import pytest
+from gymnasium.wrappers import TimeAwareObservation
 from support.toy_envs import Counter, Dice, act, play
 
 from rollick.envs import EnvSettings, env_name, make_worlds
 from rollick.errors import EnvError, UsageError
 from rollick.settings import untrusted
-from rollick.spaces import Seat
+from rollick.spaces import TRUNCATED, Seat
 
 MODULE = """
 import pathlib, gymnasium
@@ -111,31 +113,38 @@ def test_a_factory_may_ask_for_its_index(make):
     asked = []
     make(lambda env_index: asked.append(env_index) or Counter(), n_envs=9, count=2, first_index=4)
     make(lambda rank, index="a default": asked.append((rank, index)) or Counter())
-    assert asked == [4, 5, (0, "a default")]
+    assert asked[-3:] == [4, 5, (0, "a default")]
+    assert set(asked[:-3]) <= {4, 5}
 
 
 def test_copies_that_were_made_are_closed_when_a_later_one_fails(make):
-    closed = []
+    made, closed = [], []
 
     class Licensed(Counter):
         def __init__(self, env_index):
             super().__init__()
             if env_index == 2:
                 raise OSError("no licence left")
+            made.append(self)
 
         def close(self):
             closed.append(self)
 
     with pytest.raises(EnvError, match=r"copy 2\) raised OSError: no licence left"):
         make(Licensed, n_envs=3)
-    assert len(closed) == 2
+    assert len(closed) >= 2
+    assert sorted(map(id, closed)) == sorted(map(id, made))
 
 
 def test_an_environment_is_closed_when_its_wrapper_fails(make):
-    env, closed = Counter(), []
-    env.close = lambda: closed.append(True)
+    closed = []
+
+    class Closing(Counter):
+        def close(self):
+            closed.append(True)
+
     with pytest.raises(EnvError, match="ZeroDivisionError"):
-        make(lambda: env, wrappers=lambda _: 1 / 0)
+        make(Closing, wrappers=lambda _: 1 / 0)
     assert closed == [True]
 
 
@@ -183,3 +192,72 @@ def test_a_constant_mission_is_left_out(make):
     worlds = make("MiniGrid-Empty-5x5-v0", frame_stack=2)
     assert list(worlds.seen[0]) == ["observation.direction", "observation.image"]
     assert Seat.from_data(worlds.seats[0].to_data()).to_data() == worlds.seats[0].to_data()
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("rules", ["orchard.trees.rules", ".rules", "rules"])
+def test_a_file_in_a_package_finds_its_neighbours(shop, make, rules, workers):
+    folder = shop / "src" / "orchard" / "trees"
+    folder.mkdir(parents=True)
+    for package in (folder, folder.parent):
+        (package / "__init__.py").touch()
+    (folder / "rules.py").write_text("LENGTH = 1")
+    (folder / "pear.py").write_text(f"from {rules} import LENGTH\nfrom shop import Shop\nmake = lambda: Shop(LENGTH)")
+    try:
+        worlds = make("src/orchard/trees/pear.py:make", workers=workers)
+    finally:
+        for name in [name for name in sys.modules if name.startswith("orchard") or name == "rules"]:
+            del sys.modules[name]
+    act(worlds, 0)
+    assert worlds.over[0]
+
+
+class Tap:
+    """Of the old interface, with a number where that has a method."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, flow=1, leak=0, seed=0):
+        self.reward, self.seed = flow - leak, seed
+
+    def reset(self):
+        return 0
+
+    def step(self, action):
+        return 0, self.reward, False, {}
+
+
+def test_an_id_of_the_old_gym_keeps_its_arguments_and_its_limit(shop, make, monkeypatch):
+    spec = SimpleNamespace(entry_point=Tap, kwargs={"flow": 5}, max_episode_steps=1)
+    monkeypatch.setitem(sys.modules, "gym.envs.registration", SimpleNamespace(registry={"Tap-v0": spec}))
+    worlds = make("shop:Tap-v0", env_kwargs={"leak": 2})
+    act(worlds, 0)
+    assert (worlds.reward[0, 0], worlds.ending[0, 0]) == (3, TRUNCATED)
+
+
+def test_a_vector_of_stable_baselines_is_refused_by_name(make):
+    class DummyVecEnv(Tap):
+        def step_wait(self): ...
+
+    with pytest.raises(UsageError, match=r"VecEnv.*set n_envs"):
+        make(DummyVecEnv())
+
+
+def test_an_environment_that_only_opens_a_window_cannot_be_drawn(make):
+    class Windowed(Counter):
+        def __init__(self, render_mode=None):
+            assert render_mode in (None, "human")
+
+    with pytest.raises(UsageError, match="Windowed cannot be drawn"):
+        make(Windowed, render=True)
+
+
+@pytest.mark.parametrize(("env", "skip"), [("Pendulum-v1", 1), ("Pendulum-v1", 2), (lambda: Counter(99), 1)])
+def test_a_wrapper_that_tells_the_time_knows_of_max_episode_steps(make, env, skip):
+    wrapper = {"name": TimeAwareObservation, "normalize_time": True}
+    worlds, times = make(env, wrappers=wrapper, max_episode_steps=4, frame_skip=skip), []
+    for _ in range(4):
+        times.append(worlds.seen[0]["observation"][0, -1])
+        act(worlds, 0)
+    assert times == [0, 0.25, 0.5, 0.75]
+    assert (worlds.final[0]["observation"][0, -1], worlds.ending[0, 0]) == (1, TRUNCATED)

@@ -13,16 +13,11 @@ class Marked(Counter):
         return np.arange(3) <= self.steps
 
 
-class Copying(Marked):
-    def observe(self):
-        return super().observe().copy()
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("mode", list(AutoresetMode))
-@pytest.mark.parametrize(("vector", "env"), [(SyncVectorEnv, Marked), (AsyncVectorEnv, Copying)])
-def test_a_reset_is_no_step_in_any_autoreset_mode(make, vector, env, mode):
-    worlds = make(lambda: vector([lambda: env(2), lambda: env(3)], autoreset_mode=mode))
+@pytest.mark.parametrize("vector", [SyncVectorEnv, AsyncVectorEnv])
+def test_a_reset_is_no_step_in_any_autoreset_mode(make, vector, mode):
+    worlds = make(lambda: vector([lambda: Marked(2), lambda: Marked(3)], autoreset_mode=mode))
     lanes, endings = [[], []], 0
     for _ in range(12):
         acting, before = worlds.acting[:, 0].copy(), worlds.seen[0]["observation"][:, 0].copy()

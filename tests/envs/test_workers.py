@@ -76,7 +76,7 @@ def test_a_failing_worker_is_named_and_the_worlds_can_still_be_saved(make, how, 
     with pytest.raises(EnvError, match=rf"Worker 0 \(Fragile, copies 1-2\).*{message}") as caught:
         play(worlds, 2)
     assert ("in break_down" in str(caught.value.__cause__)) == traced
-    assert make(Fragile, **settings).load_state_dict(as_saved(worlds.state_dict())) == [0, 1]
+    assert make(Counter, count=2).load_state_dict(as_saved(worlds.state_dict())) == [0, 1]
     worlds.close()
     assert is_gone(worlds.workers[0].process.pid)
 

@@ -3,7 +3,7 @@ import random
 import gymnasium
 import numpy as np
 import pytest
-from support.toy_envs import Counter, Dice, Fragile, act, as_saved, play
+from support.toy_envs import Counter, Days, Dice, Fragile, act, as_saved, play
 
 from rollick.envs import world
 from rollick.errors import EnvError, StorageError
@@ -72,9 +72,7 @@ class Coin(gymnasium.Env):
         return self.steps % 100 and random.SystemRandom().randrange(2), 0, False, False, {}
 
 
-@pytest.mark.parametrize(
-    "env", [Coin, lambda: Dice("system"), lambda: gymnasium.wrappers.NormalizeReward(Counter(length=7))]
-)
+@pytest.mark.parametrize("env", [Coin, lambda: Dice("system"), lambda: Days(length=7)])
 def test_a_world_that_cannot_be_restored_is_reported(make, env):
     worlds = make(env, n_envs=2)
     for _ in range(100):

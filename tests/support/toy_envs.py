@@ -43,6 +43,18 @@ class Counter(gymnasium.Env):
         return self.observe(), action, end and self.ending != "truncated", end and self.ending != "terminated", info
 
 
+class Days(Counter):
+    """Each reset moves on to the next level, whatever its seed."""
+
+    def __init__(self, length=3):
+        super().__init__(length)
+        self.level = -1
+
+    def reset(self, *, seed=None, options=None):
+        self.level += 1
+        return super().reset(seed=seed)
+
+
 class Dice(gymnasium.Env):
     """Sees a die, and ends one step in ten. `source` says where its randomness comes from."""
 

@@ -10,9 +10,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rollick.envs import compiled
+from rollick.envs.wrappers import modernise
 from rollick.errors import UsageError, missing_extra, nearest, require
 from rollick.settings import import_module, import_object
 
@@ -47,7 +48,7 @@ def find(text: str) -> Any:
     if package := next((package for package in _PACKAGES if package.module.split(".")[0] == prefix), None):
         _load(package, text)
     module = import_module(prefix)
-    if all(part.isidentifier() for part in name.split(".")) and name not in gymnasium.registry:
+    if all(part.isidentifier() for part in name.split(".")) and not (name in gymnasium.registry or _find_old_id(name)):
         held = vars(module).get(name)
         if isinstance(held, ModuleType | None) and name.isidentifier() and _has_submodule(module, name):
             return _factory_in(f"{prefix}.{name}")
@@ -71,6 +72,8 @@ def _find_id(name: str) -> Any:
                 _load(package, name)
     if name in gymnasium.registry:
         return portable(gymnasium.registry[name])
+    if found := _find_old_id(name):
+        return found
     import pettingzoo
 
     dashed = re.sub(r"_(v\d+)$", r"-\1", name)
@@ -81,6 +84,22 @@ def _find_id(name: str) -> Any:
     if _VERSION.search(name) and importlib.util.find_spec("ale_py"):
         import_module("ale_py")  # its oldest ids, such as Pong-v4, have no mark of their own
     return gymnasium.registry.get(name)
+
+
+def _find_old_id(name: str) -> EnvSpec | None:
+    """An id that was registered with the old Gym, as a spec of Gymnasium's."""
+    registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    old = getattr(registry, "env_specs", registry).get(name)  # a plain dictionary from Gym 0.24 on
+    if old is None:
+        return None
+    arguments = getattr(old, "kwargs", None) or getattr(old, "_kwargs", None) or {}
+    creator = load_env_creator(old.entry_point) if isinstance(old.entry_point, str) else old.entry_point
+
+    @functools.wraps(creator, updated=())
+    def make(**given: Any) -> Any:
+        return modernise(creator(**given))
+
+    return EnvSpec(name, make, max_episode_steps=old.max_episode_steps, kwargs=dict(arguments))
 
 
 def _find_module(name: str) -> Any:

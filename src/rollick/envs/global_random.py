@@ -1,28 +1,34 @@
-"""Private streams behind `np.random` and `random`, for environments that draw from those."""
+"""Private streams behind `np.random`, `random` and unseeded generators, for environments that draw from those."""
 
+import os
 import random
+import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from rollick.seeds import derive
+
 Result = TypeVar("Result")
 
 _TRIAL = 128  # calls
+_SEEDING: Any = np.random.bit_generator  # a generator that is given no seed asks this module's `randbits` for one
 
 
 class GlobalRandom:
     """Gives one environment global generators of its own, so that it neither disturbs nor depends on anything else.
 
     Swapping them costs more than a cheap environment's step. So each is swapped only during a trial, and from then on
-    if the environment has drawn from it.
+    if the environment has drawn from it. NumPy's, which costs far less, can also be swapped `always`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, always: bool = False) -> None:
         self._numpy = np.random.MT19937(0)
         self._python = random.Random(0).getstate()
-        self._uses_numpy = self._uses_python = False
+        self._uses_numpy, self._uses_python = always, False
+        self._seed, self._seeds_given, self._process = 0, 0, os.getpid()
         self._trial = _TRIAL
         self._numpy_at_seed = self._numpy_place()
 
@@ -30,8 +36,21 @@ class GlobalRandom:
     def needed(self) -> bool:
         return bool(self._trial or self._uses_numpy or self._uses_python)
 
+    @property
+    def drawn_from(self) -> bool:
+        self._notice_numpy()
+        return self._uses_numpy or self._uses_python
+
+    def entropy(self, bits: int = 128) -> int:
+        """The next seed for a generator that was given none."""
+        if os.getpid() != self._process:
+            return secrets.randbits(bits)  # or the processes that a vector environment forks would all draw alike
+        self._uses_numpy, self._seeds_given = True, self._seeds_given + 1
+        return 1 << (bits - 1) | derive(self._seed, "entropy", self._seeds_given)
+
     def seed(self, seed: int) -> None:
         """Inside `call`, start the streams anew."""
+        self._seed, self._seeds_given = seed, 0
         if self._trial or self._uses_numpy:
             self._notice_numpy()
             np.random.seed(seed)
@@ -42,11 +61,12 @@ class GlobalRandom:
             random.seed(seed)
             self._python = random.getstate()
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call(self, function: Callable[..., Result], *arguments: Any, entropy: bool = True) -> Result:
         numpy, python = self._trial or self._uses_numpy, self._trial or self._uses_python
         if numpy:
-            outer_numpy = get_bit_generator()
+            outer_numpy, outer_entropy = get_bit_generator(), _SEEDING.randbits
             set_bit_generator(self._numpy)
+            _SEEDING.randbits = self.entropy if entropy else outer_entropy
         if python:
             outer_python = random.getstate()
             random.setstate(self._python)
@@ -59,6 +79,7 @@ class GlobalRandom:
                 random.setstate(outer_python)
             if numpy:
                 set_bit_generator(outer_numpy)
+                _SEEDING.randbits = outer_entropy
             if self._trial == 1:
                 self._notice_numpy()
             self._trial = max(self._trial - 1, 0)

@@ -1,12 +1,54 @@
 """Reaching an environment under its wrappers."""
 
+import gc
 import inspect
 from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from rollick.errors import unknown
 
 _ABSENT = object()
+# The environments and wrappers of these keep nothing in globals, and carry no task from one episode to the next.
+_FAMILIAR = {"ale_py", "envpool", "gymnasium", "minatar", "minigrid", "mpe2", "pettingzoo", "popgym", "rollick"}
+_WIDEST, _MOST = 1000, 10_000  # objects; what is larger is data
+
+
+def is_environment(value: Any) -> bool:
+    return hasattr(type(value), "step") and hasattr(type(value), "reset")
+
+
+def is_familiar(layer: Any) -> bool:
+    package = type(layer).__module__.partition(".")[0]
+    return package in _FAMILIAR and all(map(is_familiar_throughout, _members(layer)))
+
+
+def is_familiar_throughout(env: Any) -> bool:
+    return all(map(is_familiar, layers(env)))
+
+
+def _members(layer: Any) -> list[Any]:
+    """The copies inside a vector environment, if it plays them in this process."""
+    return getattr(layer, "__dict__", {}).get("envs") or []
+
+
+def core_of(env: Any) -> Any:
+    """What is under all wrappers."""
+    return [env, *layers(env)][-1]
+
+
+def held_by(*roots: Any) -> Iterator[Any]:
+    """Objects and all that they hold, nearest first, through attributes, containers and closures."""
+    queue, visited = list(roots), set(map(id, roots))
+    for value in queue:
+        yield value
+        if isinstance(value, type | ModuleType | MethodType) or len(queue) > _MOST:
+            continue
+        inner = (value.__closure__ or ()) if isinstance(value, FunctionType) else gc.get_referents(value)
+        for each in inner if len(inner) <= _WIDEST else ():
+            if not isinstance(each, str | int | float | None) and id(each) not in visited:
+                visited.add(id(each))
+                queue.append(each)
 
 
 def layers(env: Any) -> Iterator[Any]:

@@ -1,22 +1,26 @@
 """Copies of a Python environment, played one after another in this process."""
 
+import dataclasses
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import numpy as np
 
+from rollick.envs.copies import Copy
 from rollick.envs.games import ParallelGame, TurnBasedGame
-from rollick.envs.global_random import GlobalRandom
-from rollick.envs.layers import check_control
-from rollick.envs.recipe import Copy, Recipe, kind_of
+from rollick.envs.layers import check_control, core_of, is_familiar_throughout
+from rollick.envs.recipe import Recipe, kind_of
 from rollick.envs.rendering import draw, tick_rate
+from rollick.envs.sharing import SharedState, disturb_each_other
 from rollick.envs.solo import SoloWorld
-from rollick.envs.stretch import stretch
+from rollick.envs.statistics import may_keep_statistics, refuse_own_statistics
+from rollick.envs.stretch import Stretch, stretch
 from rollick.envs.values import Numbers, merge_numbers
 from rollick.envs.world import World
 from rollick.envs.worlds import Worlds
-from rollick.errors import StorageError, UsageError
+from rollick.errors import EnvError, StorageError, UsageError
 from rollick.spaces import Seat
 
 Result = TypeVar("Result")
@@ -28,15 +32,7 @@ _WORLDS: dict[str, type[SoloWorld | TurnBasedGame | ParallelGame]] = {
 }
 
 
-def make_copy(recipe: Recipe, index: int, count: int = 1, seed: int = 0) -> Copy:
-    """A copy whose constructor finds the global generators the same in every process and every run."""
-    streams = GlobalRandom()
-
-    def make() -> Copy:
-        streams.seed(index)
-        return recipe.make(index, count, seed)
-
-    return streams.call(make)
+_OPEN: "weakref.WeakSet[LocalWorlds]" = weakref.WeakSet()
 
 
 def open_worlds(
@@ -46,7 +42,7 @@ def open_worlds(
     with ExitStack() as on_failure:
         worlds: list[World] = []
         for index in indices:
-            made = first if first and not worlds else make_copy(recipe, index)
+            made = first if first and not worlds else recipe.make(index)
             on_failure.callback(made.close)
             kind = kind_of(made.env, recipe.name)
             if kind not in _WORLDS:
@@ -59,6 +55,43 @@ def open_worlds(
         check_alike(recipe.name, zip(indices, seats, strict=True))
         on_failure.pop_all()
     return worlds, seats[0]
+
+
+def vet(recipe: Recipe, indices: range, first: Copy) -> tuple[Copy | None, list["LocalWorlds"]]:
+    """Try copies of an unfamiliar environment that are thrown away afterwards, for what would make the real ones wrong.
+
+    Returns `first` unless it was used up, and the open worlds that these would disturb.
+    """
+    if kind_of(first.env, recipe.name) not in _WORLDS or is_familiar_throughout(first.env):
+        return first, []
+    kind = type(core_of(first.env))
+    rivals = [each for each in _OPEN if recipe.evaluation and type(core_of(each.worlds[0].env)) is kind]
+    wrapped = not (recipe.evaluation or recipe.settings.running_statistics) and may_keep_statistics(first.env)
+    if not (wrapped or rivals or len(indices) > 1):
+        return first, []
+    trial, spare = dataclasses.replace(recipe, evaluation=False, render=False), [first]
+
+    def make(number: int = 0) -> Copy:
+        made = spare.pop() if spare else trial.make(indices.start + number, lend=False)
+        if made.lent:
+            made.close()
+            raise UsageError("The user's own instance is not for trials.")
+        return made
+
+    def open_copy(number: int) -> LocalWorlds:
+        return LocalWorlds(recipe.name, *open_worlds(trial, range(number, number + 1), number, make(number)))
+
+    if first.lent:
+        spare.pop().close()
+    if wrapped:
+        refuse_own_statistics(make, recipe.name)
+    if not ((rivals or len(indices) > 1) and disturb_each_other(open_copy)):
+        return None, []
+    for rival in rivals:
+        rival.disturb()
+    if len(indices) > 1:
+        raise SharedState(f"Copies of {recipe.name} share state, so each needs a process of its own.")
+    return None, rivals
 
 
 def check_alike(name: str, seats_by_copy: Iterable[tuple[int, Mapping[str, Seat]]]) -> None:
@@ -80,16 +113,47 @@ def check_saved(name: str, state: dict[str, Any], count: int) -> list[dict[str, 
 
 
 class LocalWorlds(Worlds):
-    def __init__(self, name: str, worlds: list[World], seats: Mapping[str, Seat]) -> None:
+    """`rivals` are worlds that share state with these. They replay their episodes when it is their turn again."""
+
+    def __init__(
+        self, name: str, worlds: list[World], seats: Mapping[str, Seat], rivals: Sequence["LocalWorlds"] = ()
+    ) -> None:
         super().__init__(name, seats, len(worlds))
         self.worlds, self.pays_late = worlds, len(seats) > 1
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].recipe.settings.frame_skip)
         self._stretch = stretch(worlds, self)
         for row, world in enumerate(worlds):
             world.bind(self, row)
+        self._rivals, self._disturbed = rivals, False
+        for each in (self, *rivals) if rivals else ():
+            each.disturb()
+        _OPEN.add(self)
+
+    def disturb(self) -> None:
+        """Take note that another copy has changed what these share with it."""
+        self._disturbed = True
+        self._end_stretch()
+        for world in self.worlds:
+            world.discard_first()
+
+    def _take_turn(self) -> None:
+        self._disturbed = False
+        self._end_stretch()
+        for rival in self._rivals:
+            rival.disturb()
+
+    def _after_replay(self) -> Stretch:
+        self._disturbed, commands = False, [each.copy() for each in self.commands]
+        if not all(world.load_state_dict(world.state_dict()) for world in self.worlds):
+            raise EnvError(
+                f"Copies of {self.name} share state, and an evaluation has spoilt an episode. Set workers=1."
+            )
+        for now, before in zip(self.commands, commands, strict=True):
+            now[...] = before
+        yield from stretch(self.worlds, self)
 
     def reset(self) -> None:
-        self._end_stretch()
+        self._take_turn()
         for world in self.worlds:
             _naming_failure(world, world.reset)
 
@@ -110,14 +174,14 @@ class LocalWorlds(Worlds):
 
     def _end_stretch(self) -> None:
         self._stretch.close()
-        self._stretch = stretch(self.worlds, self)
+        self._stretch = self._after_replay() if self._disturbed else stretch(self.worlds, self)
 
     def state_dict(self) -> dict[str, Any]:
         self._end_stretch()
         return {"worlds": [world.state_dict() for world in self.worlds]}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        self._end_stretch()
+        self._take_turn()
         pairs = enumerate(zip(self.worlds, check_saved(self.name, state, self.count), strict=True))
         return [row for row, (world, saved) in pairs if not _naming_failure(world, world.load_state_dict, saved)]
 
@@ -142,7 +206,8 @@ class LocalWorlds(Worlds):
         return self.worlds[world].last_frame
 
     def close(self) -> None:
-        self._end_stretch()
+        _OPEN.discard(self)
+        self._take_turn()
         with ExitStack() as stack:
             for world in self.worlds:
                 stack.callback(world.close)

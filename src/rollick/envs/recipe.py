@@ -1,24 +1,27 @@
 """How to make each copy of an environment. A recipe can be sent to another process."""
 
-import copy
 import dataclasses
+import functools
 import inspect
 import os
 import re
 import sys
-import weakref
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rollick.envs import atari, catalog, rendering
-from rollick.envs.layers import layers
+from rollick.envs import atari, catalog, rendering, statistics
+from rollick.envs.chance import Generators, construct, holds_generator, load
+from rollick.envs.copies import Copy, Original, is_among, keys_kept, named_by, with_members
+from rollick.envs.layers import core_of, layers
 from rollick.envs.settings import EnvSettings, env_arguments, env_name, in_use, refuse
-from rollick.envs.wrappers import FrameSkip, modernise
+from rollick.envs.snapshot import own_arguments
+from rollick.envs.wrappers import FrameSkip, declare_limit, modernise
 from rollick.errors import EnvError, RollickError, UsageError, missing_extra
 from rollick.settings import is_trusted_context
 from rollick.settings.data import leaves
@@ -30,25 +33,6 @@ PICTURE_SETTINGS = ("crop", "resize", "grayscale", "frame_stack")
 _NEED_PYTHON = ("wrappers", "frame_skip", "allowed_actions", "picture_layout", *PICTURE_SETTINGS)
 _EXTRAS = {"box2d": "Box2D", "mujoco": "MuJoCo"}
 _PATH_LIKE = re.compile(r"path|file|dir|folder|config|[/\\:]", re.IGNORECASE)
-
-
-class Copy:
-    """One environment. An instance that the user passed is lent to one copy at a time, and is not closed."""
-
-    _holders: ClassVar["weakref.WeakValueDictionary[int, Copy]"] = weakref.WeakValueDictionary()
-
-    def __init__(self, env: Any, name: str, lent: bool) -> None:
-        if id(env) in self._holders:
-            env, lent = _duplicate(env, name), False
-        self.env, self._bare, self._lent = env, env, lent
-        if kind_of(env, name) != "compiled":
-            self._holders[id(env)] = self
-
-    def close(self) -> None:
-        if self._holders.get(id(self._bare)) is self:
-            del self._holders[id(self._bare)]
-            if not self._lent:
-                self.env.close()
 
 
 @dataclass(frozen=True)
@@ -64,9 +48,15 @@ class Recipe:
     evaluation: bool
     render: bool
     state: bool
+    first_index: int
+    #: What the user should know about the copies made so far.
+    notes: set[str] = field(default_factory=set)
+    _originals: dict[int, Original] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: EnvSettings, *, evaluation: bool, render: bool, state: bool) -> "Recipe":
+    def of(
+        cls, settings: EnvSettings, *, evaluation: bool, render: bool, state: bool, first_index: int = 0
+    ) -> "Recipe":
         arguments = env_arguments(settings)
         assert settings.env is not None
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would spoil JSON on the standard output
@@ -76,28 +66,52 @@ class Recipe:
             _refuse_untrusted_paths(arguments)
             target = settings.env.target
             if isinstance(target, str):
-                target = catalog.find(target)
+                target = load(catalog.find, target)
         wrappers = tuple((part.resolve(kind="wrapper"), part.options) for part in settings.wrappers)
         is_atari = settings.atari_preprocessing and atari.is_atari(target, arguments)
         # A trainer's settings extend these, and hold much that a worker process must not have to import.
         kept = {name: getattr(settings, name) for name in EnvSettings.model_fields if name != "env"}
         own = EnvSettings.model_construct(**kept)
         own = atari.with_usual_settings(own, arguments) if is_atari else own
-        return cls(env_name(settings), target, arguments, wrappers, own, is_atari, evaluation, render, state)
+        return cls(
+            env_name(settings), target, arguments, wrappers, own, is_atari, evaluation, render, state, first_index
+        )
 
-    def make(self, index: int, count: int = 1, seed: int = 0) -> Copy:
-        """Copy number `index`, with its wrappers. `count` and `seed` are for a vector environment."""
+    def make(self, index: int, count: int = 1, seed: int = 0, lend: bool | None = None) -> Copy:
+        """Copy number `index`, with its wrappers. `count` and `seed` are for a vector environment.
+
+        Unless `lend` says otherwise, evaluation begins with a stand-in for the user's instance: see `renew`.
+        """
+        lend = not self.evaluation if lend is None else lend
         try:
-            made = Copy(self._make_bare(index, count, seed), self.name, lent=self._is_instance)
-            with ExitStack() as on_failure:
-                on_failure.callback(made.close)
-                made.env = self._wrap(made.env)
-                on_failure.pop_all()
+            maker = load(_creator, self.target) if isinstance(self.target, EnvSpec) else self.target
+            try:
+                made, drew = construct(lambda: self._make_wrapped(maker, index, count, seed, lend, lean=True))
+            except ValueError as error:
+                if "read-only" not in str(error):
+                    raise
+                made, drew = construct(lambda: self._make_wrapped(maker, index, count, seed, lend, lean=False))
         except RollickError:
             raise
         except Exception as error:
             raise self._explain(error, index) from error
+        given = (self.arguments, self.wrappers, getattr(maker, "args", ()), getattr(maker, "keywords", {}))
+        made.generators = Generators(made.env, by_chance=drew or holds_generator(given))
         return made
+
+    def renew(self, made: Copy, index: int, count: int = 1, seed: int = 0) -> Copy:
+        """A new copy in place of a used one. An instance plays only the first evaluation, as it cannot be rewound."""
+        made.close()
+        fresh = self.make(index, count, seed, lend=not (self.evaluation and made.renewals))
+        fresh.renewals = made.renewals + 1
+        return fresh
+
+    def with_workers(self, count: int) -> "Recipe":
+        return dataclasses.replace(self, settings=self.settings.model_copy(update={"workers": count}), _originals={})
+
+    def seed_number(self, index: int) -> int:
+        """What stands for a copy in its seeds. One seed means the same evaluation, however the copies are numbered."""
+        return index - self.first_index if self.evaluation else index
 
     @property
     def _is_instance(self) -> bool:
@@ -105,28 +119,52 @@ class Recipe:
             return False
         return hasattr(self.target, "step") or not callable(self.target)
 
-    def _make_bare(self, index: int, count: int, seed: int) -> Any:
+    @property
+    def _limit_in_frames(self) -> int:
+        return (self.settings.max_episode_steps or 0) * (1 if self.atari else self.settings.frame_skip or 1)
+
+    def _make_wrapped(self, maker: Any, index: int, count: int, seed: int, lend: bool, lean: bool) -> Copy:
+        named = named_by(maker)
+        existing = [self.target] if self._is_instance else with_members(named)
+        with keys_kept(named):
+            env = self._make_bare(maker, index, count, seed, lean)
+        if kind_of(env, self.name) != "compiled" and (is_among(env, existing) or Copy.is_in_use(env)):
+            made = self._originals.setdefault(id(core_of(env)), Original(self.name)).copy(env, lend)
+        else:
+            made = Copy(env)
+        with ExitStack() as on_failure:
+            on_failure.callback(made.close)
+            made.env = self._wrap(made.env, lean)
+            on_failure.pop_all()
+        return made
+
+    def _make_bare(self, maker: Any, index: int, count: int, seed: int, lean: bool) -> Any:
         if isinstance(self.target, EnvSpec):
-            return self._make_registered(self.target, index)
+            arguments = self._arguments_for(maker, index, given=self.target.kwargs)
+            return self._make_registered(self.target, own_arguments(arguments, lean))
         if not self._is_instance:
-            return self.target(**self._arguments_for(self.target, index, count, seed))
+            arguments = self._arguments_for(maker, index, count, seed)
+            if not isinstance(maker, functools.partial):
+                return maker(**own_arguments(arguments, lean))
+            positional = own_arguments(dict(enumerate(maker.args)), lean).values()
+            return maker.func(*positional, **own_arguments(maker.keywords | arguments, lean))
         if kind_of(self.target, self.name) == "compiled":
             return self.target.with_parameters(**self.arguments)
         if self.arguments:
             raise UsageError(f"env_kwargs cannot reach {self.name}, which is made already. Pass its class instead.")
         return self.target
 
-    def _make_registered(self, spec: EnvSpec, index: int) -> Any:
-        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-        arguments = self._arguments_for(creator, index, given=spec.kwargs)
+    def _make_registered(self, spec: EnvSpec, arguments: dict[str, Any]) -> Any:
         limit = arguments.pop("max_episode_steps", spec.max_episode_steps)
-        limit = None if self.settings.max_episode_steps or limit == -1 else limit
-        lean = dataclasses.replace(spec, max_episode_steps=limit, order_enforce=False, disable_env_checker=True)
+        limit = None if limit == -1 else limit
+        if self.settings.max_episode_steps:
+            limit = self._limit_in_frames if spec.additional_wrappers else None
+        plain = dataclasses.replace(spec, max_episode_steps=limit, order_enforce=False, disable_env_checker=True)
         atari.silence_emulator()
         if not self.atari:
-            return gymnasium.make(lean, **arguments)
+            return gymnasium.make(plain, **arguments)
         sticky = (spec.kwargs | arguments).get("repeat_action_probability", 0.25)
-        emulator = gymnasium.make(lean, **(arguments | atari.AtariGame.EMULATOR))
+        emulator = gymnasium.make(plain, **(arguments | atari.AtariGame.EMULATOR))
         return atari.AtariGame(emulator, self.settings, sticky, self.settings.atari_life_loss and not self.evaluation)
 
     def _arguments_for(
@@ -155,7 +193,7 @@ class Recipe:
             return asked | self.arguments | {"render_mode": rendering.choose_mode(maker)}
         return asked | self.arguments
 
-    def _wrap(self, env: Any) -> Any:
+    def _wrap(self, env: Any, lean: bool) -> Any:
         if kind_of(env, self.name) == "compiled":
             if not in_use(self.settings, _NEED_PYTHON):
                 return env
@@ -168,8 +206,12 @@ class Recipe:
             bare.render_mode = rendering.choose_mode(bare)
         if kind_of(env, self.name) == "gymnasium":
             env = modernise(env)
+            if self.wrappers and self.settings.max_episode_steps:
+                env = declare_limit(env, self._limit_in_frames)
         for wrapper, options in self.wrappers:
-            env = wrapper(env, **options)
+            env = wrapper(env, **own_arguments(options, lean))
+        if not self.settings.running_statistics:
+            self.notes.update(statistics.freeze(env, self.name))
         if self.atari:
             if any(isinstance(layer, gymnasium.wrappers.AtariPreprocessing) for layer in layers(env)):
                 raise UsageError(f"{self.name} is preprocessed already. Set atari_preprocessing=false to use your own.")
@@ -189,6 +231,8 @@ class Recipe:
             return UsageError(f"{self.name} needs a package that is not installed: {text}")
         if isinstance(error, TypeError) and re.search("unexpected keyword|required (positional|keyword)", text):
             return UsageError(f"Cannot make {self.name}: {text}. Check env_kwargs and the options of wrappers.")
+        if self.render and re.search("render|rgb_array", "".join(traceback.format_exception(error, limit=-1))):
+            return UsageError(f"{self.name} cannot be drawn: it refuses render_mode='rgb_array'. {text}".strip())
         return EnvError(f"Making {self.name} (copy {index}) raised {type(error).__name__}: {text}")
 
 
@@ -201,20 +245,19 @@ def kind_of(env: Any, name: str) -> Kind:
         return "vector"
     if zoo and isinstance(env, zoo.AECEnv | zoo.ParallelEnv):
         return "aec" if isinstance(env, zoo.AECEnv) else "parallel"
+    if hasattr(type(env), "step_wait"):
+        raise UsageError(
+            f"{name} is a VecEnv of Stable-Baselines3, which Rollick does not take. Pass the id, class or function "
+            "that makes one copy, and set n_envs. VecNormalize is not needed, and frame_stack replaces VecFrameStack."
+        )
     for needed in ("reset", "step", "observation_space", "action_space"):
         if getattr(env, needed, None) is None:
             raise UsageError(f"{name} gave a {type(env).__name__}, which is not an environment: it has no {needed}.")
     return "gymnasium"
 
 
-def _duplicate(env: Any, name: str) -> Any:
-    try:
-        return copy.deepcopy(env)
-    except Exception as error:
-        raise UsageError(
-            f"More than one copy of {name} is needed, but the instance cannot be copied ({error}). "
-            "Pass its class, or a function that makes a new one each time."
-        ) from error
+def _creator(spec: EnvSpec) -> Any:
+    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
 
 
 def _refuse_untrusted_paths(arguments: dict[str, Any]) -> None:

@@ -93,6 +93,9 @@ class EnvSettings(Settings):
     ignore_mission: bool = Field(
         False, description="Leave MiniGrid's mission out although it varies, for a task that can be done without it."
     )
+    running_statistics: bool = Field(
+        False, description="Let wrappers keep running statistics, which neither evaluation nor a saved policy gets."
+    )
     atari_preprocessing: bool = Field(True, description="Give Atari ids their usual preprocessing.")
     atari_life_loss: bool = Field(True, description="In training, treat a lost life in Atari as an ending.")
 

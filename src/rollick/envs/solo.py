@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
 from rollick.envs.atari import LIFE_LOST, as_shipped
+from rollick.envs.copies import Copy
 from rollick.envs.masks import MaskPlace, asker, find_mask
 from rollick.envs.promises import SameActions, SameMission
-from rollick.envs.recipe import Copy
 from rollick.envs.seating import describe_seat, describe_state, missions
 from rollick.envs.values import as_reward, count_numbers
 from rollick.envs.world import World

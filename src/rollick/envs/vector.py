@@ -1,6 +1,7 @@
 """A vector environment, such as Gymnasium's, ALE's or EnvPool's, as worlds with one seat."""
 
 import copy
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from zlib import crc32
@@ -9,15 +10,17 @@ import numpy as np
 from gymnasium import Wrapper
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from rollick.envs.local import make_copy
+from rollick.envs.copies import Copy
+from rollick.envs.global_random import GlobalRandom
+from rollick.envs.layers import is_familiar_throughout
 from rollick.envs.masks import INFO_KEYS, MaskPlace, find_mask
 from rollick.envs.promises import SameMission
-from rollick.envs.recipe import PICTURE_SETTINGS, Copy, Recipe
+from rollick.envs.recipe import PICTURE_SETTINGS, Recipe
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.seating import describe_seat, missions
 from rollick.envs.settings import refuse
 from rollick.envs.values import SUCCESS_KEYS, Numbers, as_number
-from rollick.envs.world import LARGEST_JOURNAL, LONGEST_REPLAY, describe_failure, vector_seed
+from rollick.envs.world import LARGEST_JOURNAL, LONGEST_REPLAY, SEED_RANGE, describe_failure, vector_seed
 from rollick.envs.worlds import SOLO_SEAT, Worlds
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
@@ -40,6 +43,8 @@ class VectorWorlds(Worlds):
             self._seed, self._resets, self._used = seed, 0, False
             self._first = [self._begin()]
             seat = self._describe(*self._first[0])
+            if made.stands_in:
+                self._first, self._resets = [], 0
         except BaseException:
             made.close()
             raise
@@ -57,6 +62,9 @@ class VectorWorlds(Worlds):
         self._mode = AutoresetMode(mode)
         if isinstance(bare, SyncVectorEnv) and self._mode is AutoresetMode.SAME_STEP:
             bare.envs = [env if isinstance(env, _KeepLast) else _KeepLast(env) for env in bare.envs]
+        elif isinstance(bare, AsyncVectorEnv) and self._mode is AutoresetMode.SAME_STEP:
+            bare.set_attr(_keep_last_in_worker.__name__, _keep_last_in_worker)
+            bare.call(_keep_last_in_worker.__name__)
 
     def _refuse_what_does_not_fit(self, wanted: int) -> None:
         recipe, size = self._recipe, self.env.num_envs
@@ -98,21 +106,33 @@ class VectorWorlds(Worlds):
         return next((padding for padding in ("zeros", "repeat") if _begins(observations, padding)), None)  # type: ignore[misc]
 
     def _begin(self) -> tuple[Any, Mapping[str, Any]]:
-        seed = vector_seed(self._seed, self._first_index, self._resets)
-        if self._is_pool and self._used:
-            # EnvPool takes a seed only when it is made.
-            self._made.close()
-            self._adopt(make_copy(self._recipe, self._first_index, self.count, seed))
+        recipe, familiar = self._recipe, is_familiar_throughout(self.env)
+        seed = vector_seed(self._seed, recipe.seed_number(self._first_index), self._resets)
+        unknown = not familiar or isinstance(self._bare, AsyncVectorEnv) or self._made.stands_in
+        # EnvPool takes a seed only when it is made, and an unknown environment may count its resets.
+        if self._used and (self._is_pool or (recipe.evaluation and unknown and not self._resets)):
+            self._adopt(recipe.renew(self._made, self._first_index, self.count, seed))
+        self._random = None if familiar else GlobalRandom(always=recipe.evaluation)
         self._journal: bytearray | None = bytearray()
         self._used, self._ticks, self._checksum = True, 0, 0
         self._resets += 1
         try:
-            return self.env.reset() if self._is_pool else self.env.reset(seed=seed)
+            return self.env.reset() if self._is_pool else self._shielded(self._seeded_reset, seed)
         except Exception as error:
             raise describe_failure(self._recipe.name, "in its reset", error) from error
 
+    def _seeded_reset(self, seed: int) -> Any:
+        if self._random:
+            self._random.seed(seed + SEED_RANGE // 2)  # beyond the seeds of its copies
+            self._made.generators.seed(seed)
+        return self.env.reset(seed=seed)
+
+    def _shielded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._random.call(function, *arguments) if self._random and self._random.needed else function(*arguments)
+
     def reseed(self, seed: int) -> None:
-        self._seed, self._resets, self._first = seed, 0, []
+        if not self._first or seed != self._seed:
+            self._seed, self._resets, self._first = seed, 0, []
 
     def seed_episode(self, seed: int) -> bool:
         return True  # every reset has a seed of its own
@@ -134,7 +154,7 @@ class VectorWorlds(Worlds):
             if self._ticks * self.count > LONGEST_REPLAY or len(self._journal) > LARGEST_JOURNAL:
                 self._journal = None
         try:
-            self._play()
+            self._shielded(self._play)
         except BaseException as error:
             self._journal = None
             if isinstance(error, Exception):
@@ -243,7 +263,7 @@ class VectorWorlds(Worlds):
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
         if state.get("count") != self.count:
             raise StorageError(f"The saved state is not that of a vector of {self.count} copies of {self.name}.")
-        self.reseed(state["seed"])
+        self._seed, self._first = state["seed"], []
         exact = state["replay"] is not None and self._replay(state["resets"] - 1, state["replay"])
         if not exact:
             self._resets = state["resets"]
@@ -280,8 +300,18 @@ class _KeepLast(Wrapper[Any, Any, Any, Any]):
     """Gymnasium does not copy an episode's last observation before the reset, which may write into the same array."""
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        return copy.deepcopy(result) if result[2] or result[3] else result
+        return _copied_if_last(self.env.step(action))
+
+
+def _copied_if_last(result: Any) -> Any:
+    return copy.deepcopy(result) if result[2] or result[3] else result
+
+
+def _keep_last_in_worker() -> None:
+    """`AsyncVectorEnv.call` runs this in each worker, and has no other way to hand it the environment there."""
+    if (env := sys._getframe(1).f_locals.get("env")) is not None:
+        step = env.step
+        env.step = lambda action: _copied_if_last(step(action))
 
 
 def _begins(stacks: np.ndarray, padding: str) -> bool:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from rollick import seeds
+from rollick.envs.copies import Copy
 from rollick.envs.global_random import GlobalRandom
 from rollick.envs.habits import habits_of
-from rollick.envs.layers import apply_control, find_method
+from rollick.envs.layers import apply_control, find_method, is_familiar_throughout
 from rollick.envs.masks import MaskPlace
-from rollick.envs.recipe import Copy, Recipe
+from rollick.envs.recipe import Recipe
 from rollick.envs.rendering import draw
 from rollick.envs.rows import SeatRows
 from rollick.envs.values import Numbers, count_numbers, success_in
@@ -48,7 +49,7 @@ class World(ABC):
     def __init__(self, recipe: Recipe, made: Copy, index: int, seed: int) -> None:
         self.recipe, self.index = recipe, index
         self._habits = habits_of(made.env, recipe)
-        self._random = GlobalRandom() if self._habits.global_random else None
+        self._random = GlobalRandom(always=recipe.evaluation) if self._habits.global_random else None
         self._info_keys = recipe.settings.info_keys
         self._controls: dict[str, Any] = {}
         self.pending: dict[str, Any] = {}
@@ -56,7 +57,8 @@ class World(ABC):
         self._rows: list[SeatRows] = []
         self._journal = bytearray()
         self._adopt(made)
-        self._used = False
+        self._used = self._outworn = False
+        self._first: list[Any] = []
         self.last_frame: np.ndarray | str | None = None
         self.reseed(seed)
 
@@ -65,6 +67,8 @@ class World(ABC):
         self._first = [self._shielded(self._start)]
         seats = self._seats(self._first[0])
         self._places = [place for _, place in seats.values()]
+        if self.recipe.evaluation and self._made.stands_in:
+            self.discard_first()
         return {name: seat for name, (seat, _) in seats.items()}
 
     def bind(self, worlds: Worlds, row: int) -> None:
@@ -98,17 +102,27 @@ class World(ABC):
             rows.state_method = find_method(self.env, "state") if self.recipe.state else None
 
     def reseed(self, seed: int) -> None:
+        if self._first and seed == self._seed:
+            return
         self._seed, self._episode, self._elapsed = seed, -1, 0
         self._first = []
         self._unseeded_steps = math.inf
+        # An environment may count its resets, as one does that goes through the days of a log.
+        self._outworn = self.recipe.evaluation and (self._made.stands_in or not is_familiar_throughout(self.env))
+
+    def discard_first(self) -> None:
+        """Play the reset that described the seats again, if it is still waiting."""
+        if self._first:
+            self._first = []
+            self.reseed(self._seed)
 
     def reset(self) -> None:
         self._clear()
-        first, self._first = self._first, []
-        if first and not self.pending:
-            self._shielded(self._open, first[0])
+        if self.pending:
+            self.discard_first()
+        if self._first:
+            self._shielded(self._open, self._first.pop())
             return
-        self._episode -= len(first)
         self._unseeded_steps = math.inf
         self._shielded(self._next_episode)
 
@@ -144,26 +158,29 @@ class World(ABC):
         self._episode, self._elapsed = self._episode + 1, 0
         if self._unseeded_steps < self._habits.steps_per_seed and not self.pending:
             return self.env.reset()
-        seed = seeds.derive(self._seed, "world", self.index, self._episode) % SEED_RANGE
+        seed = seeds.derive(self._seed, "world", self.recipe.seed_number(self.index), self._episode) % SEED_RANGE
         self._unseeded_steps, self._seeded_episode = 0, self._episode
         self._journal.clear()
         self._replayable, self._checksum, self._earned = True, 0, 0.0
+        changes = self._take_controls()
         if self._random:
             self._random.seed(seed + 1)  # not the stream of a generator that the environment seeds itself
-        self._apply_controls()
+            self._made.generators.seed(seed)
+        for name, value in changes.items():
+            apply_control(self.env, name, value)
         self._used = True
         return self.env.reset(seed=seed)
 
-    def _apply_controls(self) -> None:
+    def _take_controls(self) -> dict[str, Any]:
+        """Those to apply: all of them, if the environment has to be made anew."""
         changes, self.pending = self.pending, {}
         self._controls = {name: value for name, value in self._controls.items() if name not in changes} | changes
-        if self._habits.remake and self._used:
-            self._made.close()
-            self._adopt(self.recipe.make(self.index))
-            self._connect()
-            changes = self._controls
-        for name, value in changes.items():
-            apply_control(self.env, name, value)
+        renew, self._outworn = self._used and (self._habits.remake or self._outworn), False
+        if not renew:
+            return changes
+        self._adopt(self.recipe.renew(self._made, self.index))
+        self._connect()
+        return self._controls
 
     @property
     def _has_shield(self) -> bool:
@@ -220,6 +237,7 @@ class World(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         """Returns whether the world is back exactly where it was. If not, it has begun a new episode."""
+        self._first = []
         self.reseed(state["seed"])
         self.pending = dict(state["controls"])
         exact = state["replay"] is not None and self._replay(state["replay"])

@@ -8,6 +8,7 @@ import gymnasium
 from gymnasium import spaces
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from rollick.envs.layers import layers
 from rollick.envs.values import as_reward
 from rollick.errors import UsageError
 
@@ -41,6 +42,17 @@ class FrameSkip(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, total, terminated, truncated, info
 
 
+class _DeclaredLimit(TimeLimit[Any, Any]):
+    """Tells the wrappers around it of a limit that is kept outside them, where steps are the agent's."""
+
+    def step(self, action: Any) -> Any:
+        return self.env.step(action)
+
+
+def declare_limit(env: gymnasium.Env[Any, Any], steps: int) -> gymnasium.Env[Any, Any]:
+    return env if any(isinstance(layer, TimeLimit) for layer in layers(env)) else _DeclaredLimit(env, steps)
+
+
 def modernise(env: Any) -> gymnasium.Env[Any, Any]:
     """A single-agent environment behind today's Gymnasium interface."""
     inner, limit = peel(env)
@@ -60,7 +72,7 @@ class OldGym(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if not self._takes_seed and seed is not None:
-            if hasattr(self.env, "seed"):
+            if callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)
             elif isinstance(self.env, gymnasium.Env):
                 gymnasium.Env.reset(self.env, seed=seed)

@@ -41,6 +41,7 @@ def upgrade_part(name: str, state: State, version: int) -> State:
 def _config_from_1(config: dict[str, Any]) -> None:
     """Changes `config` in place. Twice must equal once: a kill can come between writing config.yaml and run.json."""
     config.setdefault("ignore_mission", True)
+    config.setdefault("running_statistics", True)
     config |= _renamed(config)
     if (sources := config.get("dataset")) and all(str(source).lower().endswith(_LOGS) for source in sources):
         given = config.get("dataset_columns") or {}
@@ -51,6 +52,7 @@ def _part_from_1(name: str, state: Any) -> None:
     """Changes `state` in place."""
     if name.startswith("policy."):
         state |= {"wrapped_in": [], "needs_mask": False}
+        state.get("adapted_by", {})["running_statistics"] = True
     if name == "trainer" and "learning" in state:
         reporter = state["reporter"]
         reporter |= {"bar": reporter["best_score"], "settled_episodes": 100}

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -108,7 +109,7 @@ def reference_to(target: Any) -> str | None:
     # A public name outlives any move of the class within the package.
     if module_name.startswith("rollick.") and name in rollick.__all__ and getattr(rollick, name) is target:
         module_name = "rollick"
-    return f"{module.__file__ if module_name.startswith(_FILE_MODULE) else module_name}:{name}"
+    return f"{module.__file__ if _FILE_MODULE in module_name else module_name}:{name}"
 
 
 def _refusal(reference: str) -> UsageError:
@@ -179,13 +180,20 @@ def _make_importable(directory: Path) -> None:
 def _import_file(path: Path) -> ModuleType:
     import cloudpickle
 
-    name = _FILE_MODULE + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))[::-1]
+    own = _FILE_MODULE + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+    name = ".".join([*(folder.name for folder in packages), own])  # which relative imports go by
     if name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None or not path.is_file():
         raise UsageError(f"There is no file {str(path)!r}.")
     _make_importable(path.parent)
+    # Its imports may also start above its package, or at the root of the project.
+    if packages:
+        _make_importable(packages[0].parent)
+    if Path.cwd() in path.parents:
+        _make_importable(Path.cwd())
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)

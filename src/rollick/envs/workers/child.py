@@ -13,7 +13,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rollick.envs.local import LocalWorlds, open_worlds
+from rollick.envs.chance import load
+from rollick.envs.local import LocalWorlds, open_worlds, vet
 from rollick.envs.workers.memory import SharedMemory
 from rollick.envs.world import World
 from rollick.errors import EnvError, RollickError
@@ -50,14 +51,20 @@ def main(channel: int, memory: int, stack_file: int) -> None:
 def _serve(connection: Connection, memory: int) -> None:
     order = connection.recv_bytes()
     try:
-        recipe, indices, seed, specs = pickle.loads(order)
+        recipe, indices, seed, specs, vetted = load(pickle.loads, order)
         gymnasium.registry.update(specs)
-        opened, seats = open_worlds(recipe, indices, seed)
+        first = None
+        if vetted:
+            made = recipe.make(indices.start)
+            connection.send(("done", None))
+            first, _ = vet(recipe, range(indices.start, indices.start + vetted), made)
+            connection.send(("done", None))
+        opened, seats = open_worlds(recipe, indices, seed, first)
     except Exception as error:
         connection.send(_failure(error))
         return
     try:
-        connection.send(("done", seats))
+        connection.send(("done", (seats, recipe.notes)))
         request, arguments = connection.recv()
         if request != "close":
             count, first_row = arguments

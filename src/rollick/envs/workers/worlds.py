@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import cloudpickle
 import gymnasium
 import numpy as np
 
@@ -13,6 +12,7 @@ from rollick import seeds
 from rollick.envs.catalog import portable
 from rollick.envs.local import check_alike, check_saved
 from rollick.envs.recipe import Recipe
+from rollick.envs.snapshot import to_bytes
 from rollick.envs.values import Numbers, merge_numbers
 from rollick.envs.workers.child import TICK
 from rollick.envs.workers.memory import SharedMemory, nameless_file, room_for
@@ -43,7 +43,9 @@ class WorkerWorlds(Worlds):
         self._release = weakref.finalize(self, _release, self.workers, self._memory, os.getpid())
         try:
             self.workers.extend(self._launch(number) for number in range(parts))
-            seats = [worker.receive(self._patience) for worker in self.workers]
+            self._order_all()
+            seats, notes = zip(*(worker.receive(self._patience) for worker in self.workers), strict=True)
+            recipe.notes.update(*notes)
             check_alike(recipe.name, zip((indices[rows.start] for rows in self._rows), seats, strict=True))
             os.ftruncate(self._memory, room_for(seats[0].values(), count))
             self._shared = SharedMemory(self._memory, count)
@@ -62,17 +64,32 @@ class WorkerWorlds(Worlds):
 
     def _launch(self, number: int) -> Worker:
         indices = self._indices[self._rows[number]]
+        copies = f"copy {indices[0]}" if len(indices) == 1 else f"copies {indices[0]}-{indices[-1]}"
+        return Worker(f"Worker {number} ({self._recipe.name}, {copies})", self._memory)
+
+    def _order(self, number: int, vetted: int = 0) -> None:
+        """Have a worker make its worlds, after a trial of `vetted` copies in one process."""
         try:
-            order = cloudpickle.dumps((self._recipe, indices, self._seed, _own_specs()))
+            order = to_bytes((self._recipe, self._indices[self._rows[number]], self._seed, _own_specs(), vetted))
         except Exception as error:
             raise UsageError(
                 f"{self._recipe.name} cannot be sent to a worker process ({error}). Pass a class or a factory that "
-                "opens its own resources, or set workers=0."
+                "opens its own resources, or set workers=0, with n_envs=1 if its copies share state."
             ) from error
-        copies = f"copy {indices[0]}" if len(indices) == 1 else f"copies {indices[0]}-{indices[-1]}"
-        worker = Worker(f"Worker {number} ({self._recipe.name}, {copies})", self._memory)
-        worker.send_bytes(order)
-        return worker
+        self.workers[number].send_bytes(order)
+
+    def _order_all(self) -> None:
+        self._order(0, vetted=max(rows.stop - rows.start for rows in self._rows))
+        self.workers[0].receive(self._patience)
+        try:
+            self.workers[0].receive(self._timeout)
+        except EnvError:
+            # A crash or a hang in a trial proves nothing, and the run has its own rules for those.
+            self.workers[0].kill()
+            self.workers[0] = self._launch(0)
+            self._order(0)
+        for number in range(1, len(self.workers)):
+            self._order(number)
 
     def _ask_each(self, request: str, arguments: Sequence[tuple[Any, ...]], timeout: float | None = None) -> list[Any]:
         self._settle()
@@ -139,6 +156,7 @@ class WorkerWorlds(Worlds):
             for key, column in seen.items():
                 final[key][rows][cut_off[:, seat]] = column[rows][cut_off[:, seat]]
         worker = self.workers[number] = self._launch(number)
+        self._order(number)
         worker.receive(self._patience)
         for request in (("attach", self.count, rows.start), ("load_state_dict", {"worlds": self._blanks(rows)})):
             worker.send(*request)

@@ -148,7 +148,9 @@ class DatasetStage(Stage):
 
     def _seat_of(self, number: int) -> Seat:
         run, source = self._config.run, self._sources[number]
-        adapted = in_use(run, tuple(name for name in ADAPTING if name != "atari_preprocessing"))
+        adapted = in_use(
+            run, tuple(name for name in ADAPTING if name not in ("atari_preprocessing", "running_statistics"))
+        )
         if source.seat is not None and not adapted:
             return source.seat
         unstated = [each for each in self._sources if each.spaces is None]
