@@ -13,12 +13,19 @@ from rollick.runs import read_metrics
 TRACKER = Path(__file__).parents[2] / "examples" / "own_tracker.py"
 
 
-def test_outside_a_notebook_the_bar_is_one_line_for_each_call_of_train(capsys):
+def test_a_file_gets_plain_lines_for_each_call_of_train(capsys):
     with rollick.Trainer("CartPole-v1", callbacks=["progress"], report_every=16, **QUICK) as trainer:
         trainer.train(32)
         trainer.train(64)
-    lines = capsys.readouterr().err.split("\n")
-    assert [[part[:4] for part in line.split("\r")[1:]] for line in lines] == [[" 50%", "100%"], [" 75%", "100%"], []]
+    assert [line[:4] for line in capsys.readouterr().err.split("\n")] == [" 50%", "100%", " 75%", "100%", ""]
+
+
+def test_a_terminal_gets_a_bar_and_its_own_output_back(capsys, monkeypatch):
+    monkeypatch.setattr(stderr := sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    quick_run(None, "CartPole-v1", 32, callbacks=["progress"], report_every=16)
+    assert sys.stderr is stderr
+    assert "━" in capsys.readouterr().err
 
 
 def test_in_a_notebook_one_output_is_updated_in_place(monkeypatch):

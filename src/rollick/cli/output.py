@@ -74,21 +74,23 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Columns of text to the left and of numbers to the right."""
     rows = list(rows)
     numeric = [all(not isinstance(row[column], str) for row in rows) for column in range(len(headings))]
-    lines = [
-        list(headings),
-        *([plain(cell) if isinstance(cell, str) else number(cell) for cell in row] for row in rows),
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = zip(line, widths, numeric, strict=True)
-        say("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
+    cells = ([cell if isinstance(cell, str) else number(cell) for cell in row] for row in rows)
+    say(_aligned([headings, *cells], numeric))
 
 
 def labelled(lines: Mapping[str, Sequence[str]]) -> str:
     """Groups of lines, each beside its label."""
-    width = max(map(len, lines))
-    return "\n".join(
-        f"{'' if index else label:<{width}}  {line}"
-        for label, group in lines.items()
-        for index, line in enumerate(group)
-    )
+    return _aligned([(label, "\n".join(group)) for label, group in lines.items() if group], (False, False))
+
+
+def _aligned(rows: Iterable[Sequence[str]], to_the_right: Sequence[bool]) -> str:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table.grid(*(Column(justify="right" if right else "left") for right in to_the_right), padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    # So wide that no path or figure is ever wrapped or cut.
+    lines = Console(width=1_000_000).render_lines(table, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

@@ -1,6 +1,7 @@
 """A run's progress in figures, and as a bar that works in a notebook."""
 
 import html
+import math
 import sys
 import time
 from datetime import timedelta
@@ -10,10 +11,12 @@ from rollick.tools.text import number
 from rollick.training.callbacks import Callback, Report
 
 if TYPE_CHECKING:
+    from rich.live import Live
+
     from rollick.training.trainer import Trainer
 
 _SHOWN = {"mean_return": "return", "eval/mean_return": "evaluation", "held_out_loss": "held-out loss"}
-_BAR_WIDTH = 20
+_SECONDS_BETWEEN_LINES = 5
 
 
 class Status:
@@ -38,6 +41,21 @@ class Status:
         used = ((trainer.steps, budget.steps), (trainer.stage.episodes, budget.episodes), (self._seconds, budget.time))
         return min(max(amount / limit if limit else 1.0 for amount, limit in used), 1.0)
 
+    def line(self) -> str:
+        return f"{self.share():4.0%}  {self}"
+
+    def live(self, auto_refresh: bool = True) -> "Live":
+        """A bar with the figures beside it, for a terminal."""
+        from rich import console, live, progress_bar, table, text
+
+        def draw() -> table.Table:
+            row = table.Table.grid(padding=(0, 2))
+            row.add_row(progress_bar.ProgressBar(1.0, self.share(), width=20), text.Text(str(self), no_wrap=True))
+            return row
+
+        terminal = console.Console(stderr=True)
+        return live.Live(console=terminal, get_renderable=draw, auto_refresh=auto_refresh, redirect_stdout=False)
+
     def __str__(self) -> str:
         started, steps, share = self._start
         elapsed, gained = max(time.monotonic() - started, 1e-9), self.share() - share
@@ -52,33 +70,36 @@ class Status:
 
 
 class ProgressBar(Callback):
-    """A bar that is redrawn at each report: as HTML in a notebook, which needs no widgets, and else as text."""
+    """A bar that is redrawn at each report: as HTML in a notebook, which needs no widgets. A file gets lines."""
 
     def __init__(self) -> None:
         self._status: Status | None = None
         self._budget: object = None
         self._display: Any = None
-        self._unfinished = 0  # the length of a line of text that has not been ended
+        self._live: Live | None = None
+        self._printed = -math.inf
 
     def on_report(self, trainer: "Trainer", report: Report) -> None:
         if self._status is None or trainer.budget is not self._budget:
-            self._end_line()
+            self._end_bar()
             self._status, self._budget, self._display = Status(trainer, report), trainer.budget, None
         self._status.take(report)
-        share, figures = self._status.share(), str(self._status)
+        share = self._status.share()
         if _in_notebook():
-            self._draw_html(
-                f'<progress value="{share:.3f}"></progress> {share:.0%} <samp>{html.escape(figures)}</samp>'
-            )
-            return
-        line = f"{share:4.0%} [{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {figures}"
-        print(f"\r{line:<{self._unfinished}}", end="", file=sys.stderr, flush=True)
-        self._unfinished = len(line)
+            figures = html.escape(str(self._status))
+            self._draw_html(f'<progress value="{share:.3f}"></progress> {share:.0%} <samp>{figures}</samp>')
+        elif sys.stderr.isatty():
+            self._live = self._live or self._status.live(auto_refresh=False)
+            self._live.start()
+            self._live.refresh()
+        elif share == 1 or time.monotonic() - self._printed >= _SECONDS_BETWEEN_LINES:
+            self._printed = time.monotonic()
+            print(self._status.line(), file=sys.stderr, flush=True)
         if share == 1:
-            self._end_line()
+            self._end_bar()
 
     def on_close(self, trainer: "Trainer") -> None:
-        self._end_line()
+        self._end_bar()
 
     def _draw_html(self, markup: str) -> None:
         from IPython.display import display
@@ -89,10 +110,10 @@ class ProgressBar(Callback):
         else:
             self._display.update(data, raw=True)
 
-    def _end_line(self) -> None:
-        if self._unfinished:
-            print(file=sys.stderr)
-        self._unfinished = 0
+    def _end_bar(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+        self._live, self._printed = None, -math.inf
 
 
 def _in_notebook() -> bool:
