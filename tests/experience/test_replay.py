@@ -7,10 +7,11 @@ from gymnasium import spaces
 from support.worlds import SEAT, Bazaar, Counter
 
 import rollick
+from rollick.capacity import in_units
 from rollick.errors import UsageError
 from rollick.experience import ACTION, FIRST, MEMORY, NEXT, REWARD, WEIGHT, LaneSpec
 from rollick.experience import replay as replay_module
-from rollick.experience.replay import Replay, in_units
+from rollick.experience.replay import Replay
 from rollick.experience.sampling import AHEAD, DISCOUNT, BatchShape, Sampler
 from rollick.runs import Segments
 from rollick.spaces import MASK, TERMINATED

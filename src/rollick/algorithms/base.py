@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rollick.capacity import require_memory
 from rollick.engine import Engine
 from rollick.experience import Lanes, LaneSpec
 from rollick.policies import ModelSettings, Policy
@@ -65,6 +66,14 @@ class Algorithm(ModelSettings):
 
     def schedules(self) -> dict[str, Schedule]:
         return {name: value for name, value in self if isinstance(value, Schedule)}
+
+
+def require_batch(policy: Policy, rows: int) -> None:
+    """Refuse a batch whose inputs and activations cannot fit, each beside its gradient and its copy on the tape."""
+    if policy.device.type == "cpu":
+        units = sum(weights.numel() for name, weights in policy.named_parameters() if "bias" in name)
+        inputs = sum(leaf.size for leaf in policy.seat.observation.leaves if leaf.key in policy.inputs.readings)
+        require_memory(rows * (inputs + units) * 3 * 4, f"A batch of {rows:,} rows")
 
 
 class Stateful(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from rollick.algorithms.base import require_batch
 from rollick.engine import Engine, Loop
 from rollick.experience import ACTION, ADVANTAGE, LOG_PROB, RETURN, VALUE, WEIGHT, Minibatches, Rollout
 from rollick.policies import FIRST, MEMORY, Batch, Policy
@@ -59,6 +60,7 @@ def batch_rows(rollout: Rollout, sequences: int, batch_size: int | None = None) 
 
 
 def example_batch(policy: Policy, rollout: Rollout, rows: int) -> Columns:
+    require_batch(policy, rows)
     names = [*policy.inputs.readings, ACTION, LOG_PROB, VALUE, ADVANTAGE, RETURN, WEIGHT]
     example = rollout.example(names + ([MASK] if policy.seat.masked else []), rows)
     if policy.memory_size:

@@ -9,6 +9,7 @@ from torch import Tensor
 from rollick.algorithms.base import Positive, Setup, Stateful, inherited
 from rollick.algorithms.maths import mean
 from rollick.algorithms.off_policy import OffPolicy, OffPolicyLearner, following
+from rollick.capacity import require_memory
 from rollick.engine import Adam, Loop, Noise, Target
 from rollick.errors import UsageError
 from rollick.experience import ACTION, REWARD, WEIGHT
@@ -119,6 +120,7 @@ class DQNLearner(OffPolicyLearner):
         self.follow("epsilon", self.set_epsilon)
         self.target = Target(policy.network) if settings.target_network else None
         self.noise = Noise(derive(setup.seed, "weight noise")).to(policy.device)
+        require_memory(4 * 4 * settings.batch_size * settings.n_quantiles**2, "A batch's pairs of quantiles")
         self.levels = (torch.arange(settings.n_quantiles, device=policy.device) + 0.5) / settings.n_quantiles
         self.losses = self.meter("loss", "td_error", "mean_q", "grad_norm")
         self.record(self.step)

@@ -6,11 +6,12 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 from torch import Tensor
 
-from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited
+from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited, require_batch
+from rollick.capacity import in_units
 from rollick.engine import Every, Loop, Program
 from rollick.errors import UsageError
 from rollick.experience import NEXT
-from rollick.experience.replay import Replay, in_units
+from rollick.experience.replay import Replay
 from rollick.experience.sampling import BatchShape, Sampler
 from rollick.policies import Batch
 from rollick.policies.exploring import ExploringPolicy
@@ -106,6 +107,7 @@ class OffPolicyLearner(Learner):
         `BatchShape` says what a batch holds. Its WEIGHT includes the importance weights.
         """
         policy, replay, shape = self.policy, self.lanes, self.batch_shape()
+        require_batch(policy, shape.width * (shape.burn_in + shape.length))
         example = shape.example(replay, [*policy.inputs.readings, *([MASK] if policy.seat.masked else [])])
 
         def program(function: Step, name: str, rates: bool = False) -> Program:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rollick.capacity import affordable
 from rollick.envs.copies import Copy
 from rollick.envs.games import ParallelGame, TurnBasedGame
 from rollick.envs.layers import check_control, core_of, is_familiar_throughout
@@ -25,6 +26,7 @@ from rollick.spaces import Seat
 
 Result = TypeVar("Result")
 
+_BYTES_OF_A_COPY = 10_000  # at the least, most of it the states of generators
 _WORLDS: dict[str, type[SoloWorld | TurnBasedGame | ParallelGame]] = {
     "gymnasium": SoloWorld,
     "aec": TurnBasedGame,
@@ -41,7 +43,7 @@ def open_worlds(
     """A world for each index, and their seats. `first` is the first copy, if it is made already."""
     with ExitStack() as on_failure:
         worlds: list[World] = []
-        for index in indices:
+        for index in affordable(indices, _BYTES_OF_A_COPY, f"{len(indices):,} copies of {recipe.name}"):
             made = first if first and not worlds else recipe.make(index)
             on_failure.callback(made.close)
             kind = kind_of(made.env, recipe.name)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rollick.capacity import require_memory
 from rollick.experience.rows import COLUMN, CUT, LANES, NONE, TARGET
 from rollick.native import Records
 from rollick.spaces import MASK, Columns, Seat
@@ -108,7 +109,9 @@ class Lanes:
     def example(self, names: Iterable[str], rows: int) -> Columns:
         """A batch of these columns, in the right shapes and types, to record a program with."""
         blank = self.blank | {WEIGHT: np.full(1, 1 / rows, np.float32)}
-        return {name: blank[name.removeprefix(NEXT)].repeat(rows, 0) for name in names}
+        first = {name: blank[name.removeprefix(NEXT)] for name in names}
+        require_memory(rows * sum(row.nbytes for row in first.values()), f"A batch of {rows:,} rows")
+        return {name: row.repeat(rows, 0) for name, row in first.items()}
 
     def targets(self, batch: Mapping[str, np.ndarray], prefix: str = "") -> Records:
         """For `rows.fetch`: where each column goes that the batch holds under `prefix` and its name."""
@@ -167,6 +170,7 @@ class Lanes:
             column[: len(rows)] = rows
 
     def _allocate(self, capacity: int) -> None:
+        require_memory(capacity * self.row_bytes, f"A buffer of {capacity:,} steps")
         for name, blank in self.blank.items():
             shape = blank.shape[2:] if name in self.depths else blank.shape[1:]
             self.columns[name] = resized(self.columns.get(name, np.zeros((0, *shape), blank.dtype)), capacity)

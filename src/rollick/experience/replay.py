@@ -1,13 +1,10 @@
 """A replay buffer: lanes in which the newest row takes the place of the oldest."""
 
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
-from rollick.errors import UsageError
+from rollick.capacity import TooLargeError, free_memory, in_units
 from rollick.experience.lanes import Lanes, LaneSpec, saved_column
 from rollick.experience.priorities import Priorities
 from rollick.experience.rows import HISTORY
@@ -16,7 +13,6 @@ from rollick.runs import Segments
 _MOST_ROWS = 2**31 - 1  # links between rows are int32
 _TREE_BYTES = 32  # per row, at most
 _LARGEST_UNSEGMENTED = 1 << 23  # bytes
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 class Replay(Lanes):
@@ -77,32 +73,13 @@ class Replay(Lanes):
                 rows.read_into(column)
 
 
-def free_memory() -> int:
-    """The bytes that this process can still take, within its container's limit if it has one."""
-    free = psutil.virtual_memory().available
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            free = min(free, int(path.read_text()) - psutil.Process().memory_info().rss)
-    return max(free, 0)
-
-
-def in_units(size: float) -> str:
-    """A number of bytes, such as "7.1 GB"."""
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
-
-
 def _require_room(rows: int, row_bytes: int) -> None:
-    """The system hands out pages only as they fill, so a buffer that is too big would fail hours into the run."""
     free = free_memory()
     most = min(free // row_bytes, _MOST_ROWS)
     if rows > most:
         # Rounded down, so that the advice still holds if a little less is free next time.
         unit = 10 ** max(len(str(most)) - 2, 0)
-        raise UsageError(
+        raise TooLargeError(
             f"A replay buffer of {rows:,} steps needs {in_units(rows * row_bytes)}, and {in_units(free)} of memory "
             f"is free. The largest that fits is buffer_size={most * 49 // 50 // unit * unit}."
         )

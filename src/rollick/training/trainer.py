@@ -19,6 +19,7 @@ from rollick.training.config import Config, make_config, refuse_options
 from rollick.training.curriculum import curriculum_callbacks
 from rollick.training.evaluation.periodic import PeriodicEvaluation
 from rollick.training.evaluation.results import Evaluation
+from rollick.training.footprint import make_roster, naming_sizes, refuse_by_settings
 from rollick.training.header import header, summary
 from rollick.training.interrupts import Interrupted, Interrupts
 from rollick.training.learning import Learning
@@ -219,7 +220,7 @@ class Trainer:
         #: For each call of `save` that waits for its checkpoint, whether it wants a milestone.
         self._requests: list[bool] = []
         self._reports_made = 0
-        with ExitStack() as resources, config.guard():
+        with ExitStack() as resources, config.guard(), naming_sizes(config):
             if folder is not None:
                 resources.callback(folder.discard)
             start = None if self._keeper is None else self._keeper.find_start(config, which)
@@ -237,13 +238,14 @@ class Trainer:
 
     def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, announce: Announce) -> None:
         config = self.config
+        refuse_by_settings(config)
         self.stage = make_stage(config, announce)
         resources.callback(self.stage.close)
         set_threads(config.run.threads)
         if config.run.engine != "eager":
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
-        self.roster = Roster(config, self.stage.seats, self.stage.count, self.engine, saved, self.stage.worlds)
+        self.roster = make_roster(config, self.stage, self.engine, saved)
         inherited = saved is None and any(player.settings.init_from for player in config.every_player)
         #: A checksum of the weights that a resume would start from.
         self._saved_weights = None if inherited or self._keeper is None else self.roster.weights_checksum()
