@@ -18,7 +18,7 @@ from rollick.experience.datasets.minari_reader import plain_path
 from rollick.policies import Policy
 from rollick.policies.readings import UNBOUNDED
 from rollick.policies.scripted import Random
-from rollick.runs import Which, locate
+from rollick.runs import Which, check_output, locate
 from rollick.seeds import derive, generator
 from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
@@ -137,6 +137,7 @@ def record(
 
 def _new_folder(out: PathLike) -> Path:
     folder = Path(out).expanduser()
+    check_output(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists already. Record to a new folder; `dataset` can list several.")
     return folder
@@ -284,6 +285,8 @@ class _LogOptions(Settings):
 
 class LogEpisodes(Callback):
     """Writes one in every so many training episodes to `out`, or to the run's folder `episodes`."""
+
+    state_key = "LogEpisodes"
 
     def __init__(self, **options: Any) -> None:
         self._options = _LogOptions(**options)
