@@ -58,6 +58,13 @@ def test_an_evaluation_does_not_have_to_beat_a_score_from_training(tmp_path):
     assert trainer.folder.checkpoints.load("best").step == 30
 
 
+def test_shorter_evaluations_do_not_have_to_beat_the_score_of_longer_ones(tmp_path):
+    trained(tmp_path, eval_every=10)
+    with rollick.Trainer.resume(tmp_path, eval_max_steps=1) as trainer, pytest.warns(UserWarning, match="cut off"):
+        trainer.train(30)
+    assert trainer.folder.checkpoints.load("best").step == 30
+
+
 def test_only_a_setting_of_the_run_or_of_a_policy_is_free_by_its_name():
     config = make_config({"env": "x", "policies": {"red": {}}})
     paths = ["gamma", "policies.red.gamma", "eval_sets.hard.episodes", "env_kwargs.gamma", "motivation.learning_rate"]

@@ -33,8 +33,11 @@ class Keeper:
         return read_checkpoint(self.folder, which)
 
     def is_scored_differently(self) -> bool:
-        """Whether the folder's run was scored by evaluations and is now scored in training, or the reverse."""
-        return bool(self.folder.config()["eval_every"]) != bool(self._settings.eval_every)
+        """Whether the scores so far measured something other than the coming ones will."""
+        saved, run = self.folder.config(), self._settings
+        if not (saved["eval_every"] and run.eval_every):
+            return bool(saved["eval_every"]) != bool(run.eval_every)
+        return any(saved[name] != getattr(run, name) for name in ("eval_deterministic", "eval_max_steps"))
 
     def rewind(self, checkpoint: Checkpoint | None) -> list[str]:
         """Set aside what the folder holds beyond the start. Returns notes about it."""
