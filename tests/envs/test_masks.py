@@ -93,3 +93,4 @@ def test_a_mask_that_begins_after_the_reset_is_refused_at_once(make):
 def test_a_policy_finds_a_mask_in_the_observation_as_training_did():
     with rollick.Trainer(gate("observation", "action_masks", FLAGS)) as trainer:
         assert [trainer.policy.act({"time": [0], "action_masks": mask}) for mask in np.eye(3)] == [0, 1, 2]
+        assert trainer.policy.act({"time": [0], "action_masks": [1, 1, 1]}, {2}) == 2

@@ -68,11 +68,16 @@ def test_each_cell_of_a_table_of_small_numbers_is_stretched_alone():
 
 
 @pytest.mark.parametrize(("largest", "scale"), [(3, 3), (200, 255)])
-def test_a_large_grid_of_small_codes_is_stretched_but_a_photograph_is_not(largest, scale):
-    rows = np.random.default_rng(0).integers(0, largest + 1, (2, 40, 40), np.uint8)
-    assert policy_for(spaces.Box(0, 255, (40, 40), np.uint8), rows).preprocess(rows)[:, 0] == pytest.approx(
-        rows / scale
-    )
+def test_large_planes_of_small_codes_are_stretched_but_a_photograph_is_not(largest, scale):
+    rows = np.random.default_rng(0).integers(0, largest + 1, (2, 3, 40, 40), np.uint8)
+    assert policy_for(spaces.Box(0, 255, (3, 40, 40), np.uint8), rows).preprocess(rows) == pytest.approx(rows / scale)
+
+
+@pytest.mark.parametrize(("wall", "seen"), [(255, [-1, 1]), (128, [1 / 255, 2 / 255])])
+def test_a_large_map_is_told_from_a_grey_picture_by_its_lack_of_shades(wall, seen):
+    rows = np.zeros((2, 40, 40), np.uint8)
+    rows[:, 0], rows[:, 5, 5] = wall, (1, 2)
+    assert policy_for(spaces.Box(0, 255, (40, 40), np.uint8), rows).preprocess(rows)[:, 0, 5, 5] == pytest.approx(seen)
 
 
 def test_a_picture_far_outside_its_bounds_is_scaled_from_what_it_holds():

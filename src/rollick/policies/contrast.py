@@ -1,11 +1,16 @@
 """Scaling a grid whose bounds are a picture's, although it may be a table or hold codes."""
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollick.spaces import Leaf
+
+_WIDEST_TABLE = 24  # columns
+_LARGE_SIDE = 36
 _NARROW = 0.25  # of the declared range
 _SETTLED = np.array([[-np.inf], [np.inf]])
 
@@ -13,22 +18,23 @@ _SETTLED = np.array([[-np.inf], [np.inf]])
 class Contrast(nn.Module):
     """Scales from the bounds to [0, 1], but stretches values that have kept to a narrow part of them, or far outside.
 
-    It follows the least and the most that each cell of `shape` has held; with a shape of (), all cells together.
-    Values up to `spelled` have channels of their own, so they need no stretching. With `only_gain`, 0 stays 0, which
-    saves two passes over a large picture.
+    It follows the least and the most that each cell has held. A large grid that shows shades across its bounds is a
+    picture, and is left alone from then on. Values up to `spelled` have channels of their own, so they need no help.
     """
 
     start: Tensor
     gain: Tensor
     limit: Tensor
 
-    def __init__(
-        self, shape: tuple[int, ...], low: float, high: float, clip: float, spelled: float, only_gain: bool
-    ) -> None:
+    def __init__(self, leaf: Leaf, sides: tuple[int, int], clip: float, spelled: float) -> None:
         super().__init__()
-        self.low, self.high, self.clip, self.spelled, self.only_gain = low, high, clip, spelled, only_gain
+        self.low, self.high, self.clip, self.spelled = float(leaf.low.min()), float(leaf.high.max()), clip, spelled
+        self.may_be_picture = min(sides) > _WIDEST_TABLE
+        # Where speed matters most, all cells share a range, and bytes are only multiplied.
+        shape = () if min(sides) >= _LARGE_SIDE and leaf.size > math.prod(sides) else leaf.shape
+        self.only_gain = not shape and leaf.dtype == np.uint8 and self.low == 0
         # Not a buffer: it stays on the CPU, and is no part of any recorded function.
-        self.seen = np.tile(-_SETTLED, int(np.prod(shape)))
+        self.seen = np.tile(-_SETTLED, math.prod(shape))
         for name, size in (("start", shape), ("gain", shape), ("limit", (2,))):
             self.register_buffer(name, torch.zeros(size), persistent=False)
         self._refresh()
@@ -51,12 +57,19 @@ class Contrast(nn.Module):
         self.seen[:] = np.minimum(self.seen[0], rows.min(0)), np.maximum(self.seen[1], rows.max(0))
         if self.only_gain:
             self.seen[0] = 0
-        if not self._refresh().any() and not self.gain.dim() and np.ptp(self.seen) >= _NARROW * (self.high - self.low):
+        if self.may_be_picture and self._shows_shades(rows):
             self.seen[:] = _SETTLED
-            self._refresh()
+        self._refresh()
 
-    def _refresh(self) -> np.ndarray:
-        """Set the buffers from what has been seen. Returns which cells are stretched."""
+    def _shows_shades(self, rows: np.ndarray) -> bool:
+        """The upper bound alone is no shade: grids of codes use it for a wall, or for what is unknown."""
+        width, least, most = self.high - self.low, self.seen[0].min(), self.seen[1].max()
+        if most - least < _NARROW * width or least < self.low - width or most > self.high + width:
+            return False
+        return not self.gain.dim() or bool(((rows >= self.low + _NARROW * width) & (rows < self.high)).any())
+
+    def _refresh(self) -> None:
+        """Set the buffers from what has been seen."""
         width = self.high - self.low
         least, most = np.where(np.isfinite(self.seen), self.seen, self.low)
         span = most - least
@@ -67,7 +80,6 @@ class Contrast(nn.Module):
         self.start.copy_(torch.tensor(np.where(stretched, start, self.low)).view_as(self.start))
         self.gain.copy_(torch.tensor(1 / np.where(stretched, reach, width)).view_as(self.gain))
         self.limit.copy_(torch.tensor([-1, 1]) * (np.inf if self.settled else self.clip))
-        return stretched
 
     def get_extra_state(self) -> Tensor:
         return torch.from_numpy(self.seen.copy())

@@ -18,7 +18,6 @@ UNBOUNDED = 1e18
 _WIDEST_ONE_HOT = 1024
 _DIGIT_BASE = 256
 _LONGEST_GRID_OF_CODES = 24
-_WIDEST_TABLE = 24  # columns, each of which may have a scale of its own
 _PRESUMED_CODES = 12
 _BRIGHTNESS_BOUNDS = ((0, 1), (-1, 1), (0, 255))
 
@@ -139,10 +138,8 @@ class Picture(Reading):
         # A pretrained model knows pictures by their true brightness.
         may_adapt = settings.normalize_observations and settings.encoder.name.lower() != "pretrained"
         if may_adapt and self.brightness and not measured and levels > 2:
-            cells = leaf.shape if min(height, width) <= _WIDEST_TABLE else ()
             spelled = self.low + self.codes - 1 if self.codes else -math.inf
-            only_gain = not cells and leaf.dtype == np.uint8 and self.low == 0
-            self.contrast = Contrast(cells, self.low, self.high, settings.clip_observations, spelled, only_gain)
+            self.contrast = Contrast(leaf, (height, width), settings.clip_observations, spelled)
         constant(self, "code", np.arange(self.codes) + (self.low if self.bounded else 0) if self.codes else None)
 
     def forward(self, values: Tensor) -> Tensor:

@@ -65,7 +65,10 @@ class ActionLayout:
             return legal
         if legal.size == self.mask_size:
             return legal.reshape(-1)
-        raise UsageError(f"The mask has shape {legal.shape}, but the action space needs {self.mask_size} entries.")
+        advice = " To list the legal actions instead, give them as a set." * isinstance(self.space, spaces.Discrete)
+        raise UsageError(
+            f"The mask has shape {legal.shape}, but the action space needs {self.mask_size} entries.{advice}"
+        )
 
     def _flat_mask(self, mask: Any) -> np.ndarray:
         if isinstance(mask, Mapping):

@@ -7,7 +7,7 @@ import numpy as np
 
 from rollick.errors import UsageError
 from rollick.spaces.layout import MASK, MASK_KEY, Columns, Leaf
-from rollick.spaces.masks import mask_key
+from rollick.spaces.masks import from_listed, mask_key
 from rollick.spaces.preprocessing import Preprocessing, grey
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Reader:
         if mask is None and self._mask_key and isinstance(observation, Mapping):
             mask = observation.get(self._mask_key)
         if mask is not None:
-            columns[MASK] = self.seat.read_mask(mask)
+            columns[MASK] = self.seat.read_mask(from_listed(mask, MASK, self.seat.action.space))
         return columns
 
     def _is_processed(self, observation: Any, steps: Preprocessing) -> bool:
