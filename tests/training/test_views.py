@@ -82,19 +82,20 @@ def test_seats_in_different_orders_teach_a_shared_policy_what_equal_seats_do():
 
 
 def test_a_clone_reads_each_data_sets_masks_in_that_data_sets_order(run, tmp_path):
-    pytest.importorskip("minari")
+    minari = pytest.importorskip("minari")
     for name, settings in (("first", {}), ("same", {}), ("other", BACKWARDS)):
         rollick.record(Rover, run, 3, out=tmp_path / name, seed=int(name == "first"), **settings)
-    index = tmp_path / "other/data/metadata.json"  # as if Minari had written it
-    index.write_text(json.dumps({key: each for key, each in json.loads(index.read_text()).items() if key != SEAT_KEY}))
+        index = tmp_path / name / "data/metadata.json"  # as if Minari had written it
+        index.write_text(json.dumps({k: each for k, each in json.loads(index.read_text()).items() if k != SEAT_KEY}))
     weights = []
     for second in ("same", "other"):
         with rollick.Trainer(None, "bc", dataset=[tmp_path / "first", tmp_path / second], net_arch=[4]) as trainer:
             trainer.train(64)
             weights.append(trainer.policy.state_dict())
     assert_same(*weights)
-    with rollick.Trainer(None, "bc", dataset=tmp_path / "other", net_arch=[4]) as trainer:
-        by_hand(trainer.policy, Rover(backwards=True))  # which asserts that each action is legal
+    for dataset in (tmp_path / "same", minari.MinariDataset(tmp_path / "same/data")):
+        with rollick.Trainer(None, "bc", dataset=dataset, net_arch=[4]) as trainer:
+            by_hand(trainer.policy, Rover())  # which asserts that each action is legal
 
 
 def test_a_policy_that_learned_with_masks_does_not_act_without_one(run):

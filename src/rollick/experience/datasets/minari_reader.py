@@ -70,6 +70,13 @@ def _stated(description: str | dict[str, Any]) -> Space[Any]:
     return needs("minari.serialization").deserialize_space(data)
 
 
+def written_actions(dataset: Any) -> Space[Any] | None:
+    """The action space of one of Minari's own objects as its file states it, if it does."""
+    storage = getattr(dataset, "storage", None)
+    description = storage and storage.read_raw_metadata(storage.data_path).get("action_space")
+    return _stated(description) if description else None
+
+
 class _Minari(Source):
     spaces: tuple[Space[Any], Space[Any]]
 

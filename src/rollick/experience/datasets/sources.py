@@ -7,7 +7,7 @@ from typing import Any
 from rollick.errors import UsageError
 from rollick.experience.datasets.arrays import EpisodeList, from_npz, from_python
 from rollick.experience.datasets.episode import Source
-from rollick.experience.datasets.minari_reader import METADATA, open_minari, plain_path
+from rollick.experience.datasets.minari_reader import METADATA, open_minari, plain_path, written_actions
 from rollick.experience.datasets.roles import Patterns
 from rollick.experience.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES, from_table
 from rollick.runs.disk import storage_errors
@@ -21,7 +21,8 @@ def open_sources(given: Any, columns: Patterns | None = None, name: str = "datas
         return [given]
     if hasattr(given, "iterate_episodes"):
         source = EpisodeList(name, given.iterate_episodes(), {})
-        source.spaces = given.observation_space, given.action_space
+        source.mask_space = written = written_actions(given)
+        source.spaces = given.observation_space, given.action_space if written is None else written
         return [source]
     if not isinstance(given, str | os.PathLike):
         return [from_python(name, given, columns or {})]
