@@ -4,6 +4,7 @@ import minari
 import numpy as np
 import pytest
 from gymnasium import spaces
+from pettingzoo import ParallelEnv
 from support import random_spaces
 from support.recordings import Sampled, episodes_of
 from support.runs import assert_same, command
@@ -196,3 +197,43 @@ def test_logging_changes_nothing_in_training_and_a_resumed_log_is_the_same(tmp_p
 def test_a_log_needs_a_place():
     with pytest.raises(UsageError, match="nowhere to write"):
         rollick.Trainer(Constant, callbacks=["log_episodes"])
+
+
+def test_doubles_and_large_whole_numbers_are_exact_or_refused(tmp_path):
+    log = []
+    wide = spaces.Dict(time=spaces.Box(1.7e9, 1.7e9 + 60, (2,), np.float64), id=spaces.Box(2**40, 2**41, (), np.int64))
+    record(lambda: Sampled(wide, spaces.Discrete(2), log.append), episodes=1, out=tmp_path / "wide")
+    for key, values in by_minari(tmp_path / "wide")[0].observations.items():
+        assert values.ravel().tolist() == np.ravel([each[key] for each in log[-1]["observations"]]).tolist()
+    huge = spaces.Box(2**60, 2**61, (1,), np.int64)
+    with pytest.raises(UsageError, match=r"beyond 2\*\*53"):
+        record(lambda: Sampled(huge, spaces.Discrete(2), log.append), episodes=1, out=tmp_path / "huge")
+
+
+class Inheritance(ParallelEnv):
+    """`gone` leaves at once, and both are paid 5 at the third tick."""
+
+    metadata, possible_agents = {}, ["gone", "stays"]
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2)
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.ticks = list(self.possible_agents), 0
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        self.ticks += 1
+        ended = {agent: self.ticks == 3 or agent == "gone" for agent in self.agents}
+        self.agents = [agent for agent in ended if not ended[agent]]
+        return dict.fromkeys(ended, 0), dict.fromkeys(self.possible_agents, 5.0 * (self.ticks == 3)), ended, {}, {}
+
+
+def test_a_seat_that_has_left_is_recorded_with_what_it_is_paid_later(tmp_path):
+    record(Inheritance, episodes=2, out=tmp_path)
+    assert [(each.rewards.tolist(), each.terminated) for each in episodes_of(tmp_path)] == [
+        ([5], True),
+        ([0, 0, 5], True),
+    ] * 2

@@ -29,6 +29,8 @@ class _Game:
     #: What each seat was paid while it had no decision to credit it to.
     unclaimed: list[float]
     tracks: dict[int, Track] = field(default_factory=dict)
+    #: How the episodes among `tracks` ended that are not written yet, since a seat may be paid after it has left.
+    endings: dict[int, int] = field(default_factory=dict)
 
 
 class Recorder:
@@ -66,6 +68,8 @@ class Recorder:
         worlds = self._worlds
         for world, seat in acting(worlds):
             game = self._game_in(world)
+            if seat in game.endings:
+                self._write(game, seat)
             if game.number % self._every == 0:
                 track = game.tracks.setdefault(seat, {key: [] for key in (*self._keys[seat], _COMMAND, _REWARD)})
                 self._add(track, seat, worlds.seen[seat], world)
@@ -79,9 +83,11 @@ class Recorder:
                     game.unclaimed[seat] += reward
                     continue
                 game.tracks[seat][_REWARD][-1] += reward
-                if ending:
+                if ending and seat not in game.endings:
                     self._add(game.tracks[seat], seat, worlds.final[seat], world)
-                    self._write(game, seat, terminated=ending == TERMINATED)
+                    game.endings[seat] = ending
+            for seat in list(game.endings) if over[world] or not worlds.pays_late else ():
+                self._write(game, seat)
             if over[world]:
                 del self._games[world]
 
@@ -89,13 +95,15 @@ class Recorder:
         """Write the games under way as truncated. A last move whose outcome its seat has not seen is left out."""
         worlds = self._worlds
         for world, game in self._games.items():
+            for seat in list(game.endings):
+                self._write(game, seat)
             for seat, track in list(game.tracks.items()):
                 if worlds.acting[world, seat]:
                     self._add(track, seat, worlds.seen[seat], world)
                 else:
                     del track[_COMMAND][-1], track[_REWARD][-1]
                 if track[_REWARD]:
-                    self._write(game, seat, terminated=False)
+                    self._write(game, seat)
         self._games = {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -115,7 +123,8 @@ class Recorder:
         for key in self._keys[seat]:
             track[key].append(columns[key][world].copy())
 
-    def _write(self, game: _Game, index: int, terminated: bool) -> None:
+    def _write(self, game: _Game, index: int) -> None:
+        terminated = game.endings.pop(index, None) == TERMINATED
         seat, rows = self._seats[index], {key: np.array(values) for key, values in game.tracks.pop(index).items()}
         for leaf in seat.observation.leaves:
             if leaf.dtype.kind in "iu" and leaf.dtype.itemsize == 8 and np.abs(rows[leaf.key]).max() >= 2**53:
@@ -160,9 +169,11 @@ def _recorded_space(seat: Seat) -> Space[Any]:
 
 def _saved(world: int, game: _Game) -> dict[str, Any]:
     tracks = {str(seat): {key: np.array(rows) for key, rows in track.items()} for seat, track in game.tracks.items()}
-    return vars(game) | {"world": world, "unclaimed": list(game.unclaimed), "tracks": tracks}
+    endings = [list(pair) for pair in game.endings.items()]
+    return vars(game) | {"world": world, "unclaimed": list(game.unclaimed), "tracks": tracks, "endings": endings}
 
 
 def _restored(saved: dict[str, Any]) -> _Game:
     tracks = {int(seat): {key: list(rows) for key, rows in track.items()} for seat, track in saved["tracks"].items()}
-    return _Game(saved["number"], saved["began"], saved["players"], list(saved["unclaimed"]), tracks)
+    endings = dict(saved.get("endings", ()))
+    return _Game(saved["number"], saved["began"], saved["players"], list(saved["unclaimed"]), tracks, endings)

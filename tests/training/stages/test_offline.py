@@ -177,3 +177,10 @@ def test_a_recording_that_skipped_frames_is_not_cloned_for_every_frame(tmp_path)
     with pytest.raises(UsageError, match="Set frame_skip=2"):
         rollick.Trainer("CartPole-v1", "bc", dataset=tmp_path, **SMALL)
     rollick.Trainer("CartPole-v1", "bc", dataset=tmp_path, frame_skip=2, **SMALL).close()
+
+
+def test_a_mask_among_the_observations_masks_and_is_not_observed():
+    observations = {"board": np.arange(8.0), "action_mask": np.tile([0, 1, 1], (8, 1))}
+    with rollick.Trainer(None, "bc", dataset={"obs": observations, "actions": np.ones(8)}, **SMALL) as trainer:
+        seat = trainer.policy.seat
+    assert (seat.masked, [leaf.key for leaf in seat.observation.leaves]) == (True, ["observation.board"])

@@ -17,10 +17,10 @@ from rollick.experience.datasets.episode import Episode, Flat, Labels, Source, a
 from rollick.experience.datasets.grouping import FLAGS, Doubt, Fields, Grouping
 from rollick.experience.datasets.roles import Patterns, Roles
 from rollick.experience.datasets.transitions import Spilled, Transitions, unclear_ending
-from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.masks import LIKELY_NAMES, MASK_NAMES
 
 #: What is looked for in `info` or `infos`.
-_FROM_INFO = (MASK_KEY, "TimeLimit.truncated")
+_FROM_INFO = (*MASK_NAMES, *LIKELY_NAMES, "TimeLimit.truncated")
 
 
 def from_python(name: str, data: Mapping[str, Any] | Sequence[Any], columns: Patterns) -> Source:
@@ -82,10 +82,12 @@ def _with_info(data: Mapping[str, Any]) -> dict[str, Any]:
     given = {str(key): value for key, value in data.items() if value is not None}
     for name in {"info", "infos"} & given.keys():
         infos = given[name]
+        steps = infos if isinstance(infos, list | np.ndarray) else ()
+        listed = set().union(*(info for info in steps if isinstance(info, Mapping)))
         for key in _FROM_INFO:
             if isinstance(infos, Mapping) and key in infos:
                 given[f"{name}.{key}"] = infos[key]
-            elif isinstance(infos, list | np.ndarray) and any(isinstance(it, Mapping) and key in it for it in infos):
+            elif key in listed:
                 given[f"{name}.{key}"] = [info.get(key, False) for info in infos]
     return given
 

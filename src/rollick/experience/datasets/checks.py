@@ -10,7 +10,7 @@ import numpy as np
 from rollick.errors import UsageError
 from rollick.experience.datasets.episode import Episode, Flat, Joined
 from rollick.spaces import MASK, Columns, Layout, Leaf, Seat
-from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.masks import MASK_NAMES, mask_key
 
 _LARGEST = float(np.finfo(np.float32).max)
 _ROUNDING = 1e-6  # how far beyond its bound, as a share of that, an action may lie after a trip through text or float32
@@ -170,17 +170,17 @@ def _rewards(episode: Episode, steps: int) -> np.ndarray | None:
     return rewards.reshape(steps)
 
 
-def given_masks(episode: Episode) -> np.ndarray | None:
-    """An episode's masks, from wherever it keeps them."""
+def given_masks(episode: Episode, key: str | None = None) -> np.ndarray | None:
+    """An episode's masks: its own, or those in its observations, under a usual name or `key`."""
     if episode.masks is None and isinstance(episode.observations, dict):
-        return episode.observations.get(MASK_KEY)
+        return next((episode.observations[each] for each in (*MASK_NAMES, key) if each in episode.observations), None)
     return episode.masks
 
 
 def _masks(episode: Episode, seat: Seat, actions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     layout, steps, decisions = seat.action, len(actions), _decisions(lengths)
     masks = np.ones((steps + len(lengths), layout.mask_size), np.uint8)
-    if (given := given_masks(episode)) is None:
+    if (given := given_masks(episode, mask_key(seat.raw.space, layout.mask_size))) is None:
         return masks
     if len(_numbers(given, "the mask")) not in (steps, len(masks)):
         raise UsageError(f"the mask has {len(given):,} rows, but there are {steps:,} steps.")

@@ -18,7 +18,7 @@ from gymnasium import Space, spaces
 from rollick.errors import RollickError, StorageError, UsageError, require
 from rollick.experience.datasets.episode import Episode, Labels, Source
 from rollick.spaces import Seat
-from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.masks import MASK_NAMES
 
 METADATA = "metadata.json"
 #: In the metadata of a recording of ours: `Seat.to_data()`.
@@ -147,7 +147,7 @@ class _Hdf5(_Minari):
                     group = self._child(file, f"episode_{index}")
                     fields = [self._child(group, key) for key in ("observations", "actions", "rewards", "terminations")]
                     infos = self._child(group, "infos") if "infos" in list(group) else ()
-                    masks = self._child(infos, MASK_KEY) if MASK_KEY in list(infos) else None
+                    masks = next((self._child(infos, key) for key in MASK_NAMES if key in list(infos)), None)
                     yield self._episode(index, fields, masks)
 
     def _open(self) -> Any:
@@ -184,8 +184,8 @@ class _Arrow(_Minari):
                 # A table has a row per observation, so the last row of the other columns is padding.
                 steps = self.lengths[index]
                 padded = (columns[key][: max(steps, len(table) - 1)] for key in ("actions", "rewards", "terminations"))
-                has_masks = "infos" in columns and columns["infos"].type.get_field_index(MASK_KEY) >= 0
-                masks = columns["infos"].field(MASK_KEY) if has_masks else None
+                infos = [field.name for field in columns["infos"].type] if "infos" in columns else ()
+                masks = next((columns["infos"].field(key) for key in MASK_NAMES if key in infos), None)
                 yield self._episode(index, [columns["observations"], *padded], masks)
 
     def _table(self, index: int) -> Any:

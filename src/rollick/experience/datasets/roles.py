@@ -19,7 +19,10 @@ _SPELLINGS = {
     "episode": [r"episodes?|episode_id", rf"(episode|eps?|traj|trajectory){_ID}|ep|traj|trajectory"],
     "env": [rf"env(ironment)?{_ID}"],
     "step": ["step", rf"(time_?|episode_)steps?|step{_ID}|frame_index"],
-    "mask": [rf"(?P<stem>(obs\w*\.|infos?[._])?action_?masks?){_PARTS}", rf"(?P<stem>masks?){_PARTS}"],
+    "mask": [
+        rf"(?P<stem>(obs\w*\.|infos?[._])?((legal|valid)_)?actions?_?masks?){_PARTS}",
+        rf"(?P<stem>masks?){_PARTS}",
+    ],
     "obs": [rf"(?P<stem>observations?|obs){_PARTS}", rf"(?P<stem>states?){_PARTS}"],
     "next_obs": [rf"(?P<stem>(next|new)[._]?(observations?|obs))(?!.*action_mask){_PARTS}"],
     "action": [rf"(?P<stem>actions?){_PARTS}", rf"(?P<stem>acts?){_NUMBERED}"],

@@ -24,6 +24,7 @@ CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 _IDS = ("episode", "env")
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|average|mean):?\s*", re.IGNORECASE)
 _LINES_BEFORE_HEADER = 30
+_LINES_AT_ONCE = 256  # more would live long enough to keep the garbage collector busy
 _LONGEST_CELL = 2**26  # characters, since one cell may hold a whole picture as a list
 
 Lines = Iterator[tuple[int, list[Any]]]
@@ -159,7 +160,8 @@ class _Parser:
                 array.extend(rows if role in WIDE else rows[:, 0])
             for index, array in codes.items():
                 array.extend([hash(str(cells[index]).strip()) for _, cells in chunk])
-            count, (line, cells) = max(NUMBERS_AT_ONCE // 4 // (len(header) + sum(self._widths.values())), 1), chunk[-1]
+            count = min(NUMBERS_AT_ONCE // 4 // (len(header) + sum(self._widths.values())) + 1, _LINES_AT_ONCE)
+            line, cells = chunk[-1]
         if not numbers.shape:
             raise UsageError(f"{self._path} has a header but no steps.")
         if _SUMMARY.fullmatch(str(cells[0])):

@@ -9,7 +9,8 @@ from gymnasium import spaces
 
 from rollick.activity import working
 from rollick.algorithms.offline import OfflineLearner
-from rollick.envs.seating import MaskPlace, describe_seat
+from rollick.envs.masks import MaskPlace
+from rollick.envs.seating import describe_seat
 from rollick.envs.settings import in_use
 from rollick.envs.worlds import SOLO_SEAT
 from rollick.errors import UsageError
@@ -19,7 +20,7 @@ from rollick.experience.datasets.guessing import guess_spaces
 from rollick.seeds import derive, generator
 from rollick.settings.data import is_marker, pass_again
 from rollick.spaces import Seat
-from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.masks import MASK_NAMES
 from rollick.training.config import Config
 from rollick.training.roster import ADAPTING, Player, Roster, open_worlds
 from rollick.training.settings.offline import Supplied, as_sources
@@ -155,11 +156,11 @@ class DatasetStage(Stage):
             return source.seat
         unstated = [each for each in self._sources if each.spaces is None]
         observations, actions = source.spaces or guess_spaces(unstated, run.dataset_actions)
-        mask: MaskPlace = None
-        if isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces:
-            mask = "observation"
+        mask, shown = None, observations.spaces if isinstance(observations, spaces.Dict) else {}
+        if key := next((name for name in MASK_NAMES if name in shown), None):
+            mask = MaskPlace("observation", key)
         elif any(episode.masks is not None for episode in source.read(range(min(len(source.lengths), 1)))):
-            mask = "info"
+            mask = MaskPlace("info", MASK_NAMES[0])
         return describe_seat(run, observations, actions, mask)
 
     def _supply(self, player: Player, fresh: bool) -> None:
