@@ -98,8 +98,12 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar(_TAG + "str", data, style=None if data.isprintable() else '"')
 
 
+def _construct_text(loader: Any, node: Any) -> str:
+    return loader.construct_scalar(node).translate(_SHOW)
+
+
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value, 16 if node.value.startswith("0x") else 10))
-_Loader.add_constructor(_TAG + "str", lambda loader, node: loader.construct_scalar(node).translate(_SHOW))
+_Loader.add_constructor(_TAG + "str", _construct_text)
 _Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(str, _Dumper.represent_str)
 

@@ -59,16 +59,22 @@ def test_copies_of_an_environment_are_told_apart(saved):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("task_done", EITHER), ("was_reset", EITHER), ("game_id", [0, 0, 1, 1, 2, 2]), ("t", [0, 1, 2, 0, 1, 2])],
+    [
+        ("task_done", EITHER),
+        ("masks", [1, 1, 0, 1, 1, 1]),
+        ("was_reset", EITHER),
+        ("game_id", [0, 0, 1, 1, 2, 2]),
+        ("t", [0, 1, 2, 0, 1, 2]),
+    ],
 )
 def test_a_column_that_suggests_other_episodes_is_named(saved, name, values):
     with pytest.raises(UsageError, match=f"dataset_columns.ignore={name}"):
-        found(saved(**{name: values}))
+        open_sources(saved(**{name: values}))
     assert found(saved(**{name: values}), {"ignore": name}) == [(STEPS["obs"], False)]
 
 
 def test_such_a_column_may_agree_with_the_episodes(saved):
-    log = saved(terminated=EITHER, end_reason=["", "fell"] * 3, player=list("aabbaa"), t=[0, 1] * 3)
+    log = saved(terminated=EITHER, end_reason=["", "fell"] * 3, player=list("aabbaa"), t=[0, 1] * 3, id=range(6))
     assert found(log) == [([0, 1], True), ([10, 11], True), ([20, 21], True)]
 
 

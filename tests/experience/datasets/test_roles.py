@@ -15,9 +15,10 @@ def found(header, **given):
 @pytest.mark.parametrize(
     ("header", "obs", "action"),
     [
-        ("obs action action_prob action_name prev_action note", "obs", "action"),
+        ("obs action action_prob action_name next_action note", "obs", "action"),
         ("obs_x obs_y action_steer action_gas action_logp", "obs_x obs_y", "action_steer action_gas"),
         ("state_0 state_1 acts", "state_0 state_1", "acts"),
+        ("obs action_probe action_arm", "obs", "action_probe action_arm"),
         ("obs0 state action_id", "obs0", "action_id"),
         ("obs.arm.10 obs.arm.2 obs.id actions", "obs.arm.2 obs.arm.10 obs.id", "actions"),
         ("obs.piece obs.next_piece action", "obs.piece obs.next_piece", "action"),
@@ -48,6 +49,8 @@ def test_next_observations_are_paired_with_observations(header, following):
         ("obs action_steer action_timestamp", "action_timestamp"),
         ("obs_0 obs_1 obs_quality action", "obs_quality"),
         ("obs_0 obstacle action", "obstacle"),
+        ("obs_x obs_y obs_next_x action", "obs_next_x"),
+        ("obs next_state action", "next_state"),
         ("obs obs2 action", "obs2"),
         ("obs desired_goal action", "desired_goal"),
         ("obs action legal_actions", "legal_actions"),

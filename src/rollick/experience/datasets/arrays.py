@@ -106,7 +106,8 @@ def _roles(where: str, names: list[str], columns: Patterns) -> Roles:
 
 def _fields(where: str, given: dict[str, Any], roles: Roles) -> dict[str, Any]:
     """The arrays of each role. Several are the keys of a Dict if dots say so, and else the columns of a table."""
-    keys, fields = list(given), {}
+    keys = list(given)
+    fields: dict[str, Any] = {}
     for role, indices in roles.columns.items():
         parts = {keys[index]: _as_arrays(given[keys[index]], f"{where}: {keys[index]}") for index in indices}
         if role in ("obs", "next_obs", "action") and all("." in key for key in parts):

@@ -110,6 +110,8 @@ class Grouping:
         ignore = f"or set dataset_columns.ignore={name}."
         if doubt.kind == "group":
             advice = f"Set dataset_columns.episode={name}, or dataset_columns.env={name} if each has episodes, {ignore}"
+            # An id that never repeats is the row's own.
+            changed &= len(np.unique(values)) < len(values)
             self._refuse(changed, f"has another {name}", advice)
         elif doubt.kind == "clock":
             start = np.repeat(self.starts[:-1], np.diff(self.starts))
@@ -156,8 +158,8 @@ def _numbered(env: np.ndarray, ended: np.ndarray, first: np.ndarray, step: np.nd
     if step is not None:
         step = step[order]
         falls = np.r_[False, step[1:] <= step[:-1]] & ~starts
-        # Steps that fall to anything but their start are rows out of order.
-        if (step[falls] == step.min()).all():
+        # Steps that fall to anything but their start are rows out of order, and a constant one may be a duration.
+        if (step[falls] == step.min()).all() and (step.min() < step.max() or not step.any()):
             starts |= falls
     ids = np.empty(len(env), np.int64)
     ids[order] = starts.cumsum() - 1

@@ -12,7 +12,7 @@ Patterns = Mapping[str, str | Sequence[str]]
 
 _PARTS = r"(?P<part>[\d\W_].*)?"
 _NUMBERED = r"(?P<part>[\d\W_]+)?"
-_ID = r"[._]?(id|idx|index|num|number|no|nr)s?"
+_ID = r"[._]?(id|uuid|idx|index|num|number|no|nr|name|#)s?"
 _INFO = r"(infos?\.)?"
 #: The names of each role, as `_folded` spells them. A later pattern counts only if the earlier ones find nothing.
 _SPELLINGS = {
@@ -37,18 +37,18 @@ ROLES = (*_SPELLINGS, "ignore")
 WIDE = ("obs", "next_obs", "action", "mask")
 
 # Words after `action` or `obs`: those that are about it and surely no part of it, and those that could be either.
-_ABOUT = {
-    "action": r"(log_?)?prob\w*|log_?p|logits?|propensit\w+|dist|entropy|name|label|prev|previous|next|mask",
-}
+_ABOUT = {"action": r"(log_?)?prob(s|ability|abilities)?|log_?p|logits?|propensity|dist_inputs|entropy|name|label"}
 _EITHER = {
-    "action": r"id|idx|index|time|timestamp|date|source|type|cost|count|values?|q|mean|std|noise|weight|valid|p",
-    "obs": r"id|idx|index|timestamp|date",
+    "action": r"id|idx|index|time|timestamp|date|source|type|cost|count|values?|q|p|mean|std|noise|weight|valid|dist"
+    r"|mask|prev|previous|next",
+    "obs": r"id|idx|index|timestamp|date|next",
 }
 _NEXT = re.compile(r"^(next|new)[._]?|_(next|tp1|prime)(?![a-z])")
 #: Names that would be a loss to leave out, and the role that settles the matter when it is named.
 _LOOKALIKES = {
     "obs": r"obs.*|(desired_)?goals?([\d\W_]+)?",
     "action": r"action[a-z]+",
+    "next_obs": r"(next|new)_?states?([\d\W_]+)?",
     "mask": rf"{_INFO}(legal|valid|invalid|illegal|avail|available|allowed)(_(actions?|moves?))?(_masks?)?[\d\W_]*"
     r"(?<!valid)(?<!available)",
 }
@@ -56,7 +56,7 @@ _LOOKALIKES = {
 _DOUBTFUL = {
     "ending": r"(.*[._])?(dones?|term(inals?|inated|inations?)?|trunc(ated|ations?)?|time_?outs?|timed_out|time_limit"
     r"|resets?|end(s|ed)?|finished|absorbing|discounts?|step_type)([._](flag|reason|type))?|(first|last|start)(_step)?",
-    "group": rf"(game|match|run|trial|session|rollout|env|worker|agent|player|seat|user|patient)({_ID})?",
+    "group": rf"(game|match|run|trial|session|rollout|env|worker|agent|player|seat|user|patient|seq)({_ID})?|id",
     "clock": r"t|time|elapsed|frame|tick|steps",
 }
 
@@ -111,7 +111,7 @@ class Roles:
                 raise _is_it(where, role, [self._names[index] for index in odd])
         for role, pattern in _LOOKALIKES.items():
             alike = [self._names[index] for index, name in self._free.items() if re.fullmatch(pattern, name)]
-            if alike and role not in self._given and not (role == "mask" and role in self.columns):
+            if alike and role not in self._given and (role in ("obs", "action") or role not in self.columns):
                 raise _is_it(where, role, alike)
 
     def _take_given(self, role: str, pattern: str) -> None:

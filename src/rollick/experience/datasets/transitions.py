@@ -59,6 +59,9 @@ class Transitions(Source):
     ) -> None:
         self.name, self._fields, self._names, self._unused, self._titles = name, fields, names, unused, titles
         self._refuse_uneven()
+        if hasattr(fields.mask, "shape") and fields.mask.shape[1:] in ((), (1,)):
+            # Some libraries call "not terminated" a mask.
+            doubts = [*doubts, Doubt(names["mask"], "ending", fields.mask)]
         found = Grouping(name, fields, doubts, self._where)
         self._starts, self._order, self._ids, self._terminated = found.starts, found.order, found.ids, found.terminated
         self._breaks = found.breaks
