@@ -90,6 +90,10 @@ class Program:
         if self.is_replayed and self._fingerprint.has_changed():
             self._adopt(*record(self._function, self.inputs))
 
+    def retire(self) -> None:
+        """It will not run again, so it need not follow its tensors when they move."""
+        _programs.discard(self)
+
     def uses(self, parameter: torch.Tensor) -> bool:
         return id(parameter) in self._trace.tensors
 

@@ -6,7 +6,7 @@ Every estimate is a lower bound, so that no run is refused that would have fitte
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from rollick.algorithms.on_policy import OnPolicy
 from rollick.capacity import TooLargeError, free_memory, require_memory
 from rollick.engine import Engine
 from rollick.errors import UsageError
+from rollick.policies import Policy
 from rollick.settings.data import leaves
 from rollick.training.config import Config
 from rollick.training.roster import Roster
@@ -78,7 +79,9 @@ def refuse_by_settings(config: Config) -> None:
     require_memory(steps * run.n_envs * _ROW, f"Rollouts of {steps * run.n_envs:,} steps")
 
 
-def make_roster(config: Config, stage: Stage, engine: Engine, saved: dict[str, Any] | None) -> Roster:
+def make_roster(
+    config: Config, stage: Stage, engine: Engine, saved: dict[str, Any] | None, policies: Mapping[str, Policy] | None
+) -> Roster:
     """The run's players, if their networks and buffers fit together. Weights count before they are initialised."""
     free, weights = free_memory(), 0
     all_learn = all(each.settings.learns and not each.algorithm.freeze_encoder for each in config.every_player)
@@ -90,7 +93,7 @@ def make_roster(config: Config, stage: Stage, engine: Engine, saved: dict[str, A
         require_memory(weights * copies, "The networks", free)
 
     with register_module_parameter_registration_hook(count):
-        roster = Roster(config, stage.seats, stage.count, engine, saved, stage.worlds)
+        roster = Roster(config, stage.seats, stage.count, engine, saved, stage.worlds, policies)
     buffers = [player.learner.lanes for player in roster.learning if player.learner]
     require_memory(sum(each.capacity * each.row_bytes for each in buffers), "The learners' buffers together", free)
     return roster

@@ -132,7 +132,8 @@ def _contest(config: Config, venue: Venue, assigned: Assignment) -> Contest | No
 class Roster:
     """The players of a run in `count` worlds. `saved` holds the parts of the checkpoint that it resumes from.
 
-    `worlds`, if they are at hand, tell scripted players the rules that the spaces do not.
+    `worlds`, if they are at hand, tell scripted players the rules that the spaces do not. `policies` take their
+    saved weights in place of new ones.
     """
 
     def __init__(
@@ -143,12 +144,13 @@ class Roster:
         engine: Engine,
         saved: Mapping[str, Any] | None = None,
         worlds: Worlds | None = None,
+        policies: Mapping[str, Policy] | None = None,
     ) -> None:
         self.config, self.seats, self.count, self.engine = config, seats, count, engine
         run = config.run
         name = "the environment" if run.env is None else run.env.name
         self._venue = Venue.of(worlds, run.env_kwargs) if worlds else Venue(name, seats, run.env_kwargs.get("connect"))
-        self.resumed = saved is not None
+        self.resumed, self._given = saved is not None, policies or {}
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
         assigned = assign_seats(config, seats)
@@ -271,7 +273,7 @@ class Roster:
             began = Seat.from_data(saved[POLICY + name]["seat"])
             seat = replace(seat.ordered_like(began), hold=began.hold, pooled=began.pooled)
             with restoring(saved[POLICY + name]["weights"]):
-                policy = build_policy(config.algorithm, seat, seed, len(self.seats))
+                policy = self._given.get(name) or build_policy(config.algorithm, seat, seed, len(self.seats))
             policy.load_state_dict(saved[POLICY + name]["weights"])
         else:
             seat = starting_seat(name, seat, start) if start.init_from else seat

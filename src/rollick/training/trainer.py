@@ -1,8 +1,10 @@
 """The trainer: it collects, updates, reports and saves, until its budget is spent."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +17,7 @@ from rollick.runs.folder import has_checkpoint
 from rollick.seeds import derive
 from rollick.training.budget import Budget, crossed, next_multiple, plan
 from rollick.training.callbacks import Callback, Report, by_key, load_states, make_callback
+from rollick.training.checks import Checks, is_due
 from rollick.training.config import Config, make_config, refuse_options
 from rollick.training.curriculum import curriculum_callbacks
 from rollick.training.evaluation.periodic import PeriodicEvaluation
@@ -26,7 +29,7 @@ from rollick.training.learning import Learning
 from rollick.training.reporting import Reporter
 from rollick.training.roster import Roster
 from rollick.training.saving.keeper import Keeper
-from rollick.training.saving.policies import PathLike
+from rollick.training.saving.policies import PathLike, read_checkpoint
 from rollick.training.saving.resuming import resumed_config
 from rollick.training.stages.choice import make_stage
 from rollick.training.stages.stage import Stage
@@ -187,6 +190,7 @@ class Trainer:
         if self._busy:
             self.learning.pause = True
         else:
+            self._settle()
             self._checkpoint()
 
     def summary(self) -> dict[str, Any]:
@@ -197,6 +201,8 @@ class Trainer:
         """Save what is unsaved, and release the environments and the folder."""
         sound, self._sound = self._sound, False
         with self._resources:
+            if sound:
+                self._settle()
             if sound and (self._saved != (self.steps, self.learning.updates) or self._has_loaded_weights()):
                 self._checkpoint()
             elif sound and self.folder is not None and self.steps:
@@ -224,7 +230,8 @@ class Trainer:
             if folder is not None:
                 resources.callback(folder.discard)
             start = None if self._keeper is None else self._keeper.find_start(config, which)
-            self._assemble(resources, start.parts if start else None, announce)
+            self._assembly = resources.enter_context(ExitStack())
+            self._assemble(self._assembly, start.parts if start else None, announce)
             if self._keeper is not None:
                 if start is not None and self._keeper.is_scored_differently():
                     self.reporter.forget_scores()
@@ -236,7 +243,13 @@ class Trainer:
                 self._checkpoint()
             self._resources = resources.pop_all()
 
-    def _assemble(self, resources: ExitStack, saved: dict[str, Any] | None, announce: Announce) -> None:
+    def _assemble(
+        self,
+        resources: ExitStack,
+        saved: dict[str, Any] | None,
+        announce: Announce,
+        policies: Mapping[str, Policy] | None = None,
+    ) -> None:
         config = self.config
         refuse_by_settings(config)
         self.stage = make_stage(config, announce)
@@ -245,22 +258,26 @@ class Trainer:
         if config.run.engine != "eager":
             compile_kernels(announce)
         self.engine = Engine(config.run.engine)
-        self.roster = make_roster(config, self.stage, self.engine, saved)
+        self.roster = make_roster(config, self.stage, self.engine, saved, policies)
         inherited = saved is None and any(player.settings.init_from for player in config.every_player)
         #: A checksum of the weights that a resume would start from.
         self._saved_weights = None if inherited or self._keeper is None else self.roster.weights_checksum()
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]
-        self.callbacks += [make_callback(part) for part in config.run.callbacks]
+        own = [make_callback(part) for part in config.run.callbacks]
+        self.callbacks += own
         listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
         listeners: list[Any] = [self.reporter.hear, *(partial(callback.on_episodes, self) for callback in listening)]
+        if any(each in listening for each in own):
+            listeners.append(lambda _: self.engine.check())
         self.learning = Learning(self.stage, self.roster, listeners, derive(config.run.seed, "torch"))
         self._interrupts = Interrupts(self.stage.interrupt)
         self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
         if saved is not None:
             self._load_state(saved["trainer"])
             self.stage.load_state_dict(saved["stage"])
+        self._checks = Checks(self.engine, self.learning)
         for callback in self.callbacks:
             callback.on_start(self)
             resources.callback(callback.on_close, self)
@@ -276,6 +293,7 @@ class Trainer:
         if inherited and self.evaluation.every and self.reporter.best_score is None and not self.steps:
             self.evaluation.on_interval(self)
             yield self._report()
+        self._settle(keep=True)
         while not self._is_done(budget):
             self._require_sound()
             with self._interrupts.deferred():
@@ -283,8 +301,42 @@ class Trainer:
                 report = self._guarded(partial(self._train_to_next_event, budget))
                 self._save_if_due(before, budget)
                 self._stop_if_interrupted()
-            if report is not None:
+            stands, done = not self._checks.failed, self._is_done(budget)
+            if not stands or done or (report is not None and is_due(self._reports_made)):
+                stands = self._settle(keep=not done)
+            if stands and report is not None:
                 yield report
+        self._settle()
+
+    def _settle(self, keep: bool = False) -> bool:
+        """Check the recordings, and go back if one has proved wrong. Returns whether all updates stand."""
+        if not self._checks.verify():
+            self._go_back()
+            return False
+        if keep and self.config.run.engine != "eager":
+            self._checks.keep({"parts": self._parts(), "best": self.reporter.unsaved_best})
+        return True
+
+    def _go_back(self) -> None:
+        """Resume eagerly from the last state that a good check covers, in the policies that callers already hold."""
+        covered, reached, saved_weights = self._checks.covered, self.steps, self._saved_weights
+        if covered is None:
+            assert self.folder is not None
+            covered = {"parts": read_checkpoint(self.folder, "latest").parts, "best": None}
+        self.config = replace(self.config, run=self.config.run.model_copy(update={"engine": "eager"}))
+        sound, self._sound, self._busy, self.latest = self._sound, False, True, None
+        self._assembly.close()
+        for program in self.engine.programs:
+            program.retire()
+        with self.config.guard():
+            self._assemble(self._assembly, covered["parts"], None, self.policies)
+        self.reporter.unsaved_best, self._saved_weights = covered["best"], saved_weights
+        if self.folder is not None:
+            self.folder.rewind(self.steps)
+            self.folder.write_config(self.config.to_data())
+        self._sound, self._busy = sound, False
+        message = f"A recording had gone stale by step {reached:,}. The run goes on eagerly from step {self.steps:,}."
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def _is_done(self, budget: Budget) -> bool:
         learning = self.learning
@@ -315,7 +367,8 @@ class Trainer:
         intervals = [report_every, run.checkpoint_every, run.milestone_every, *(each.every for each in self.callbacks)]
         seconds = math.inf if self._keeper is None else self._keeper.seconds_until_due()
         self.engine.check()
-        if not self.learning.run(budget, next_multiple(intervals, before), seconds):
+        arrived = self.learning.run(budget, next_multiple(intervals, before), seconds)
+        if not (self._checks.confirm() and arrived):
             return None
         due = [callback for callback in self.callbacks if crossed(callback.every, before, self.steps)]
         for callback in due:
@@ -335,9 +388,6 @@ class Trainer:
         for callback in self.callbacks:
             callback.on_report(self, report)
         self._reports_made += 1
-        # A recording can go stale in ways that no fingerprint shows. Most do so early, so the checks thin out.
-        if self._reports_made in (2, 8, 32) or self._reports_made % 128 == 0:
-            self.engine.verify()
         return report
 
     def _save_if_due(self, before: int, budget: Budget) -> None:
@@ -354,7 +404,7 @@ class Trainer:
             raise Interrupted(where, number)
 
     def _checkpoint(self, milestone: bool = False, failed: bool = False) -> None:
-        if self._keeper is None:
+        if self._keeper is None or not self._checks.verify():
             return
         replaced = self._has_loaded_weights()
         # Marked first, so that a save which fails or is broken off is not tried again on closing.
@@ -365,8 +415,11 @@ class Trainer:
         if self.reporter.unsaved_best is not None:
             self._keeper.folder.checkpoints.save_best(*self.reporter.unsaved_best)
             self.reporter.unsaved_best = None
-        parts = {"trainer": self._state(), "stage": self.stage.state_dict(failed), **self.roster.parts()}
-        self._keeper.write(self.steps, parts, self.summary(), milestone)
+        self._keeper.write(self.steps, self._parts(failed), self.summary(), milestone)
+        self._checks.covered = None
+
+    def _parts(self, failed: bool = False) -> dict[str, Any]:
+        return {"trainer": self._state(), "stage": self.stage.state_dict(failed), **self.roster.parts()}
 
     def _has_loaded_weights(self) -> bool:
         """Whether the run is where it was saved or began, but with other weights."""

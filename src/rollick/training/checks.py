@@ -1,0 +1,47 @@
+"""Holds a run's recordings to the code that they stand for, and keeps the last state that a good check covers."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from rollick.engine import Engine
+from rollick.runs import Segments
+from rollick.training.learning import Learning
+
+
+class Checks:
+    def __init__(self, engine: Engine, learning: Learning) -> None:
+        #: Whether a recording has proved wrong, so that nothing since the last good check may stand.
+        self.failed = False
+        #: The state to go back to, if it is newer than the latest checkpoint.
+        self.covered: dict[str, Any] | None = None
+        self._engine, self._learning = engine, learning
+        self._verified_at = learning.updates
+
+    def confirm(self) -> bool:
+        """Whether the Python state that the recordings read has stayed as it was while they ran."""
+        if not self.failed:
+            self.failed = True  # as it must remain if the engine raises
+            self.failed = not self._engine.confirm()
+        return not self.failed
+
+    def verify(self) -> bool:
+        """Whether the recordings behind all updates so far still do what their functions do."""
+        if not self.failed and self._verified_at != self._learning.updates:
+            self.failed, self._verified_at = True, self._learning.updates
+            self.failed = not self._engine.verify()
+        return not self.failed
+
+    def keep(self, state: dict[str, Any]) -> None:
+        """A large replay buffer is too dear to copy, so with one the older state stays."""
+        if not _has_segments(state):
+            self.covered = copy.deepcopy(state)
+
+
+def is_due(reports: int) -> bool:
+    """A recording can go stale in ways that no fingerprint shows. Most do so early, so the checks thin out."""
+    return reports in (2, 8, 32) or reports % 128 == 0
+
+
+def _has_segments(state: Any) -> bool:
+    return any(map(_has_segments, state.values())) if isinstance(state, Mapping) else isinstance(state, Segments)
