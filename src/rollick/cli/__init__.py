@@ -84,7 +84,10 @@ class _Command(TyperCommand):
         if self.name == "play":  # whose silences are the person's
             return super().invoke(ctx)
         with signs_of_life(f"rollick {self.name} is still at work."):
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except EOFError as error:  # Typer takes any for Ctrl-D at a prompt, and would say only "Aborted!".
+                raise RuntimeError("A file or a connection ended early, at the place shown above.") from error
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
