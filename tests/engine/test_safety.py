@@ -1,5 +1,6 @@
 """A tape is never silently wrong: what it cannot follow is refused, or noticed when it changes."""
 
+import functools
 import random
 import sys
 import time
@@ -7,9 +8,13 @@ import time
 import numpy as np
 import pytest
 import torch
+from support.runs import assert_same
 from torch import nn
 
+import rollick
 from rollick.engine import Adam, Engine, Noise, RecordingRefused
+from rollick.engine.recording import trial
+from rollick.engine.recording.private import schema_of
 from rollick.engine.tape.rules import RULES
 
 X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(4, 3)
@@ -274,3 +279,22 @@ def test_confirm_tells_a_change_that_outdates_a_tape_from_one_that_does_not():
     with pytest.warns(RuntimeWarning, match="no longer does what was recorded"):
         assert not engine.confirm()
     np.testing.assert_array_equal(program()["y"], X * 3)
+
+
+@pytest.mark.parametrize("change", ["a call is gone", "writes are no longer declared"])
+def test_a_torch_whose_private_calls_have_changed_trains_eagerly(monkeypatch, change):
+    def weights(engine):
+        settings = {"n_steps": 32, "net_arch": [4], "n_critic_updates": 1, "preset": False}
+        with rollick.Trainer("CartPole-v1", "trpo", engine=engine, **settings) as trainer:
+            trainer.train(64)
+            return trainer.policy.state_dict(), {program.reason for program in trainer.engine.programs}
+
+    def changed(operation):
+        return operation._gone if change == "a call is gone" else schema_of(operation)._replace(written=())
+
+    expected, _ = weights("eager")
+    monkeypatch.setattr("rollick.engine.recording.recorder.schema_of", changed)
+    monkeypatch.setattr(trial, "recorder_fault", functools.cache(trial.recorder_fault.__wrapped__))
+    found, (reason,) = weights("auto")
+    assert "has changed a private call" in reason
+    assert_same(found, expected)

@@ -1,4 +1,4 @@
-"""Every use of what torch does not promise to keep."""
+"""Every use of what torch does not promise to keep. Where it has changed, `trial.recorder_fault` says so."""
 
 import functools
 from collections.abc import Iterator
@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.distributions import Distribution
-from torch.utils._python_dispatch import TorchDispatchMode
+
+try:
+    from torch.utils._python_dispatch import TorchDispatchMode
+except ImportError:
+    TorchDispatchMode = object  # type: ignore[assignment, misc]
 
 
 class DispatchMode(TorchDispatchMode):
@@ -50,7 +54,7 @@ def schema_of(operation: Any) -> Schema:
 @contextmanager
 def unvalidated_distributions() -> Iterator[None]:
     """They check their arguments by reading values, which a tape cannot."""
-    before, Distribution._validate_args = Distribution._validate_args, False
+    before, Distribution._validate_args = getattr(Distribution, "_validate_args", True), False
     try:
         yield
     finally:

@@ -1,5 +1,7 @@
 """Trial runs of a function, which leave tensors, Python state and random generators as they were."""
 
+import functools
+import gc
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rollick.engine.memory import Buffer, View
 from rollick.engine.primitives import watching
 from rollick.engine.recording.detours import detours
 from rollick.engine.recording.journal import Journal
-from rollick.engine.recording.private import unvalidated_distributions
+from rollick.engine.recording.private import members_of, unvalidated_distributions
 from rollick.engine.recording.recorder import Recorder, Runner, run_plainly
 from rollick.engine.recording.surroundings import Fingerprint, Surroundings, same, tensor_places
 from rollick.engine.recording.trace import Trace
@@ -83,8 +85,43 @@ def _overlap(buffers: list[Buffer]) -> bool:
     )
 
 
+@functools.cache
+def recorder_fault() -> str | None:
+    """Why this version of torch cannot be recorded, as a trial of a function whose effects are known shows."""
+    total, module = torch.zeros(2, dtype=torch.float32, device="cpu"), nn.Module()
+    module.register_buffer("total", total)
+    try:
+        trial = try_out(lambda batch: {"y": total[1:].add_(batch["x"]) * 2}, {"x": np.ones(1, np.float32)})
+        seen = [node.name for node in trial.trace.nodes], [each.tolist() for each in trial.changes.values()]
+        is_watched = any("total" in members for members in members_of(module))
+        if seen == (["add_.Tensor", "mul.Tensor"], [[1]]) and not total.any() and is_watched:
+            return None
+        symptom = "its operations are misread"
+    except Exception as error:
+        symptom = repr(error)
+    return f"PyTorch {torch.__version__} has changed a private call that recording needs ({symptom})"
+
+
+def _try_unrecorded(function: Function, inputs: Mapping[str, np.ndarray], refusal: str) -> Trial:
+    """A trial for the outputs' shapes alone. Nothing tells which tensors it changes, so all are put back."""
+    trace, tensors, outer = Trace(), as_tensors(inputs), watching.observer
+    trace.refuse(refusal)
+    with Journal() as journal, conditions():
+        for each in gc.get_objects():
+            if type(each) in (Tensor, nn.Parameter) and each.layout is torch.strided and not each.is_meta:
+                journal.keep(each.untyped_storage())
+        watching.observer = lambda primitive, arguments: primitive.function(**arguments)
+        try:
+            outputs = {key: as_array(each) for key, each in function(tensors).items()}
+        finally:
+            watching.observer = outer
+    return Trial(trace, outputs, {}, Surroundings())
+
+
 def record(function: Function, inputs: Mapping[str, np.ndarray]) -> tuple[Trial, Fingerprint]:
     """Two runs, which must do the same. What both have touched outlives a call, and the function must not change it."""
+    if (fault := recorder_fault()) is not None:
+        return _try_unrecorded(function, inputs, fault), Fingerprint([])
     first = try_out(function, inputs)
     tensors = Fingerprint(tensor_places(first.trace.tensors.values()))
     between = {key: reading.place.read() for key, reading in first.surroundings.found.items()}
