@@ -1,7 +1,9 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
+from safetensors.torch import save_file
 from support.models import Laplace, TwoLayerHead, regularised
 
 import rollick
@@ -72,3 +74,14 @@ def test_own_parts_survive_saving_resuming_and_loading(tmp_path):
     whole = rollick.load(tmp_path / "whole")
     np.testing.assert_equal(trainer.policy.state_dict(), whole.state_dict())
     assert trainer.policy.act([1000.5]) == whole.act([1000.5])
+
+
+@pytest.mark.parametrize("given", [{}, {"normalize_observations": True}])
+def test_an_encoder_from_a_file_reads_raw_values_unless_told_otherwise(tmp_path, given):
+    encoder, path = torch.nn.Linear(4, 2), str(tmp_path / "encoder.safetensors")
+    save_file(encoder.state_dict(), path)
+    settings = {"encoder": encoder, "encoder_weights": path, "n_steps": 32, "n_epochs": 1, "preset": False}
+    with rollick.Trainer("CartPole-v1", **settings, **given) as trainer:
+        trainer.train(32)
+    seen = trainer.policy.preprocess(np.float32([1, 2, 0.25, 4]))
+    assert (np.ravel(seen).tolist() == [1, 2, 0.25, 4]) == (not given)

@@ -160,3 +160,20 @@ def test_what_cannot_be_used_is_refused(resnet, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(UsageError, match=r"pip install .*\[pretrained\]"):
         pretrained(resnet)
+
+
+SCALE = {"image_mean": [0.25] * 3, "image_std": [0.5] * 3}
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "expected"),
+    [
+        ("preprocessor_config.json", SCALE, (0.25, 0.5)),
+        ("processor_config.json", {"image_processor": SCALE}, (0.25, 0.5)),
+        ("preprocessor_config.json", SCALE | {"do_normalize": False}, (0, 1)),
+    ],
+)
+def test_pictures_are_standardised_as_the_preprocessor_says_wherever_it_is_kept(resnet, file, content, expected):
+    (resnet / file).write_text(json.dumps(content))
+    (network,) = pretrained(resnet).actor.encoder.networks
+    assert (network.mean[0].item(), network.deviation[0].item()) == expected

@@ -15,9 +15,9 @@ from rollick.policies.layers import flat
 from rollick.policies.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
 from rollick.policies.pretrained import Pretrained, load_weights
 from rollick.policies.readings import Picture
-from rollick.policies.settings import ModelSettings
+from rollick.policies.settings import BUILT_IN_ENCODERS, ModelSettings
 
-_BUILT_IN = {name: name for name in ("auto", "flatten", "cnn", "pretrained")}
+_BUILT_IN = {name: name for name in BUILT_IN_ENCODERS}
 _LARGEST_FLAT_BOARD = 64  # cells; up to here an MLP learns as well as a CNN, and the tape runs it far faster
 
 

@@ -123,9 +123,7 @@ def _download(name: str) -> tuple[Any, dict[str, Any]]:
             model, report = transformers.AutoModel.from_pretrained(
                 source, config=config, use_safetensors=True, output_loading_info=True, **_BUILDING
             )
-        found = transformers.utils.cached_file(
-            source, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
-        )
+            processing = _preprocessing(source)
     except UsageError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
@@ -137,16 +135,26 @@ def _download(name: str) -> tuple[Any, dict[str, Any]]:
         raise UsageError(f"The pretrained model {name!r} does not read pictures. Choose a vision model.")
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise UsageError(f"The pretrained model {name!r} has no weights for {missing[0]}. Choose a complete one.")
-    processing = json.loads(Path(found).read_text(encoding="utf-8")) if found else {}
+    scale = processing if processing.get("do_normalize", True) else {}
     colours = getattr(model.config, "num_channels", 3)
     size = processing.get("crop_size") or processing.get("size")
     return model, {
         "name": name,
         "config": json.loads(model.config.to_json_string(use_diff=False)),
-        "mean": np.broadcast_to(processing.get("image_mean", 0.0), colours).tolist(),
-        "deviation": np.broadcast_to(processing.get("image_std", 1.0), colours).tolist(),
+        "mean": np.broadcast_to(scale.get("image_mean", 0.0), colours).tolist(),
+        "deviation": np.broadcast_to(scale.get("image_std", 1.0), colours).tolist(),
         "resolution": next(iter(size.values())) if isinstance(size, dict) else size,
     }
+
+
+def _preprocessing(source: str) -> dict[str, Any]:
+    """How the model's pictures were prepared. A model of text and pictures keeps that within its processor's file."""
+
+    def read(name: str) -> dict[str, Any]:
+        found = _transformers().utils.cached_file(source, name, _raise_exceptions_for_missing_entries=False)
+        return json.loads(Path(found).read_text(encoding="utf-8")) if found else {}
+
+    return read("processor_config.json").get("image_processor") or read("preprocessor_config.json")
 
 
 def _rebuild(name: str, saved: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

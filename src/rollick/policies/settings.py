@@ -1,8 +1,12 @@
 """The settings that choose a model. Every algorithm's settings inherit them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
 
 from rollick.settings import Field, Part, Settings
+
+BUILT_IN_ENCODERS = ("auto", "flatten", "cnn", "pretrained")
 
 Width = Annotated[int, Field(gt=0)]
 
@@ -30,7 +34,8 @@ class ModelSettings(Settings):
     head: Part = Field("linear", description="What scores the actions: linear, parametric, spatial or your own module.")
     normalize_observations: bool = Field(
         True,
-        description="Standardise magnitudes by running statistics, and stretch a grid that uses little of its bounds.",
+        description="Standardise magnitudes by running statistics, and stretch a grid that uses little of its bounds. "
+        "It is off by default where encoder_weights fills your own encoder.",
     )
     clip_observations: float = Field(10.0, gt=0, description="The limit of a normalised value, in standard deviations.")
     picture_codes: int | None = Field(
@@ -46,6 +51,14 @@ class ModelSettings(Settings):
     central_critic: bool = Field(
         False, description="The critic also sees the state of the whole world, and which seat it is judging."
     )
+
+    @model_validator(mode="after")
+    def _trained_encoders_read_raw_values(self) -> Self:
+        """Weights from a file have never met this run's statistics."""
+        is_trained = self.encoder_weights and self.encoder.name.lower() not in BUILT_IN_ENCODERS
+        if is_trained and "normalize_observations" not in self.model_fields_set:
+            vars(self)["normalize_observations"] = False
+        return self
 
 
 class ActorCriticSettings(ModelSettings):
