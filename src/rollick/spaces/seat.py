@@ -103,7 +103,7 @@ class Seat:
 
     def as_declared(self, values: np.ndarray) -> np.ndarray:
         """A number per category [..., mask_size] in the environment's own order."""
-        order = self.declared and mask_order(self.declared, self.action)
+        order = None if self.declared is None else mask_order(self.declared, self.action)
         return values if order is None else values[..., order]
 
     def to_data(self) -> dict[str, Any]:
