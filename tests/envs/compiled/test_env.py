@@ -3,6 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
+from random import random
 from types import ModuleType
 
 import gymnasium
@@ -192,3 +193,16 @@ def test_every_world_is_drawn_at_one_even_size_and_moves(id):
     assert (after.dtype, after.shape) == (np.uint8, before.shape)
     assert (after.shape[0] % 2, after.shape[1] % 2, after.shape[2]) == (0, 0, 3)
     assert (before != after).any()
+
+
+@pytest.mark.parametrize(
+    "step", [lambda world, action: (np.random.random(), False), lambda world, action: (random(), False)]
+)
+def test_draws_from_numbas_own_generators_follow_the_seed(step):
+    def rewards(seed):
+        env = as_python(solo(step))
+        env.reset(seed=seed)
+        return [env.step(0)[1] for _ in range(3)]
+
+    assert rewards(1) == rewards(1) != rewards(2)
+    assert len(set(rewards(1))) == 3

@@ -5,6 +5,7 @@ constant elsewhere. Here the functions are followed through the names that they 
 """
 
 import hashlib
+import random
 import re
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted
 
 from rollick import native
+from rollick.envs.compiled.draws import integer
 from rollick.envs.compiled.env import CompiledEnv
 from rollick.errors import EnvError, UsageError, unknown
 from rollick.native import record_at
@@ -37,12 +39,21 @@ _compiled: dict[str, Any] = {}
 # Each copy of `_play` has its own values for these. Numba drops the branches that they rule out.
 _reset: Any = None
 _step: Any = None
+_seed: Any = None
 _WORLD: Any = None
-_SOLO = _TURN_BASED = _DISCRETE = False
+_SOLO = _TURN_BASED = _DISCRETE = _SEEDS_NUMBA = False
+
+
+def _seed_numba(world: Any) -> None:
+    """Numba has one generator behind `np.random` and one behind `random`, for all worlds, and neither is saved."""
+    np.random.seed(integer(world, 2**31))
+    random.seed(integer(world, 2**31))
 
 
 def _play(address: int) -> int:
     world = record_at(address, _WORLD, 0)
+    if _SEEDS_NUMBA:
+        _seed(world)
     if world._fresh:
         _reset(world)
         world._fresh = 0
@@ -78,6 +89,8 @@ def compile_env(env: CompiledEnv) -> Any:
         "_TURN_BASED": env.turn_based,
         "_DISCRETE": isinstance(env.action_space, spaces.Discrete),
     }
+    if copier.draws_from_numba:
+        names |= {"_SEEDS_NUMBA": True, "_seed": copier.copy(_seed_numba)}
     copier.note(env.dtype.descr, names["_SOLO"], names["_TURN_BASED"], names["_DISCRETE"])
     digest = copier.hash.hexdigest()[:20]
     if digest not in _compiled:
@@ -118,6 +131,7 @@ class _Copier:
 
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
+        self.draws_from_numba = False
         self._copies: dict[FunctionType, Any] = {}
 
     def note(self, *facts: Any) -> None:
@@ -136,6 +150,7 @@ class _Copier:
                     setattr(module, name, self.copy(vars(value)[name], tuple(a for a in attributes if a != name)))
             return module
         self.note(_describe(value))
+        self.draws_from_numba |= _is_random(value) or (value is np and "random" in attributes)
         return value
 
     def _function(self, function: FunctionType, fastmath: Any) -> Any:
@@ -156,6 +171,12 @@ class _Copier:
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             cell.cell_contents = self.copy(original.cell_contents, names)
         return self._copies[function]
+
+
+def _is_random(value: Any) -> bool:
+    """Whether this is `random` or `np.random`, or a function imported from either."""
+    owner = getattr(value, "__self__", None)
+    return value is random or value is np.random or isinstance(owner, random.Random | np.random.RandomState)
 
 
 def _is_library(module: str | None) -> bool:
