@@ -110,12 +110,13 @@ def test_a_signal_saves_in_mid_rollout_and_the_run_goes_on_exactly(tmp_path, sen
     settings = {"wrappers": [Signalling], "steps": 390, "memory": "gru", "memory_size": 4, **QUICK}
     with rollick.Trainer("CartPole-v1", out=tmp_path / "straight", **settings) as straight:
         straight.train()
-    send(step, number)
     with rollick.Trainer("CartPole-v1", out=tmp_path / "run", **settings) as trainer:
+        send(step, number)
         with pytest.raises(Interrupted, match=f"saved at step {step + step % 2}: rollick resume") as stop:
             trainer.train()
         assert stop.value.exit_code == 128 + number
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    send(0)
     with rollick.Trainer.resume(tmp_path / "run") as trainer:
         trainer.train()
     assert_same(trainer.policy.state_dict(), straight.policy.state_dict())
@@ -123,8 +124,8 @@ def test_a_signal_saves_in_mid_rollout_and_the_run_goes_on_exactly(tmp_path, sen
 
 
 def test_a_second_ctrl_c_leaves_at_once_and_loses_no_checkpoint(tmp_path, send):
-    send(133, signal.SIGINT, signal.SIGINT)
     trainer = rollick.Trainer("CartPole-v1", out=tmp_path, wrappers=[Signalling], checkpoint_every=40, **QUICK)
+    send(133, signal.SIGINT, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt) as stop, trainer:
         trainer.train(400)
     assert not isinstance(stop.value, Interrupted)
