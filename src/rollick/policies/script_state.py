@@ -1,4 +1,4 @@
-"""What a scripted player with no `state_dict` remembers: saving the plain part of it, and telling if that was all."""
+"""What a user's object with no `state_dict` remembers: saving the plain part of it, and telling if that was all."""
 
 import hashlib
 import inspect

@@ -60,6 +60,9 @@ class Rewarder:
     def metrics(self) -> dict[str, float]:
         return self._tally.take() | {name: value for drive in self._drives for name, value in drive.metrics().items()}
 
+    def lost_state(self) -> list[str]:
+        return [f"the {function.label}" for function in self._functions.values() if function.lost_state]
+
     def state_dict(self) -> dict[str, Any]:
         return {
             "motivation": to_data(self._settings.motivation),

@@ -180,11 +180,12 @@ class Roster:
         return [player for player in self.players.values() if player.learner is not None]
 
     def lost_state(self) -> list[str]:
-        """The scripted players that did not come back from a checkpoint just as they were."""
+        """The scripted players and shaping functions that did not come back from a checkpoint just as they were."""
         opponents = self.matchmaker.opponents if self.matchmaker else []
         actors = [player.actor for player in self.players.values()]
         actors += [actor for opponent in opponents for actor in opponent.actors.values()]
-        return [actor.name for actor in actors if isinstance(actor, PythonActor) and actor.rule.lost_state]
+        lost = [f"the player {each.name}" for each in actors if isinstance(each, PythonActor) and each.rule.lost_state]
+        return lost + [name for player in self.learning if player.rewarder for name in player.rewarder.lost_state()]
 
     def weights_checksum(self) -> int:
         checksum = 0

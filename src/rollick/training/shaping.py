@@ -13,7 +13,7 @@ from rollick.errors import RollickError, UsageError
 from rollick.experience import ACTION, FIRST, NEXT, REWARD, SEAT, WON, Lanes
 from rollick.experience.rows import CUT, TERMINAL
 from rollick.native import jit
-from rollick.policies import Policy
+from rollick.policies import Policy, script_state
 from rollick.settings import Part
 
 
@@ -114,6 +114,9 @@ class UserFunction:
         self._call: Callable[..., Any] = functools.partial(
             self.target, **{} if self.target is not found else part.options
         )
+        self._at_first = {} if hasattr(self.target, "state_dict") else script_state.attribute_digests(self.target)
+        #: Whether `load_state_dict` may have left it other than it was saved.
+        self.lost_state = False
 
     def __call__(self, argument: Any, count: int) -> np.ndarray:
         advice = f"It gets a batch of {count}, and must return an array with a number for each."
@@ -128,11 +131,19 @@ class UserFunction:
         return values
 
     def state_dict(self) -> Any:
-        return self.target.state_dict() if hasattr(self.target, "state_dict") else None
+        if hasattr(self.target, "state_dict"):
+            return self.target.state_dict()
+        attributes = script_state.changed_attributes(self.target, self._at_first)
+        return {"attributes": attributes, "digest": script_state.digest(self.target)}
 
     def load_state_dict(self, state: Any) -> None:
-        if state is not None:
+        if state is None:
+            self.lost_state = True
+        elif hasattr(self.target, "state_dict"):
             self.target.load_state_dict(state)
+        else:
+            script_state.restore_attributes(self.target, state["attributes"])
+            self.lost_state = state["digest"] is None or state["digest"] != script_state.digest(self.target)
 
 
 def potential_difference(potential: UserFunction, batch: Transitions) -> np.ndarray:

@@ -284,7 +284,7 @@ class Trainer:
         restarted = self.stage.begin(None if saved is None else saved["stage"])
         if saved is not None:
             flaws = [f"{len(restarted)} of {self.stage.count} environments restarted episodes"] if restarted else []
-            flaws += [f"the player {name} may have lost state" for name in self.roster.lost_state()]
+            flaws += [f"{name} may have lost state" for name in self.roster.lost_state()]
             self.exact &= not flaws
             self.notes.append(f"resumed at step {self.steps:,}: {'; '.join(flaws) or 'exact'}")
 

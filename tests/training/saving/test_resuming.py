@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from support.games import SMALL, Auction
 from support.rewards import rows_learned_from
@@ -163,6 +164,27 @@ def test_a_resume_is_not_called_exact_if_a_player_has_lost_state(tmp_path, as_op
     with rollick.Trainer.resume(tmp_path, **settings()) as trainer:
         assert not trainer.summary()["exact"]
         assert "may have lost state" in trainer.describe()["Notes"][-2]
+
+
+def test_a_shaping_class_keeps_its_attributes_and_a_closure_is_known_to_lose_its_own(tmp_path):
+    class Fading:
+        calls = 0
+
+        def __call__(self, batch):
+            self.calls += 1
+            return np.full(len(batch), 1 / self.calls)
+
+    def closure():
+        calls = []
+        return lambda batch: calls.append(0) or np.full(len(batch), 1 / len(calls))
+
+    with rollick.Trainer.resume(trained(tmp_path / "class", shaping=Fading), shaping=Fading) as trainer:
+        seen = rows_learned_from(trainer, "reward")
+        trainer.train(30)
+    assert trainer.exact
+    assert seen()[0] == pytest.approx(1 + 1 / 3)
+    with rollick.Trainer.resume(trained(tmp_path / "closure", shaping=closure()), shaping=closure()) as trainer:
+        assert not trainer.exact
 
 
 def test_a_class_of_the_library_is_stored_under_its_public_name():
