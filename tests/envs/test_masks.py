@@ -94,3 +94,8 @@ def test_a_policy_finds_a_mask_in_the_observation_as_training_did():
     with rollick.Trainer(gate("observation", "action_masks", FLAGS)) as trainer:
         assert [trainer.policy.act({"time": [0], "action_masks": mask}) for mask in np.eye(3)] == [0, 1, 2]
         assert trainer.policy.act({"time": [0], "action_masks": [1, 1, 1]}, {2}) == 2
+
+
+def test_a_mask_that_only_the_reset_gives_is_refused(make):
+    with pytest.raises(EnvError, match="but `step` does not"):
+        masks_of(make(gate("info", "action_mask", [FLAGS[0], None])))

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from rollick.envs.masks import MaskPlace, refuse_late_mask
 from rollick.envs.worlds import Worlds
+from rollick.errors import UsageError
 from rollick.spaces import MASK, ActionLayout
 from rollick.spaces.layout import digest
 
@@ -27,6 +28,7 @@ class SeatRows:
         self._final = {key: column[world, ...] for key, column in worlds.final[seat].items()}
         self._small = [row for row in self._seen.values() if row.size * min(row.itemsize, 4) <= _SMALL]
         self.place = place if self.seat.masked else None
+        self._steps_give_masks = False
         self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
         #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
         self.fresh = True
@@ -67,11 +69,11 @@ class SeatRows:
                     row[:-1] = row[1:]
                     row = row[-1, ...]
             row[...] = value
-        self.fresh = False
         if self.place:
             self._seen[MASK][...] = self._mask(self.place, observation, info, last)
         elif self._maskable and info:
             refuse_late_mask(info, self.seat.action)
+        self.fresh = False
         if self.seat.state and self.state_method:
             state = self.state_method()
             for leaf in self.seat.state.leaves:
@@ -84,7 +86,13 @@ class SeatRows:
         try:
             holder = (observation if place.where == "observation" else info) or {}
             mask = self.mask_method() if self.mask_method else holder.get(place.name)
-            return 1 if mask is None else place.read(mask, self.seat.action)
+            if mask is not None:
+                self._steps_give_masks = self._steps_give_masks or not self.fresh
+                return place.read(mask, self.seat.action)
+            # It may mean that the first mask still holds, or that everything is legal now.
+            if place.where == "info" and not (self.fresh or self._steps_give_masks or self._seen[MASK].all()):
+                raise UsageError(f"`reset` gives info[{place.name!r}], but `step` does not. Give it at every step.")
+            return 1
         except Exception:
             # Nobody acts after the end, so environments are rarely written to be asked then.
             if last:

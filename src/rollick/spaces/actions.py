@@ -60,7 +60,7 @@ class ActionLayout:
         """
         legal = as_flags(self._flat_mask(mask)).view(np.uint8)
         if self.table is not None and legal.shape[-1:] == (self.own_mask_size,):
-            return legal[..., self._entries].all(axis=-1).view(np.uint8)
+            return np.asarray(legal[..., self._entries].all(axis=-1)).view(np.uint8)
         if legal.shape[-1:] == (self.mask_size,):
             return legal
         if legal.size == self.mask_size:
