@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gymnasium import ActionWrapper, ObservationWrapper
+from gymnasium.wrappers import NormalizeObservation
 
 from rollick.algorithms import Learner, Setup
 from rollick.engine import Engine
@@ -44,7 +45,7 @@ from rollick.training.scripted_actors import PythonActor
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
 ADAPTING = (
     "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions",
-    "atari_preprocessing",
+    "atari_preprocessing", "running_statistics",
 )  # fmt: skip
 
 
@@ -111,7 +112,9 @@ def cast(
     return actors, sorted(lineups, key=lambda lineup: 0 not in lineup)
 
 
-def _translates(wrapper: Any) -> bool:
+def _translates(wrapper: Any, running_statistics: bool) -> bool:
+    if wrapper is NormalizeObservation:
+        return running_statistics
     return isinstance(wrapper, type) and issubclass(wrapper, ObservationWrapper | ActionWrapper)
 
 
@@ -286,7 +289,9 @@ class Roster:
         policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
         if run.env is None and (seat.hold or 1) > 1:
             policy.adapted_by["frame_skip"] = seat.hold
-        policy.wrapped_in = [label(part) for part in run.wrappers if _translates(part.resolve(kind="wrapper"))]
+        policy.wrapped_in = [
+            label(part) for part in run.wrappers if _translates(part.resolve(kind="wrapper"), run.running_statistics)
+        ]
         policy.needs_mask = seat.masked if saved is None else saved[POLICY + name]["needs_mask"]
         return policy, optimizers
 
