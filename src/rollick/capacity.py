@@ -33,7 +33,10 @@ def free_memory() -> int:
 
 def require_memory(size: float, what: str, free: int | None = None) -> None:
     """The system hands out pages only as they fill, so what is too big would otherwise be killed long after."""
-    if size > _ALWAYS_FITS and size > (free := free_memory() if free is None else free):
+    if size <= _ALWAYS_FITS:
+        return
+    free = free_memory() if free is None else free
+    if size > free:
         raise TooLargeError(f"{what} would take at least {in_units(size)} of memory, and {in_units(free)} is free.")
 
 

@@ -107,7 +107,7 @@ def reference_to(target: Any) -> str | None:
     if module is None or found != target:
         return None
     # A public name outlives any move of the class within the package.
-    if module_name.startswith("rollick.") and name in rollick.__all__ and getattr(rollick, name) is target:
+    if module_name.startswith("rollick.") and name in dir(rollick) and getattr(rollick, name) is target:
         module_name = "rollick"
     return f"{module.__file__ if _FILE_MODULE in module_name else module_name}:{name}"
 
