@@ -59,6 +59,7 @@ class World(ABC):
         self._adopt(made)
         self._used = self._outworn = False
         self._first: list[Any] = []
+        self._seed = seed
         self.last_frame: np.ndarray | str | None = None
         self.reseed(seed)
 
