@@ -199,6 +199,8 @@ def test_naming_the_trainable_does_not_import_ray():
 
 def test_a_signal_between_the_rounds_of_one_rollout_loses_no_episode(tmp_path, monkeypatch):
     def serve(crew, briefing, orders):
+        if orders[0][1] != "collect":
+            return usual(crew, briefing, orders)
         signal.raise_signal(signal.SIGINT)
         monkeypatch.setattr(HomeCrew, "serve", usual)
         crew.dead.add(1)  # so that the round falls short of the quota

@@ -310,12 +310,14 @@ class Trainer:
 
     def _settle(self, keep: bool = False) -> bool:
         """Check the recordings, and go back if one has proved wrong. Returns whether all updates stand."""
-        if not self._checks.verify():
+        with self._interrupts.deferred():
+            stands = self._checks.verify()
+            if stands and keep and self.config.run.engine != "eager":
+                self._checks.keep({"parts": self._parts(), "best": self.reporter.unsaved_best})
+            self._stop_if_interrupted()
+        if not stands:
             self._go_back()
-            return False
-        if keep and self.config.run.engine != "eager":
-            self._checks.keep({"parts": self._parts(), "best": self.reporter.unsaved_best})
-        return True
+        return stands
 
     def _go_back(self) -> None:
         """Resume eagerly from the last state that a good check covers, in the policies that callers already hold."""
