@@ -92,7 +92,7 @@ def main() -> None:
     arguments = parser.parse_args()
     peak = peak_flops()
     print(f"The peak is {peak / 1e9:.0f} GFLOP/s.\n")
-    headings = ["Total", "Environment", "Acting", "Products", "Rest of update", "Trainer", "Limit"]
+    headings = ["Total", "Environment", "Inference", "Products", "Rest of update", "Trainer", "Limit"]
     print(f"| Workload | {' | '.join(headings)} |\n{'|---' * (len(headings) + 1)}|")
     for name, workload in WORKLOADS.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.only.split(",")):

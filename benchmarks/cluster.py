@@ -36,7 +36,7 @@ ATARI = {"env": f"{__file__}:Pictures", "n_envs": 8, "n_steps": 32, "batch_size"
 @app.command()
 def search(duration: str = "10m", out: Path | None = None) -> None:
     """Search PPO's default space on one core, then compare the winner with the plain defaults on seeds 1 to 5."""
-    from rollick.cluster.search import tune
+    from rollick.tuning.search import tune
 
     with tempfile.TemporaryDirectory() as scratch:
         found = tune(LANDER | {"search": {"time": duration, "jobs": 1}}, out or scratch, resume=True, announce=print)

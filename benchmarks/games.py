@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import rollick
+from rollick.selfplay.ratings import rate
 from rollick.settings import parse_overrides
-from rollick.training.games.ratings import rate
 
 EPISODES = 100
 TAG, SPREAD = "mpe2:simple_tag_v4", "mpe2:simple_spread_v4"

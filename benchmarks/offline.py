@@ -16,10 +16,10 @@ import psutil
 from gymnasium import spaces
 
 import rollick
-from rollick.experience.datasets import Episode, Labels, MinariWriter
+from rollick.datasets import Episode, Labels, MinariWriter
 from rollick.spaces import ActionLayout, Layout, Seat
 from rollick.tools.identify import OpponentIdentifier
-from rollick.tools.record import record
+from rollick.tools.recording.record import record
 
 POLE, LANDER, CONNECT_FOUR = "CartPole-v1", "LunarLander-v3", "rollick/ConnectFour-v0"
 OPPONENTS = ["random", "minimax:2", "minimax:6"]

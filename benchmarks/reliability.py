@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 import rollick
+from rollick.loading.policies import load_all
 from rollick.runs import RunFolder, read_metrics
-from rollick.training.saving.policies import load_all
 
 _ON = {"n_envs": 2, "n_steps": 32, "net_arch": [16], "steps": 3200}
 _PPO = _ON | {"algo": "ppo", "n_epochs": 2}

@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 
 import rollick
-from rollick.tools.saliency import Saliency
-from rollick.tools.seeds import parse_seeds
+from rollick.tools.video.saliency import Saliency
+from rollick.tuning.seeds import parse_seeds
 
 STEPS = 12_000
 SIDE = 30

@@ -37,7 +37,7 @@ def started(env: Any, **settings: Any) -> Worlds:
 
 
 def choose_at_random(worlds: Worlds) -> None:
-    for seat, seen, commands in zip(worlds.seats, worlds.seen, worlds.commands, strict=True):
+    for seat, seen, commands in zip(worlds.seats, worlds.observation, worlds.commands, strict=True):
         if seat.action.categories:
             commands[:, 0] = (random.random((worlds.count, seat.action.mask_size)) + seen.get(MASK, 0)).argmax(1)
         else:
@@ -138,7 +138,9 @@ def workers(rounds: int, copies: int = 8) -> None:
 
 def maze(levels: int = 2000) -> None:
     def least_tried(worlds: Worlds) -> None:
-        here = worlds.seen[0]["observation"][:, :-3].reshape(-1, 3, 3, 4, 2)[:, 1, 1]  # each side's wall and marks
+        here = worlds.observation[0]["observation"][:, :-3].reshape(-1, 3, 3, 4, 2)[
+            :, 1, 1
+        ]  # each side's wall and marks
         worlds.commands[0][:, 0] = (here @ [100, 1]).argmin(1)
 
     def success(family: str, choose: Callable[[Worlds], None]) -> float:
@@ -161,8 +163,8 @@ def minimax(rounds: int, positions: int = 64) -> None:
     worlds = started("rollick/ConnectFour-v0", n_envs=positions)
     play_worlds(worlds, 100)
     boards, masks = (
-        np.stack([worlds.seen[seat][key][world] for world, seat in np.argwhere(worlds.acting)])
-        for key in worlds.seen[0]
+        np.stack([worlds.observation[seat][key][world] for world, seat in np.argwhere(worlds.acting)])
+        for key in worlds.observation[0]
     )
     print("| Depth | A move |\n|---|---|")
     for depth in (4, 6, 8):

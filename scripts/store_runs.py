@@ -61,9 +61,7 @@ def store(name: str, settings: dict[str, Any], observation: Any) -> None:
         expected = {"observation": observation, "action": np.asarray(policy.act(observation)).tolist(), "steps": steps}
         if "dataset" in settings:
             expected["pass_again"] = {"dataset": settings["dataset"]}
-        shutil.copytree(
-            scratch, FOLDER / name, ignore=shutil.ignore_patterns(".*", "tensorboard", "events.*")
-        )
+        shutil.copytree(scratch, FOLDER / name, ignore=shutil.ignore_patterns(".*", "tensorboard", "events.*"))
     (FOLDER / f"expected-{name}.json").write_text(json.dumps({name: expected}) + "\n")
 
 

@@ -6,10 +6,10 @@ from typing import Any, get_args
 from rollick.algorithms import BUILT_IN, Algorithm, algorithm_class
 from rollick.algorithms.off_policy import OffPolicy
 from rollick.algorithms.on_policy import OnPolicy
+from rollick.config.players import SeatSettings
+from rollick.config.run import RunSettings
 from rollick.policies import ModelSettings
 from rollick.settings import Part, Settings, reference_table
-from rollick.training.settings.players import SeatSettings
-from rollick.training.settings.run import RunSettings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 OPENING = """# Settings

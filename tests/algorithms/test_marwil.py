@@ -11,7 +11,7 @@ from support.toys import Cue, Thermostat
 import rollick
 from rollick.algorithms.marwil import imitation_weights
 from rollick.experience import MEMORY, RETURN
-from rollick.tools.record import record
+from rollick.tools.recording.record import record
 
 SMALL = {"net_arch": [16], "batch_size": 64, "learning_rate": "linear(0.02, 0)", "engine": "tape", "holdout": 0}
 

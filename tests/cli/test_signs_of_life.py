@@ -17,8 +17,8 @@ def test_the_innermost_activity_is_the_current_one():
 def test_silence_is_broken_by_what_is_going_on(monkeypatch, capsys):
     monkeypatch.setattr(output, "_SECONDS_OF_SILENCE", 0.01)
     asked = threading.Event()
-    with output.signs_of_life("Working"), working(lambda: asked.set() or "Reading"):
+    with output.signs_of_life("Working"), working(lambda: asked.set() or "Preprocessor"):
         assert asked.wait(60)
     out, err = capsys.readouterr()
     assert out == ""
-    assert "Reading" in err.splitlines()
+    assert "Preprocessor" in err.splitlines()

@@ -293,7 +293,7 @@ def test_a_torch_whose_private_calls_have_changed_trains_eagerly(monkeypatch, ch
         return operation._gone if change == "a call is gone" else schema_of(operation)._replace(written=())
 
     expected, _ = weights("eager")
-    monkeypatch.setattr("rollick.engine.recording.recorder.schema_of", changed)
+    monkeypatch.setattr("rollick.engine.recording.tracer.schema_of", changed)
     monkeypatch.setattr(trial, "recorder_fault", functools.cache(trial.recorder_fault.__wrapped__))
     found, (reason,) = weights("auto")
     assert "has changed a private call" in reason

@@ -25,7 +25,7 @@ class Drawn(Counter):
 
 
 def levels(worlds):
-    return worlds.seen[0]["observation"][:, -1].tolist()
+    return worlds.observation[0]["observation"][:, -1].tolist()
 
 
 @pytest.mark.parametrize("source", DRAWS)

@@ -13,7 +13,7 @@ from rollick.envs import snapshot
 
 
 def levels(worlds):
-    return worlds.seen[0]["observation"][:, 1].tolist()
+    return worlds.observation[0]["observation"][:, 1].tolist()
 
 
 class Configured(Counter):
@@ -105,7 +105,7 @@ def test_a_factory_may_wrap_one_instance_again_and_again(make):
     env = Closing(9)
     worlds = make(lambda: TimeLimit(env, 9), n_envs=2)
     play(worlds, 2)
-    assert worlds.seen[0]["observation"][:, 0].tolist() == [2, 2]
+    assert worlds.observation[0]["observation"][:, 0].tolist() == [2, 2]
     worlds.close()
     assert env.steps == 2
 

@@ -153,7 +153,7 @@ def test_an_instance_is_never_played_by_two_worlds(make):
     training, evaluation = make(env, n_envs=2), make(lambda: env, evaluation=True)
     play(training, 2)
     play(evaluation, 5)
-    assert training.seen[0]["observation"][:, 0].tolist() == [2, 2]
+    assert training.observation[0]["observation"][:, 0].tolist() == [2, 2]
     assert env.steps == 2
 
 
@@ -168,7 +168,7 @@ def test_an_instance_that_cannot_be_copied_serves_one_world(make):
 @pytest.mark.parametrize("env", [Dice, "CartPole-v1"])
 def test_a_seed_fixes_the_episodes_and_each_world_has_its_own(make, env):
     worlds = make(env, seed=1, n_envs=2)
-    assert len({row.tobytes() for row in worlds.seen[0]["observation"]}) == 2
+    assert len({row.tobytes() for row in worlds.observation[0]["observation"]}) == 2
     assert play(worlds, 40) != (expected := play(make(env, seed=2, n_envs=2), 40))
     worlds.reseed(2)
     worlds.reset()
@@ -190,7 +190,7 @@ def test_gymnasium_is_played_without_loading_torch_or_numba():
 def test_a_constant_mission_is_left_out(make):
     pytest.importorskip("minigrid")
     worlds = make("MiniGrid-Empty-5x5-v0", frame_stack=2)
-    assert list(worlds.seen[0]) == ["observation.direction", "observation.image"]
+    assert list(worlds.observation[0]) == ["observation.direction", "observation.image"]
     assert Seat.from_data(worlds.seats[0].to_data()).to_data() == worlds.seats[0].to_data()
 
 
@@ -257,7 +257,7 @@ def test_a_wrapper_that_tells_the_time_knows_of_max_episode_steps(make, env, ski
     wrapper = {"name": TimeAwareObservation, "normalize_time": True}
     worlds, times = make(env, wrappers=wrapper, max_episode_steps=4, frame_skip=skip), []
     for _ in range(4):
-        times.append(worlds.seen[0]["observation"][0, -1])
+        times.append(worlds.observation[0]["observation"][0, -1])
         act(worlds, 0)
     assert times == [0, 0.25, 0.5, 0.75]
-    assert (worlds.final[0]["observation"][0, -1], worlds.ending[0, 0]) == (1, TRUNCATED)
+    assert (worlds.final_observation[0]["observation"][0, -1], worlds.ending[0, 0]) == (1, TRUNCATED)

@@ -39,7 +39,7 @@ def masks_of(worlds, steps=2):
     seen = []
     for _ in range(steps):
         act(worlds, 0) if seen else None
-        seen.append(worlds.seen[0][MASK][0].tolist())
+        seen.append(worlds.observation[0][MASK][0].tolist())
     return seen
 
 

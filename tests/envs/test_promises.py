@@ -57,4 +57,4 @@ def test_a_mission_that_varies_is_refused_unless_it_is_encoded_or_ignored(make):
     for way in ({"ignore_mission": True}, {"wrappers": "minigrid.wrappers:DictObservationSpaceWrapper"}):
         worlds = make(name, **way)
         play(worlds, 50)
-        assert ("observation.mission" in worlds.seen[0]) == ("wrappers" in way)
+        assert ("observation.mission" in worlds.observation[0]) == ("wrappers" in way)

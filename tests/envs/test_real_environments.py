@@ -53,7 +53,7 @@ def test_it_is_played_by_its_id_and_restored(make, monkeypatch, tmp_path, env, p
     pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)  # ViZDoom writes its settings there
     worlds, restored = make(env, **settings), make(env, seed=5, reset=False, **settings)
-    assert worlds.seen[0][key].shape[1:] == shape
+    assert worlds.observation[0][key].shape[1:] == shape
     play(worlds, ticks)
     assert restored.load_state_dict(as_saved(worlds.state_dict())) == []
     assert play(worlds, min(ticks, 40), seed=1) == play(restored, min(ticks, 40), seed=1)
@@ -66,7 +66,7 @@ def test_a_lost_life_ends_an_episode_only_for_learning(make, evaluation, lives):
     pytest.importorskip("ale_py")
     worlds, endings = make("ALE/Breakout-v5", evaluation=evaluation), 0
     assert worlds.seats[0].stacks == {"observation": "repeat"}
-    stack = worlds.seen[0]["observation"][0]
+    stack = worlds.observation[0]["observation"][0]
     while not worlds.over[0]:
         before = stack.copy()
         act(worlds, 1)
@@ -74,7 +74,7 @@ def test_a_lost_life_ends_an_episode_only_for_learning(make, evaluation, lives):
             assert worlds.ending[0, 0] == TERMINATED
             assert (stack == stack[-1]).all()
             endings += 1
-        after = worlds.final[0]["observation"][0] if worlds.ending[0, 0] else stack
+        after = worlds.final_observation[0]["observation"][0] if worlds.ending[0, 0] else stack
         assert (after[:-1] == before[1:]).all()
     assert endings == lives
 
@@ -82,14 +82,14 @@ def test_a_lost_life_ends_an_episode_only_for_learning(make, evaluation, lives):
 def test_atari_gives_the_frames_and_scores_of_gymnasiums_preprocessing(make, monkeypatch):
     pytest.importorskip("cv2")
     pytest.importorskip("ale_py")
-    monkeypatch.setattr("rollick.envs.atari._MOST_NO_OPS", 1)
+    monkeypatch.setattr("rollick.envs.adapters.atari._MOST_NO_OPS", 1)
     worlds, scores = make("AsterixNoFrameskip-v4"), []
     twin = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("AsterixNoFrameskip-v4"), noop_max=1)
     twin.reset(seed=0)
     for action in np.random.default_rng(0).integers(9, size=150):
         act(worlds, action)
         frame, score, *_ = twin.step(action)
-        assert np.abs(worlds.seen[0]["observation"][0, -1].astype(int) - frame).max() <= 1
+        assert np.abs(worlds.observation[0]["observation"][0, -1].astype(int) - frame).max() <= 1
         assert worlds.reward[0, 0] == score
         scores.append(score)
     assert max(scores) >= 50

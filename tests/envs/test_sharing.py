@@ -15,7 +15,7 @@ def walker():
 
 
 def positions(worlds):
-    return worlds.seen[0]["observation"][:, 0].tolist()
+    return worlds.observation[0]["observation"][:, 0].tolist()
 
 
 @pytest.mark.parametrize("workers", [0, 1])

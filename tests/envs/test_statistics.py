@@ -10,7 +10,7 @@ from rollick.errors import UsageError
 def second_step(worlds):
     for _ in range(2):
         act(worlds, 2)
-    return [worlds.seen[0]["observation"][0, 0], worlds.reward[0, 0]]
+    return [worlds.observation[0]["observation"][0, 0], worlds.reward[0, 0]]
 
 
 @pytest.mark.parametrize(

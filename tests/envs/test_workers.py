@@ -49,7 +49,7 @@ def test_workers_take_controls_ignore_interrupts_and_end_on_close(make):
     worlds.control("level", 1)
     worlds.control("double", 3, worlds=[2])
     act(worlds, 0)
-    assert worlds.seen[0]["observation"][:, 1].tolist() == [1, 1, 6]
+    assert worlds.observation[0]["observation"][:, 1].tolist() == [1, 1, 6]
     worlds.close()
     assert all(map(is_gone, pids))
 
@@ -90,8 +90,8 @@ def test_a_restart_cuts_off_only_that_workers_episodes_and_keeps_the_controls(ma
     assert said == ["Worker 1 (Fragile, copies 1-2) exited with code 7. (restart 1 of 1)"]
     assert worlds.ending[:, 0].tolist() == [0, TRUNCATED, TRUNCATED]
     assert (worlds.over.tolist(), worlds.reward[:, 0].tolist()) == ([0, 1, 1], [1, 1, 0])
-    assert worlds.final[0]["observation"][1:, 0].tolist() == [2, 1]
-    assert worlds.seen[0]["observation"].tolist() == [[2, 0], [0, 4], [0, 4]]
+    assert worlds.final_observation[0]["observation"][1:, 0].tolist() == [2, 1]
+    assert worlds.observation[0]["observation"].tolist() == [[2, 0], [0, 4], [0, 4]]
     (tmp_path / "failed").unlink()
     with pytest.raises(EnvError, match="exited with code 7"):
         play(worlds, 2)

@@ -8,14 +8,14 @@ from support.worlds import SEAT, Bazaar, Counter
 
 import rollick
 from rollick.capacity import in_units
+from rollick.collector.collector import Collector
 from rollick.errors import UsageError
 from rollick.experience import ACTION, FIRST, MEMORY, NEXT, REWARD, WEIGHT, LaneSpec
 from rollick.experience import replay as replay_module
-from rollick.experience.replay import Replay
+from rollick.experience.replay import ReplayBuffer
 from rollick.experience.sampling import AHEAD, DISCOUNT, BatchShape, Sampler
 from rollick.runs import Segments
 from rollick.spaces import MASK, TERMINATED
-from rollick.training.collector import Collector
 
 GAMMA = 0.9
 SEEN = "observation"
@@ -26,7 +26,7 @@ class Market:
 
     def __init__(self, size, shape, *, seed=0, quota=3, alpha=None, remembers=False, by_tick=False, in_order=False):
         self.worlds, self.by_tick = Bazaar(2, 3, seed), by_tick
-        self.replay = Replay(LaneSpec(SEAT, 6, int(remembers), by_tick=by_tick), size, quota, seed, alpha)
+        self.replay = ReplayBuffer(LaneSpec(SEAT, 6, int(remembers), by_tick=by_tick), size, quota, seed, alpha)
         self.replay.set_gamma(GAMMA)
         self.collector = Collector(self.worlds, [Counter(lanes=self.replay)], [[0, 0, 0]])
         self.collector.reset()
@@ -213,15 +213,15 @@ def stacks_match_what_was_seen(env, rounds, **settings):
     with rollick.Trainer(env, "dqn", preset=False, train_freq=1, learning_starts=10**6, **settings) as trainer:
         replay, worlds = trainer.roster.learning[0].learner.lanes, trainer.stage.worlds
         shape, pairs, endings = BatchShape(8), set(), 0
-        batch = shape.example(replay, list(worlds.seen[0]))
+        batch = shape.example(replay, list(worlds.observation[0]))
         sampler = Sampler(replay, shape, [batch])
         for _ in range(rounds):
-            before = worlds.seen[0][SEEN].copy()
+            before = worlds.observation[0][SEEN].copy()
             trainer.stage.collect()
             replay.release()
             endings += (worlds.ending[:, 0] > worlds.over).sum()
             for world, stack in enumerate(before):
-                after = worlds.final if worlds.ending[world, 0] else worlds.seen
+                after = worlds.final_observation if worlds.ending[world, 0] else worlds.observation
                 pairs.add((stack.tobytes(), after[0][SEEN][world].tobytes()))
             assert sampler.run() == 0
             assert {(a.tobytes(), b.tobytes()) for a, b in zip(batch[SEEN], batch[NEXT + SEEN], strict=True)} <= pairs
@@ -247,9 +247,9 @@ def test_an_atari_step_takes_7_kb_and_its_stacks_survive_a_lost_life():
 def test_a_buffer_that_cannot_fit_is_refused_with_the_largest_that_can(monkeypatch):
     monkeypatch.setattr(replay_module, "free_memory", lambda: 1_000_000)
     with pytest.raises(UsageError, match="1,000,000 steps needs 43 MB, and 1 MB of memory is free") as refusal:
-        Replay(LaneSpec(SEAT, 1), 1_000_000, 4, 0)
+        ReplayBuffer(LaneSpec(SEAT, 1), 1_000_000, 4, 0)
     largest = int(re.search(r"buffer_size=(\d+)", str(refusal.value))[1])
-    assert Replay(LaneSpec(SEAT, 1), largest, 4, 0).capacity * 43 > 900_000
+    assert ReplayBuffer(LaneSpec(SEAT, 1), largest, 4, 0).capacity * 43 > 900_000
 
 
 def test_sizes_are_written_in_round_units():

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from support.worlds import SEAT, Bazaar, Counter
 
-from rollick.experience import ADVANTAGE, RETURN, VALUE, WEIGHT, LaneSpec, Minibatches, Rollout
+from rollick.collector.collector import Collector
+from rollick.experience import ADVANTAGE, RETURN, VALUE, WEIGHT, LaneSpec, Minibatches, RolloutBuffer
 from rollick.spaces import TERMINATED
-from rollick.training.collector import Collector
 
 GAMMA, LAMBDA = 0.9, 0.7
 
 
 def filled(count=3, seats=3, quota=150, by_tick=False, **options):
     worlds = Bazaar(count, seats, seed=quota)
-    rollout = Rollout(LaneSpec(SEAT, count * seats, 1, by_tick=by_tick), quota, 0, **options)
+    rollout = RolloutBuffer(LaneSpec(SEAT, count * seats, 1, by_tick=by_tick), quota, 0, **options)
     rollout.set_gamma(GAMMA)
     collector = Collector(worlds, [Counter(lanes=rollout)], [[0] * seats])
     collector.reset()

@@ -11,8 +11,8 @@ from torch.testing import assert_close
 
 from rollick.engine import Noise
 from rollick.policies import Distributions, Gaussian, GaussianFamily, correlated
-from rollick.policies.continuous import Beta
-from rollick.policies.families import SquashedFamily
+from rollick.policies.distributions.continuous import Beta
+from rollick.policies.distributions.families import SquashedFamily
 from rollick.spaces import ActionLayout
 
 

@@ -9,7 +9,7 @@ from support.models import stirred
 from support.tools import QUICK
 
 import rollick
-from rollick.training.saving.policies import policy_from_state, policy_to_state
+from rollick.loading.policies import policy_from_state, policy_to_state
 
 
 class Drift(gymnasium.Env):

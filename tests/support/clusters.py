@@ -5,7 +5,7 @@ import pickle
 import cloudpickle
 import torch
 
-from rollick.cluster.outpost import Outpost
+from rollick.distributed.rollout_worker import RolloutWorker
 
 
 def copied(value):
@@ -13,7 +13,7 @@ def copied(value):
 
 
 class HomeCrew:
-    """A `Crew` whose collectors live in this process, and get copies of whatever they are sent."""
+    """A `WorkerGroup` whose collectors live in this process, and get copies of whatever they are sent."""
 
     def __init__(self, config):
         self.config, self.outposts, self.opening = config, {}, {}
@@ -25,7 +25,7 @@ class HomeCrew:
 
     def start(self, index, generation):
         self.dead.discard(index)
-        self.outposts[index] = Outpost()
+        self.outposts[index] = RolloutWorker()
         with torch.random.fork_rng(devices=[]):
             self.opening[index] = self.outposts[index].open(copied(self.config), index, generation)
 
@@ -36,10 +36,10 @@ class HomeCrew:
         opened, self.opening = self.opening, {}
         return opened
 
-    def serve(self, briefing, orders):
+    def serve(self, worker_update, orders):
         live = sorted(orders.keys() - self.dead)
         with torch.random.fork_rng(devices=[]):
-            return {index: copied(self.outposts[index].serve(briefing, *copied(orders[index]))) for index in live}
+            return {index: copied(self.outposts[index].serve(worker_update, *copied(orders[index]))) for index in live}
 
     def close(self):
         for outpost in self.outposts.values():

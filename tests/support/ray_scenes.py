@@ -29,7 +29,7 @@ def lose_a_node():
         alone = trainer.train(trainer.steps + 1000)
         cluster.add_node(num_cpus=1)
         while trainer.train(trainer.steps + 64).metrics["collectors/live"] < 2:
-            ray.wait(list(trainer.stage._crew._opening.values()))
+            ray.wait(list(trainer.stage._workers._opening.values()))
         after = trainer.train(trainer.steps + 1000)
     cluster.shutdown()
     return {"nodes": len(nodes), "reports": [report.metrics for report in (before, alone, after)]}
@@ -85,7 +85,7 @@ def own_tuner():
     import ray
     from ray import tune
 
-    from rollick.cluster.search import trainable
+    from rollick.tuning.search import trainable
 
     ray.init("local", num_cpus=1, include_dashboard=False)
     results = tune.Tuner(

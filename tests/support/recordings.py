@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import gymnasium
 import numpy as np
 
-from rollick.experience.datasets import Entry, Selection, open_sources
-from rollick.experience.datasets.guessing import guess_spaces
+from rollick.datasets import Entry, Selection, open_sources
+from rollick.datasets.guessing import guess_spaces
 from rollick.policies.commands import Commands
 from rollick.spaces import ActionLayout, Layout, Seat
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import rollick
 from rollick.runs import RunFolder
-from rollick.tools.video import read_video
+from rollick.tools.video.frames import read_video
 
 QUICK = {"n_envs": 2, "n_steps": 8, "batch_size": 16, "n_epochs": 1, "net_arch": [8], "preset": False}
 

@@ -117,7 +117,7 @@ def act(worlds, *commands):
 def snapshot(worlds):
     """All that the worlds' arrays promise at this moment."""
     parts = [worlds.acting, worlds.reward, worlds.ending, worlds.over, np.nan_to_num(worlds.success[worlds.over > 0])]
-    for seat, (seen, final) in enumerate(zip(worlds.seen, worlds.final, strict=True)):
+    for seat, (seen, final) in enumerate(zip(worlds.observation, worlds.final_observation, strict=True)):
         parts += [column[worlds.acting[:, seat] > 0] for column in seen.values()]
         parts += [column[worlds.ending[:, seat] > 0] for column in final.values()]
     return [part.tobytes() for part in parts]

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 from gymnasium import spaces
 
+from rollick.collector.actor import Actor, Binding
 from rollick.envs import Worlds
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Layout, Seat
-from rollick.training.actors import Actor, Binding
 
 SEAT = Seat(Layout(spaces.Box(0, 1e6, (1,))), ActionLayout(spaces.Discrete(5)))
 
@@ -45,7 +45,7 @@ class Bazaar(Worlds):
                 log[seat].append(("paid", self.reward[world, seat]))
                 if everyone or self.random.random() < 0.04:
                     alive[seat], self.ending[world, seat] = False, self.random.choice([TERMINATED, TRUNCATED])
-                    log[seat].append(("end", self._show(self.final, world, seat), self.ending[world, seat]))
+                    log[seat].append(("end", self._show(self.final_observation, world, seat), self.ending[world, seat]))
             self.over[world] = not alive.any()
             if self.over[world]:
                 self.finished.append((world, *self.totals[world]))
@@ -55,7 +55,7 @@ class Bazaar(Worlds):
     def _call_on(self, world):
         self.acting[world] = self.alive[world] & (self.random.random(len(self.seats)) < 0.45)
         for seat in np.flatnonzero(self.acting[world]):
-            self.log[world][seat].append(("see", self._show(self.seen, world, seat)))
+            self.log[world][seat].append(("see", self._show(self.observation, world, seat)))
 
     def _show(self, columns, world, seat):
         self.number += 1

@@ -8,8 +8,8 @@ from support.runs import command
 
 import rollick
 from rollick.errors import UsageError
+from rollick.evaluation.histograms import histograms
 from rollick.spaces import ActionLayout
-from rollick.tools.histograms import histograms
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeated another")
 BIDDERS = {str(amount): {"name": bid, "amount": amount} for amount in range(3)}

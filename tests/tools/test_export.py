@@ -18,9 +18,9 @@ from support.tools import Shelf, quick_run
 
 import rollick
 from rollick.spaces import ActionLayout, Layout, Preprocessing, Seat
-from rollick.tools import onnx_check
-from rollick.tools.export import export
-from rollick.tools.onnx_graph import Graph
+from rollick.tools.export import onnx_check
+from rollick.tools.export.export import export
+from rollick.tools.export.onnx_graph import Graph
 
 runtime = pytest.importorskip("onnxruntime")
 MODELS = built_in_models()

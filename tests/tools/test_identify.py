@@ -4,7 +4,7 @@ import pytest
 import rollick
 from rollick.errors import UsageError
 from rollick.tools.identify import AdaptivePlayer, OpponentIdentifier, mean_returns
-from rollick.tools.record import record
+from rollick.tools.recording.record import record
 
 HABITS = {"lefty": 0.25, "righty": 0.75}
 

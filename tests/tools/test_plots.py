@@ -9,8 +9,8 @@ from support.runs import command
 from support.tools import paper_run, quick_run, read_csv
 
 from rollick.runs.tables import write_csv
-from rollick.tools.curves import load_groups
-from rollick.tools.plots import plot
+from rollick.tools.plots.curves import load_groups
+from rollick.tools.plots.plot import plot
 
 pytest.importorskip("matplotlib")
 HOSTILE = '=<script>alert(1)</script>"$\\frac{$ \x07'
@@ -65,7 +65,7 @@ def test_a_missing_curve_is_pointed_out_and_a_repeated_seed_counts_once(tmp_path
 
 
 def test_plotting_does_not_wait_for_pytorch():
-    script = "import sys, rollick.tools.plots; print({'torch', 'numba'} & {*sys.modules})"
+    script = "import sys, rollick.tools.plots.plot; print({'torch', 'numba'} & {*sys.modules})"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -13,10 +13,10 @@ from support.toy_envs import Counter
 from support.toys import Constant, Thermostat
 
 import rollick
+from rollick.datasets import open_sources
+from rollick.datasets.episode import mapped
 from rollick.errors import UsageError
-from rollick.experience.datasets import open_sources
-from rollick.experience.datasets.episode import mapped
-from rollick.tools.record import record
+from rollick.tools.recording.record import record
 
 GAME = "rollick/TicTacToe-v0"
 

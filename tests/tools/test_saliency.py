@@ -8,8 +8,8 @@ from support.models import TORQUE, built_in_models, make_columns, make_policy, m
 from torch import nn
 
 import rollick
-from rollick.tools.saliency import Saliency, visual_backprop
-from rollick.training.saving.policies import build_policy
+from rollick.loading.policies import build_policy
+from rollick.tools.video.saliency import Saliency, visual_backprop
 
 MODELS = built_in_models()
 

@@ -8,8 +8,8 @@ from support.runs import assert_same, command
 from support.tools import QUICK, quick_run, read_frames
 
 import rollick
-from rollick.tools import video
-from rollick.tools.watch import as_untrained, watch
+from rollick.tools.video import frames as video
+from rollick.tools.video.watch import as_untrained, watch
 
 pytest.importorskip("imageio_ffmpeg")
 

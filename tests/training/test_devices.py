@@ -8,12 +8,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import rollick
+from rollick.config.run import RunSettings
 from rollick.engine import Engine
 from rollick.engine.primitives import watching
 from rollick.errors import UsageError
-from rollick.policies.cnn import Cnn
+from rollick.policies.networks.cnn import Cnn
 from rollick.training.devices import choose_device, portable
-from rollick.training.settings.run import RunSettings
 
 PPO = {"n_envs": 8, "n_steps": 16, "n_epochs": 2, "learning_rate": 3e-3, "encoder": {"name": "cnn", "features": 16}}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA GPU.")

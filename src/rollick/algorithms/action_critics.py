@@ -15,7 +15,7 @@ from rollick.errors import UsageError
 from rollick.experience import ACTION, REWARD, WEIGHT
 from rollick.experience.sampling import DISCOUNT
 from rollick.policies import Batch
-from rollick.policies.critics import CriticisedPolicy
+from rollick.policies.critics import QActorCritic
 from rollick.policies.settings import Width
 from rollick.seeds import derive
 from rollick.settings import Field, NonNegativeScheduled
@@ -42,10 +42,10 @@ class ActionCritics(OffPolicy):
 
 class ActionCriticsLearner(OffPolicyLearner):
     settings: ActionCritics
-    policy: CriticisedPolicy
+    policy: QActorCritic
 
     def __init__(
-        self, settings: ActionCritics, policy: CriticisedPolicy, setup: Setup, beside_actor: Iterable[Tensor] = ()
+        self, settings: ActionCritics, policy: QActorCritic, setup: Setup, beside_actor: Iterable[Tensor] = ()
     ) -> None:
         super().__init__(settings, policy, setup)
         self.noise = Noise(derive(setup.seed, "updates")).to(policy.device)

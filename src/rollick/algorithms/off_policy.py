@@ -11,7 +11,7 @@ from rollick.capacity import in_units
 from rollick.engine import Every, Loop, Program
 from rollick.errors import UsageError
 from rollick.experience import NEXT
-from rollick.experience.replay import Replay
+from rollick.experience.replay import ReplayBuffer
 from rollick.experience.sampling import BatchShape, Sampler
 from rollick.policies import Batch
 from rollick.policies.exploring import ExploringPolicy
@@ -85,12 +85,14 @@ class OffPolicyLearner(Learner):
 
     settings: OffPolicy
     policy: ExploringPolicy
-    lanes: Replay
+    lanes: ReplayBuffer
 
     def __init__(self, settings: OffPolicy, policy: ExploringPolicy, setup: Setup) -> None:
         alpha = settings.prioritized_replay_alpha if settings.prioritized_replay else None
         spec, seed = settings.lane_spec(policy, setup), derive(setup.seed, "replay")
-        super().__init__(settings, policy, setup, Replay(spec, settings.buffer_size, settings.train_freq, seed, alpha))
+        super().__init__(
+            settings, policy, setup, ReplayBuffer(spec, settings.buffer_size, settings.train_freq, seed, alpha)
+        )
         self.width = setup.width
         #: The transitions that this learner has been given, and the rows that its normaliser has counted.
         self.collected = self._counted = 0

@@ -10,11 +10,11 @@ from pydantic import model_validator
 from torch import Tensor
 
 from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited
-from rollick.algorithms.descent import Descent
+from rollick.algorithms.minibatch_loop import MinibatchLoop
+from rollick.datasets import DatasetBuffer
 from rollick.engine import Adam, Program
 from rollick.errors import UsageError
 from rollick.experience import ACTION, LOG_PROB, VALUE
-from rollick.experience.datasets import Window
 from rollick.policies import FIRST, MEMORY, ActorCritic, ActorCriticSettings, Batch
 from rollick.seeds import derive, generator
 from rollick.settings import Count, Field, NonNegativeScheduled
@@ -59,16 +59,16 @@ class OfflineLearner(Learner):
 
     settings: Offline
     policy: ActorCritic
-    lanes: Window
+    lanes: DatasetBuffer
 
     def __init__(self, settings: Offline, policy: ActorCritic, setup: Setup, normalize_rewards: bool = False) -> None:
         length = (settings.sequence_length or _SEQUENCE_LENGTH) if policy.memory_size else 1
         width = max(_SCAN_WIDTH // length, 1)
         quota = _MINIBATCHES_PER_UPDATE * max(settings.batch_size // length, 1) * length
         spec, seed = settings.lane_spec(policy, setup), derive(setup.seed, "minibatches")
-        super().__init__(settings, policy, setup, Window(spec, quota, seed, length, width, normalize_rewards))
+        super().__init__(settings, policy, setup, DatasetBuffer(spec, quota, seed, length, width, normalize_rewards))
         #: Episodes that are judged at each report and never learned from. Whoever supplies the data fills it.
-        self.held_out = Window(spec, 1, seed, length, width)
+        self.held_out = DatasetBuffer(spec, 1, seed, length, width)
         self.held_out.add_column(_AGREES)
         trained = policy.actor_parameters() + (policy.critic_parameters() if settings.needs_rewards else [])
         self.optimizer = Adam(trained, 0.0, weight_decay=settings.weight_decay, max_grad_norm=settings.max_grad_norm)
@@ -80,7 +80,7 @@ class OfflineLearner(Learner):
 
     def record(self) -> None:
         """Record `step`. A subclass calls this once it has made all that `step` uses."""
-        self._descent = Descent(self.engine, self.policy, self.lanes, self.step, self.settings.batch_size)
+        self._descent = MinibatchLoop(self.engine, self.policy, self.lanes, self.step, self.settings.batch_size)
 
     def begin_pass(self) -> None:
         """Bring up to date whatever a pass over the window needs of the current weights."""
@@ -138,6 +138,6 @@ class OfflineLearner(Learner):
         example |= window.example([MEMORY], window.width) if policy.memory_size else {}
         return self.engine.record(scan, example, name)
 
-    def _scan(self, window: Window, program: Program) -> None:
+    def _scan(self, window: DatasetBuffer, program: Program) -> None:
         program.prepare()
         window.scan(program, program.inputs)

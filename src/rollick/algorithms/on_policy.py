@@ -10,10 +10,10 @@ from pydantic import model_validator
 from torch import Tensor
 
 from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful
-from rollick.algorithms.descent import Descent, rounded
+from rollick.algorithms.minibatch_loop import MinibatchLoop, rounded
 from rollick.engine import Adam, Optimizer, RMSprop
 from rollick.errors import UsageError
-from rollick.experience import VALUE, Rollout, Sweep
+from rollick.experience import VALUE, BatchedInference, RolloutBuffer
 from rollick.policies import MEMORY, ActorCritic, ActorCriticSettings, Batch
 from rollick.seeds import derive
 from rollick.settings import Count, Field, NonNegativeScheduled, UnitScheduled
@@ -64,13 +64,13 @@ class OnPolicyLearner(Learner):
 
     settings: OnPolicy
     policy: ActorCritic
-    lanes: Rollout
+    lanes: RolloutBuffer
 
     def __init__(self, settings: OnPolicy, policy: ActorCritic, setup: Setup) -> None:
         if settings.normalize_advantage and settings.n_steps * setup.width == 1 and not settings.whole_episodes:
             raise UsageError("A lone advantage is standardised to 0. Raise n_steps, or set normalize_advantage=false.")
         length = (settings.sequence_length or min(settings.n_steps, _LONGEST_SEQUENCE)) if policy.memory_size else 1
-        rollout = Rollout(
+        rollout = RolloutBuffer(
             settings.lane_spec(policy, setup),
             settings.n_steps * setup.width,
             derive(setup.seed, "minibatches"),
@@ -85,7 +85,7 @@ class OnPolicyLearner(Learner):
         seen = [*policy.inputs.readings, *([MEMORY] if policy.memory_size else [])]
         example = rollout.example(seen, min(rounded(rollout.quota + 2 * setup.width), _LARGEST_SWEEP))
         self._values = self.engine.record(self._value_of, example, "values")
-        self._sweep = Sweep(rollout, self._values, self._values.inputs, self._values.outputs)
+        self._sweep = BatchedInference(rollout, self._values, self._values.inputs, self._values.outputs)
 
     @abstractmethod
     def improve(self) -> None:
@@ -109,9 +109,9 @@ class OnPolicyLearner(Learner):
         if self.policy.inputs.adapts and not self.warming_up:
             self.policy.inputs.update(rollout.take(rollout.rows))
 
-    def descent(self, step: Callable[[Batch], None], batch_size: int | None = None) -> Descent:
+    def descent(self, step: Callable[[Batch], None], batch_size: int | None = None) -> MinibatchLoop:
         """Record a gradient step, to be run over the minibatches of each rollout."""
-        return Descent(self.engine, self.policy, self.lanes, step, batch_size)
+        return MinibatchLoop(self.engine, self.policy, self.lanes, step, batch_size)
 
     def optimized(self) -> dict[str, list[Any]]:
         """The groups of parameters that the optimiser moves."""

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from rollick.algorithms.base import Positive, Setup, inherited
-from rollick.algorithms.descent import Descent
 from rollick.algorithms.maths import mean, standardized
+from rollick.algorithms.minibatch_loop import MinibatchLoop
 from rollick.algorithms.on_policy import OnPolicy, OnPolicyLearner
 from rollick.engine import FlatParameters, NotFinite, Target, stop_if
 from rollick.experience import ACTION, ADVANTAGE, LOG_PROB, RETURN, WEIGHT
 from rollick.policies import ActionDistribution, ActorCritic, Batch
-from rollick.policies.continuous import FromTorch
+from rollick.policies.distributions.continuous import FromTorch
 from rollick.settings import Count, Field, NonNegativeScheduled
 
 _SOLVED = 1e-10  # the squared residual, as a share of the first, at which float32 has nothing more to give
@@ -197,7 +197,7 @@ class TRPOLearner(OnPolicyLearner):
         shared = ["shared layers learn from the actor's step alone"] if self.policy.shares_parameters else []
         return [*super().describe(), step, critic, *shared]
 
-    def _as_it_acts(self, step: Callable[[Batch], None]) -> Descent:
+    def _as_it_acts(self, step: Callable[[Batch], None]) -> MinibatchLoop:
         """Record a pass over the whole rollout without Dropout, so that the limit holds for the policy that acts."""
 
         def in_eval_mode(batch: Batch) -> None:

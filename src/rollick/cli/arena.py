@@ -34,7 +34,7 @@ def arena(
         opening=opening,
         deterministic=False if sample else None,
     )
-    from rollick.tools.arena import ArenaSettings, arena
+    from rollick.tools.arena.arena import ArenaSettings, arena
 
     ArenaSettings(**settings)  # so that trust=true, say, cannot pass for an argument
     data = arena(players=players, seed=seed, trust=trust, **settings).to_data()

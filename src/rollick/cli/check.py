@@ -17,8 +17,8 @@ def check(
 ) -> None:
     """Test an environment, and show what train would make of it."""
     settings = options.read_target(target, overrides, trust, algo=algo, preset=False if no_preset else None)
+    from rollick.config.config import make_config
     from rollick.envs.check import check_worlds
-    from rollick.training.config import make_config
     from rollick.training.trainer import Trainer
 
     run = make_config(settings, trust=trust).run

@@ -10,7 +10,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
 from rollick.errors import UsageError
-from rollick.tools.text import counted, span
+from rollick.text import counted, span
 
 _HEADINGS = {
     "steps": "steps",
@@ -58,10 +58,10 @@ def evaluate(
     changes, sets = options.read_overrides(overrides, env=env), eval_set or ()
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
+    from rollick.evaluation import sweeps, traces
+    from rollick.evaluation.evaluator import EvaluationSuite, StepObserver, saved_config
+    from rollick.loading.policies import load_all
     from rollick.runs import check_output
-    from rollick.tools import sweeps, traces
-    from rollick.training.evaluation.evaluator import Examiner, Onlooker, saved_config
-    from rollick.training.saving.policies import load_all
 
     config = saved_config(run, trust, changes)
     if out is not None:
@@ -78,11 +78,11 @@ def evaluate(
     else:
         with ExitStack() as stack:
             policies = load_all(run, checkpoint, trust=trust)
-            examiner = stack.enter_context(closing(Examiner(config, policies, not sample, only=sets)))
-            onlookers: list[Onlooker] = [counts] if actions else []
+            evaluation_suite = stack.enter_context(closing(EvaluationSuite(config, policies, not sample, only=sets)))
+            observers: list[StepObserver] = [counts] if actions else []
             if trace is not None:
-                onlookers.append(stack.enter_context(traces.tracing(trace, examiner.worlds)))
-            evaluation = examiner.run(**played, onlookers=onlookers)
+                observers.append(stack.enter_context(traces.tracing(trace, evaluation_suite.worlds)))
+            evaluation = evaluation_suite.run(**played, observers=observers)
         shown, kept = sweeps.summary_rows(evaluation), sweeps.episode_rows(evaluation)
         data = evaluation.to_data() | ({"actions": counts.histograms()} if actions else {})
     if as_json:

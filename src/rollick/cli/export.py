@@ -21,7 +21,7 @@ def export(
     trust: options.Trust = False,
 ) -> None:
     """Write a policy to a file that runs without Rollick."""
-    from rollick.tools.export import export
+    from rollick.tools.export.export import export
 
     for exported in export(run, out, policy=policy, checkpoint=checkpoint, trust=trust):
         say(f"Wrote {exported.path}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from rollick.activity import current, working
 from rollick.errors import EnvError
-from rollick.tools.text import number
+from rollick.text import number
 
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 _SECONDS_OF_SILENCE = 5.0

@@ -29,7 +29,8 @@ def plot(
     trust: options.Trust = False,
 ) -> None:
     """Draw learning curves, with a band over seeds."""
-    from rollick.tools import curves, plots
+    from rollick.tools.plots import curves
+    from rollick.tools.plots import plot as plots
 
     if list_metrics:
         say("\n".join(curves.metric_names(curves.load_groups(runs))))

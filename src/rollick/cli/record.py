@@ -8,7 +8,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
 from rollick.errors import UsageError
-from rollick.tools.text import counted
+from rollick.text import counted
 
 
 def record(
@@ -44,7 +44,7 @@ def record(
     """Record episodes as a Minari data set."""
     settings = options.read_overrides(overrides, env=env)
     from rollick.envs import EnvSettings
-    from rollick.tools.record import record
+    from rollick.tools.recording.record import record
 
     EnvSettings(**settings)  # so that trust=true, say, cannot pass for an argument
     try:

@@ -9,9 +9,9 @@ import numpy as np
 import typer
 
 from rollick.cli.output import note, say, say_table
-from rollick.tools import seeds as tool
-from rollick.tools.statistics import over_seeds
-from rollick.tools.text import number, span
+from rollick.evaluation.statistics import over_seeds
+from rollick.text import number, span
+from rollick.tuning import seeds as tool
 
 
 def train_seeds(settings: Mapping[str, Any], seeds: str, out: Path | None, *, resume: bool, trust: bool) -> None:

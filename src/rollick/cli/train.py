@@ -8,7 +8,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import labelled, note, say
 from rollick.errors import UsageError
-from rollick.tools.text import counted, number
+from rollick.text import counted, number
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
@@ -61,7 +61,7 @@ def resume(
 ) -> None:
     """Go on with a run, exactly where it was saved."""
     changes = options.read_overrides(overrides, steps=steps, time=time)
-    from rollick.training.config import refuse_options
+    from rollick.config.config import refuse_options
     from rollick.training.trainer import Trainer
 
     refuse_options(changes)
@@ -70,8 +70,8 @@ def resume(
 
 def _run(trainer: "Trainer") -> None:
     from rollick.cli.progress import show_progress
+    from rollick.training.checkpointer import shown
     from rollick.training.interrupts import Interrupted
-    from rollick.training.saving.keeper import shown
 
     with trainer:
         reports = trainer.iterate()

@@ -8,7 +8,7 @@ import typer
 
 from rollick.cli import options
 from rollick.cli.output import note, say, say_table
-from rollick.tools.text import number
+from rollick.text import number
 
 _SHOWN = 10
 
@@ -37,12 +37,12 @@ def tune(
     overrides = [*(overrides or ()), *(f"search.{name}={value}" for name, value in of_search.items())]
     preset = False if no_preset else None
     settings = options.read_target(target, overrides, trust, algo=algo, steps=steps, ray=ray, preset=preset)
-    from rollick.cluster import search
-    from rollick.cluster.space import as_text
-    from rollick.training.saving.keeper import shown
+    from rollick.training.checkpointer import shown
+    from rollick.tuning import search
+    from rollick.tuning.space import as_text
 
     found = search.tune(settings, out, resume=resume, trust=trust, announce=note)
-    from rollick.cluster.study import BEST, TABLE
+    from rollick.tuning.study import BEST, TABLE
 
     names = list(dict.fromkeys(name for trial in found.trials for name in trial.values))
     say_table(

@@ -8,7 +8,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import note, say
 from rollick.errors import UsageError
-from rollick.tools.text import counted, number
+from rollick.text import counted, number
 
 
 def watch(
@@ -45,9 +45,9 @@ def watch(
     trust: options.Trust = False,
 ) -> None:
     """See an agent play, and what it looks at."""
-    from rollick.tools import watch as tool
     from rollick.tools.sources import is_run, refuse_without_run
-    from rollick.tools.video import has_screen
+    from rollick.tools.video import watch as tool
+    from rollick.tools.video.frames import has_screen
     from rollick.training.trainer import Trainer
 
     played = options.given(episodes=episodes, max_steps=max_steps, eval_set=eval_set)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rollick.engine.recording.journal import Journal
 from rollick.engine.recording.private import schema_of
-from rollick.engine.recording.recorder import Runner
+from rollick.engine.recording.tracer import Runner
 from rollick.engine.recording.trial import Trial, contents
 from rollick.engine.tape.table import Tape
 

@@ -12,8 +12,8 @@ from rollick.engine.errors import RecordingRefused
 from rollick.engine.memory import Kind
 from rollick.engine.primitives import Primitive, watching
 from rollick.engine.program import Program
+from rollick.engine.recording.guards import Fingerprint
 from rollick.engine.recording.journal import Journal
-from rollick.engine.recording.surroundings import Fingerprint
 from rollick.engine.recording.trace import Trace
 from rollick.engine.recording.trial import Function, Trial
 from rollick.engine.tape.table import Tape

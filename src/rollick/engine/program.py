@@ -11,7 +11,7 @@ import torch
 
 from rollick.engine.comparison import disagreement
 from rollick.engine.errors import RecordingRefused, Stopped
-from rollick.engine.recording.surroundings import Fingerprint
+from rollick.engine.recording.guards import Fingerprint
 from rollick.engine.recording.trace import Trace
 from rollick.engine.recording.trial import Function, Trial, as_tensors, conditions, record, try_out
 from rollick.engine.routines import Chain, InPython

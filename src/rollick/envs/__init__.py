@@ -1,7 +1,7 @@
 """Environments of every kind, as batches of worlds with seats."""
 
+from rollick.envs.base import Worlds
 from rollick.envs.make import make_worlds
 from rollick.envs.settings import EnvSettings, env_name
-from rollick.envs.worlds import Worlds
 
 __all__ = ["EnvSettings", "Worlds", "env_name", "make_worlds"]

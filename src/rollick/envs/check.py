@@ -10,9 +10,9 @@ from zlib import crc32
 import numpy as np
 
 from rollick import seeds
+from rollick.envs.base import Worlds
 from rollick.envs.make import make_worlds
 from rollick.envs.settings import EnvSettings
-from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError
 from rollick.spaces import MASK, ActionLayout, Columns, Seat
 from rollick.spaces.strays import category_bounds
@@ -42,7 +42,7 @@ def play_at_random(worlds: Worlds, random: np.random.Generator) -> None:
     """Write a random legal command for every seat that has to act."""
     for world, number in zip(*np.nonzero(worlds.acting), strict=True):
         seat = worlds.seats[number]
-        mask = worlds.seen[number][MASK][world] if seat.masked else None
+        mask = worlds.observation[number][MASK][world] if seat.masked else None
         worlds.commands[number][world] = _random_command(seat.action, mask, random)
 
 
@@ -156,8 +156,8 @@ def _inspect(worlds: Worlds, trace: _Trace, tick: int) -> int:
     for number, (name, seat) in enumerate(zip(worlds.seat_names, worlds.seats, strict=True)):
         acting, ended = worlds.acting[:, number] != 0, worlds.ending[:, number] != 0
         rows = {
-            key: np.concatenate([column[acting], worlds.final[number][key][ended]])
-            for key, column in worlds.seen[number].items()
+            key: np.concatenate([column[acting], worlds.final_observation[number][key][ended]])
+            for key, column in worlds.observation[number].items()
         }
         for column in rows.values():
             checksum = crc32(column.tobytes(), checksum)

@@ -9,28 +9,28 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rollick.capacity import affordable
+from rollick.envs.adapters.base import EnvAdapter
+from rollick.envs.adapters.gymnasium import GymnasiumAdapter
+from rollick.envs.adapters.pettingzoo import AECAdapter, ParallelAdapter
+from rollick.envs.adapters.step_loop import Stretch, stretch
+from rollick.envs.base import Worlds
 from rollick.envs.copies import Copy
-from rollick.envs.games import ParallelGame, TurnBasedGame
+from rollick.envs.factory import EnvFactory, kind_of
 from rollick.envs.layers import check_control, core_of, is_familiar_throughout
-from rollick.envs.recipe import Recipe, kind_of
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.sharing import SharedState, disturb_each_other
-from rollick.envs.solo import SoloWorld
 from rollick.envs.statistics import may_keep_statistics, refuse_own_statistics
-from rollick.envs.stretch import Stretch, stretch
 from rollick.envs.values import Numbers, merge_numbers
-from rollick.envs.world import World
-from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.spaces import Seat
 
 Result = TypeVar("Result")
 
 _BYTES_OF_A_COPY = 10_000  # at the least, most of it the states of generators
-_WORLDS: dict[str, type[SoloWorld | TurnBasedGame | ParallelGame]] = {
-    "gymnasium": SoloWorld,
-    "aec": TurnBasedGame,
-    "parallel": ParallelGame,
+_WORLDS: dict[str, type[GymnasiumAdapter | AECAdapter | ParallelAdapter]] = {
+    "gymnasium": GymnasiumAdapter,
+    "aec": AECAdapter,
+    "parallel": ParallelAdapter,
 }
 
 
@@ -38,40 +38,40 @@ _OPEN: "weakref.WeakSet[LocalWorlds]" = weakref.WeakSet()
 
 
 def open_worlds(
-    recipe: Recipe, indices: range, seed: int, first: Copy | None = None
-) -> tuple[list[World], dict[str, Seat]]:
+    factory: EnvFactory, indices: range, seed: int, first: Copy | None = None
+) -> tuple[list[EnvAdapter], dict[str, Seat]]:
     """A world for each index, and their seats. `first` is the first copy, if it is made already."""
     with ExitStack() as on_failure:
-        worlds: list[World] = []
-        for index in affordable(indices, _BYTES_OF_A_COPY, f"{len(indices):,} copies of {recipe.name}"):
-            made = first if first and not worlds else recipe.make(index)
+        worlds: list[EnvAdapter] = []
+        for index in affordable(indices, _BYTES_OF_A_COPY, f"{len(indices):,} copies of {factory.name}"):
+            made = first if first and not worlds else factory.make(index)
             on_failure.callback(made.close)
-            kind = kind_of(made.env, recipe.name)
+            kind = kind_of(made.env, factory.name)
             if kind not in _WORLDS:
                 raise UsageError(
-                    f"workers and restarts do not combine with {recipe.name}: "
+                    f"workers and restarts do not combine with {factory.name}: "
                     f"a {kind} environment plays all its copies itself. Leave them out."
                 )
-            worlds.append(_WORLDS[kind](recipe, made, index, seed))
+            worlds.append(_WORLDS[kind](factory, made, index, seed))
         seats = [_naming_failure(world, world.describe) for world in worlds]
-        check_alike(recipe.name, zip(indices, seats, strict=True))
+        check_alike(factory.name, zip(indices, seats, strict=True))
         on_failure.pop_all()
     return worlds, seats[0]
 
 
-def vet(recipe: Recipe, indices: range, first: Copy) -> tuple[Copy | None, list["LocalWorlds"]]:
+def vet(factory: EnvFactory, indices: range, first: Copy) -> tuple[Copy | None, list["LocalWorlds"]]:
     """Try copies of an unfamiliar environment that are thrown away afterwards, for what would make the real ones wrong.
 
     Returns `first` unless it was used up, and the open worlds that these would disturb.
     """
-    if kind_of(first.env, recipe.name) not in _WORLDS or is_familiar_throughout(first.env):
+    if kind_of(first.env, factory.name) not in _WORLDS or is_familiar_throughout(first.env):
         return first, []
     kind = type(core_of(first.env))
-    rivals = [each for each in _OPEN if recipe.evaluation and type(core_of(each.worlds[0].env)) is kind]
-    wrapped = not (recipe.evaluation or recipe.settings.running_statistics) and may_keep_statistics(first.env)
+    rivals = [each for each in _OPEN if factory.evaluation and type(core_of(each.worlds[0].env)) is kind]
+    wrapped = not (factory.evaluation or factory.settings.running_statistics) and may_keep_statistics(first.env)
     if not (wrapped or rivals or len(indices) > 1):
         return first, []
-    trial, spare = dataclasses.replace(recipe, evaluation=False, render=False), [first]
+    trial, spare = dataclasses.replace(factory, evaluation=False, render=False), [first]
 
     def make(number: int = 0) -> Copy:
         made = spare.pop() if spare else trial.make(indices.start + number, lend=False)
@@ -81,18 +81,18 @@ def vet(recipe: Recipe, indices: range, first: Copy) -> tuple[Copy | None, list[
         return made
 
     def open_copy(number: int) -> LocalWorlds:
-        return LocalWorlds(recipe.name, *open_worlds(trial, range(number, number + 1), number, make(number)))
+        return LocalWorlds(factory.name, *open_worlds(trial, range(number, number + 1), number, make(number)))
 
     if first.lent:
         spare.pop().close()
     if wrapped:
-        refuse_own_statistics(make, recipe.name)
+        refuse_own_statistics(make, factory.name)
     if not ((rivals or len(indices) > 1) and disturb_each_other(open_copy)):
         return None, []
     for rival in rivals:
         rival.disturb()
     if len(indices) > 1:
-        raise SharedState(f"Copies of {recipe.name} share state, so each needs a process of its own.")
+        raise SharedState(f"Copies of {factory.name} share state, so each needs a process of its own.")
     return None, rivals
 
 
@@ -118,11 +118,11 @@ class LocalWorlds(Worlds):
     """`rivals` are worlds that share state with these. They replay their episodes when it is their turn again."""
 
     def __init__(
-        self, name: str, worlds: list[World], seats: Mapping[str, Seat], rivals: Sequence["LocalWorlds"] = ()
+        self, name: str, worlds: list[EnvAdapter], seats: Mapping[str, Seat], rivals: Sequence["LocalWorlds"] = ()
     ) -> None:
         super().__init__(name, seats, len(worlds))
         self.worlds, self.pays_late = worlds, len(seats) > 1
-        self.tick_rate = tick_rate(worlds[0].env, worlds[0].recipe.settings.frame_skip)
+        self.tick_rate = tick_rate(worlds[0].env, worlds[0].factory.settings.frame_skip)
         self._stretch = stretch(worlds, self)
         for row, world in enumerate(worlds):
             world.bind(self, row)
@@ -221,7 +221,7 @@ def _shapes(seat: Seat) -> list[tuple[str, tuple[int, ...]]]:
     return shapes + [(leaf.key, leaf.shape) for leaf in seat.action.commands.leaves]
 
 
-def _naming_failure(world: World, function: Callable[..., Result], *arguments: Any) -> Result:
+def _naming_failure(world: EnvAdapter, function: Callable[..., Result], *arguments: Any) -> Result:
     try:
         return function(*arguments)
     except UsageError:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable
 
+from rollick.envs.adapters.base import vector_seed
+from rollick.envs.base import Worlds
+from rollick.envs.factory import EnvFactory, kind_of
 from rollick.envs.local import LocalWorlds, open_worlds, vet
-from rollick.envs.recipe import Recipe, kind_of
 from rollick.envs.settings import EnvSettings, refuse
 from rollick.envs.sharing import SharedState, disturb_each_other
-from rollick.envs.world import vector_seed
-from rollick.envs.worlds import Worlds
 from rollick.errors import UsageError
 
 _MOST_ISOLATED = 64  # processes
@@ -31,57 +31,57 @@ def make_worlds(
     Copies are numbered from `first_index`, for factories and in errors. `state` adds the world's `state()` to what
     seats see. `announce` is told what the user should know, such as a worker's restart.
     """
-    recipe = Recipe.of(settings, evaluation=evaluation, render=render, state=state, first_index=first_index)
+    factory = EnvFactory.of(settings, evaluation=evaluation, render=render, state=state, first_index=first_index)
     indices = range(first_index, first_index + (settings.n_envs if count is None else count))
     announce = announce or (lambda message: None)
-    worlds = _open(recipe, indices, seed, announce)
-    for note in sorted(recipe.notes):
+    worlds = _open(factory, indices, seed, announce)
+    for note in sorted(factory.notes):
         announce(note)
     return worlds
 
 
-def _open(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
+def _open(factory: EnvFactory, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
     try:
-        if recipe.settings.workers or recipe.settings.restarts:
-            return _open_in_workers(recipe, indices, seed, announce)
-        return _open_here(recipe, indices, seed, announce)
+        if factory.settings.workers or factory.settings.restarts:
+            return _open_in_workers(factory, indices, seed, announce)
+        return _open_here(factory, indices, seed, announce)
     except SharedState as shared:
         if os.name != "posix" or len(indices) > _MOST_ISOLATED:
             most = _MOST_ISOLATED if os.name == "posix" else 1
             raise UsageError(f"{shared} Keep all state in the instance, or set n_envs to at most {most}.") from None
         announce(f"{shared} They get {len(indices)} workers.")
-    recipe = recipe.with_workers(len(indices))
+    factory = factory.with_workers(len(indices))
 
     def open_copy(number: int) -> Worlds:
-        return _open_in_workers(recipe, indices[number : number + 1], number, announce)
+        return _open_in_workers(factory, indices[number : number + 1], number, announce)
 
     if disturb_each_other(open_copy):
         raise UsageError(
-            f"Copies of {recipe.name} share state outside their processes, such as a file or a server. "
+            f"Copies of {factory.name} share state outside their processes, such as a file or a server. "
             "Give it a parameter env_index by which each copy chooses its own, or set n_envs=1."
         )
-    return _open_in_workers(recipe, indices, seed, announce)
+    return _open_in_workers(factory, indices, seed, announce)
 
 
-def _open_in_workers(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
+def _open_in_workers(factory: EnvFactory, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
     if os.name != "posix":
-        refuse(recipe.settings, ("workers", "restarts"), "Windows, except under WSL")
+        refuse(factory.settings, ("workers", "restarts"), "Windows, except under WSL")
     from rollick.envs.workers.worlds import WorkerWorlds
 
-    return WorkerWorlds(recipe, indices, seed, announce)
+    return WorkerWorlds(factory, indices, seed, announce)
 
 
-def _open_here(recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
-    first = recipe.make(indices.start, len(indices), vector_seed(seed, recipe.seed_number(indices.start)))
-    match kind_of(first.env, recipe.name):
+def _open_here(factory: EnvFactory, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
+    first = factory.make(indices.start, len(indices), vector_seed(seed, factory.seed_number(indices.start)))
+    match kind_of(first.env, factory.name):
         case "compiled":
             from rollick.envs.compiled import CompiledWorlds
 
-            limit = recipe.settings.max_episode_steps
-            return CompiledWorlds(first.env, recipe.name, len(indices), seed, recipe.state, limit)
+            limit = factory.settings.max_episode_steps
+            return CompiledWorlds(first.env, factory.name, len(indices), seed, factory.state, limit)
         case "vector":
-            from rollick.envs.vector import VectorWorlds
+            from rollick.envs.adapters.vector import VectorWorlds
 
-            return VectorWorlds(recipe, first, indices, seed, announce)
-    unused, rivals = vet(recipe, indices, first)
-    return LocalWorlds(recipe.name, *open_worlds(recipe, indices, seed, unused), rivals)
+            return VectorWorlds(factory, first, indices, seed, announce)
+    unused, rivals = vet(factory, indices, first)
+    return LocalWorlds(factory.name, *open_worlds(factory, indices, seed, unused), rivals)

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from rollick.envs.worlds import Worlds
+from rollick.envs.base import Worlds
 from rollick.errors import RollickError, UsageError
 
 _FEWEST_TICKS, _MOST_TICKS = 4, 32
@@ -58,6 +58,6 @@ def _trace(played: Worlds, other: Worlds | None, ticks: int, seconds: float = np
             other.step()
         play_at_random(played, own)
         played.step()
-        arrays = [played.reward, played.ending, *(column for seen in played.seen for column in seen.values())]
+        arrays = [played.reward, played.ending, *(column for seen in played.observation for column in seen.values())]
         checksums.append(crc32(b"".join(array.tobytes() for array in arrays)))
     return checksums

@@ -1,8 +1,8 @@
 """Experience: lanes, rollouts, replay and data sets. Nothing here imports torch."""
 
-from rollick.experience.batches import Minibatches, Sweep
+from rollick.experience.batches import BatchedInference, Minibatches
 from rollick.experience.lanes import ACTION, FIRST, LOG_PROB, MEMORY, NEXT, REWARD, SEAT, WEIGHT, WON, Lanes, LaneSpec
-from rollick.experience.rollout import ADVANTAGE, RETURN, VALUE, Rollout
+from rollick.experience.rollout import ADVANTAGE, RETURN, VALUE, RolloutBuffer
 
 __all__ = [
     "ACTION",
@@ -17,9 +17,9 @@ __all__ = [
     "VALUE",
     "WEIGHT",
     "WON",
+    "BatchedInference",
     "LaneSpec",
     "Lanes",
     "Minibatches",
-    "Rollout",
-    "Sweep",
+    "RolloutBuffer",
 ]

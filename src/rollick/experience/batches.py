@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rollick.experience.lanes import MEMORY, NEXT, WEIGHT, Lanes
-from rollick.experience.rollout import ROLLOUT, Rollout
+from rollick.experience.rollout import ROLLOUT, RolloutBuffer
 from rollick.experience.rows import COLUMN, LANES, TARGET, fetch
 from rollick.native import Callee, Kernel, Records, at, call, copy_bytes, next_below, record, record_at
 
@@ -55,7 +55,7 @@ class Minibatches:
     full, so that a remainder never gets a gradient step to itself.
     """
 
-    def __init__(self, rollout: Rollout, batch: Mapping[str, np.ndarray], shuffle: bool = True) -> None:
+    def __init__(self, rollout: RolloutBuffer, batch: Mapping[str, np.ndarray], shuffle: bool = True) -> None:
         self._rollout = rollout
         self._width = len(batch[WEIGHT]) // rollout.sequence_length
         self._deck = np.zeros(0, np.int32)
@@ -104,7 +104,7 @@ def _sweep(context: int) -> int:
     return 0
 
 
-class Sweep:
+class BatchedInference:
     """Runs a program over rows, a batch at a time, and stores its outputs in the columns of the same names."""
 
     def __init__(

@@ -15,7 +15,7 @@ _TREE_BYTES = 32  # per row, at most
 _LARGEST_UNSEGMENTED = 1 << 23  # bytes
 
 
-class Replay(Lanes):
+class ReplayBuffer(Lanes):
     """Keeps the latest `size` rows, or as many as one update needs. With `alpha` they have priorities.
 
     Observations are raw and in their own type, and each is held once: a transition is a row and the one it links to.

@@ -122,7 +122,7 @@ def _carry_over(context: int) -> int:
     return 0
 
 
-class Rollout(Lanes):
+class RolloutBuffer(Lanes):
     """Lanes with advantages. They are learned from in sequences of a lane's rows, which may span episodes.
 
     With `whole_episodes`, a row is ready only once its episode has ended.

@@ -8,7 +8,7 @@ import numpy as np
 
 from rollick.experience.lanes import ACTION, FIRST, MEMORY, NEXT, REWARD, WEIGHT
 from rollick.experience.priorities import PRIORITIES, find, put, rate
-from rollick.experience.replay import Replay
+from rollick.experience.replay import ReplayBuffer
 from rollick.experience.rows import COMPLETE, LANES, discount, fetch, is_whole
 from rollick.native import (
     Kernel,
@@ -220,7 +220,7 @@ class BatchShape:
     length: int = 1
     burn_in: int = 0
 
-    def example(self, replay: Replay, names: Sequence[str]) -> Columns:
+    def example(self, replay: ReplayBuffer, names: Sequence[str]) -> Columns:
         """A batch to record a program with."""
         rows = self.width * self.length
         batch = replay.example([ACTION, REWARD, WEIGHT], rows) | {DISCOUNT: np.zeros(rows, np.float32)}
@@ -237,7 +237,11 @@ class Sampler:
     """
 
     def __init__(
-        self, replay: Replay, shape: BatchShape, batches: Sequence[Mapping[str, np.ndarray]], in_order: bool = False
+        self,
+        replay: ReplayBuffer,
+        shape: BatchShape,
+        batches: Sequence[Mapping[str, np.ndarray]],
+        in_order: bool = False,
     ) -> None:
         batch, action = batches[0], replay.spec.seat.action
         #: The rows of the latest batch. In sequences, -1 is padding.

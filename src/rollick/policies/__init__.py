@@ -1,19 +1,19 @@
 """Policies, and the parts that they are built from."""
 
 from rollick.policies.actor_critic import ActorCritic
-from rollick.policies.choices import Choices
 from rollick.policies.commands import Commands, require_bounds
-from rollick.policies.continuous import Gaussian, correlated
 from rollick.policies.decision import DRIFT, FIRST, MEMORY, SEAT, Batch, Decision
-from rollick.policies.distributions import ActionDistribution, Distributions, masked
-from rollick.policies.families import GaussianFamily
-from rollick.policies.heads import make_head
+from rollick.policies.distributions.actions import ActionDistribution, Distributions, masked
+from rollick.policies.distributions.continuous import Gaussian, correlated
+from rollick.policies.distributions.families import GaussianFamily
 from rollick.policies.inputs import Inputs
-from rollick.policies.layers import initialised, mlp
+from rollick.policies.networks.heads import make_head
+from rollick.policies.networks.layers import initialised, mlp
+from rollick.policies.networks.pretrained import restoring
+from rollick.policies.networks.trunk import Trunk
 from rollick.policies.policy import Policy
-from rollick.policies.pretrained import restoring
+from rollick.policies.policy_distribution import PolicyDistribution
 from rollick.policies.settings import ActorCriticSettings, ModelSettings
-from rollick.policies.trunk import Trunk
 from rollick.policies.weights import Transfer
 
 __all__ = [
@@ -25,7 +25,6 @@ __all__ = [
     "ActorCritic",
     "ActorCriticSettings",
     "Batch",
-    "Choices",
     "Commands",
     "Decision",
     "Distributions",
@@ -34,6 +33,7 @@ __all__ = [
     "Inputs",
     "ModelSettings",
     "Policy",
+    "PolicyDistribution",
     "Transfer",
     "Trunk",
     "correlated",

@@ -5,15 +5,15 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.commands import Commands, vouched_for
-from rollick.policies.continuous import Gaussian, correlated
 from rollick.policies.decision import DRIFT, FIRST, MEMORY, Batch, Decision
-from rollick.policies.distributions import ActionDistribution, Distributions
-from rollick.policies.families import SquashedFamily, make_family
-from rollick.policies.heads import make_head
-from rollick.policies.layers import initialised
+from rollick.policies.distributions.actions import ActionDistribution, Distributions
+from rollick.policies.distributions.continuous import Gaussian, correlated
+from rollick.policies.distributions.families import SquashedFamily, make_family
+from rollick.policies.networks.heads import make_head
+from rollick.policies.networks.layers import initialised
+from rollick.policies.networks.trunk import Trunk
 from rollick.policies.policy import Policy
 from rollick.policies.settings import ActorCriticSettings
-from rollick.policies.trunk import Trunk
 from rollick.spaces import MASK, Seat
 
 

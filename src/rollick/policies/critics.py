@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from rollick.policies.commands import require_bounds
 from rollick.policies.decision import Batch
 from rollick.policies.exploring import ExploringPolicy
-from rollick.policies.heads import make_head
 from rollick.policies.inputs import Inputs
-from rollick.policies.layers import initialised
+from rollick.policies.networks.heads import make_head
+from rollick.policies.networks.layers import initialised
+from rollick.policies.networks.trunk import Trunk
 from rollick.policies.settings import ModelSettings
-from rollick.policies.trunk import Trunk
 from rollick.spaces import Seat
 
 
@@ -72,7 +72,7 @@ def _expected(scores: Tensor, move: Move) -> Tensor:
     return scores.squeeze(1) if move.shares is None else (scores * move.shares).sum(1)
 
 
-class CriticisedPolicy(ExploringPolicy):
+class QActorCritic(ExploringPolicy):
     """An actor that climbs its `critics`. Its continuous actions lie within [-1, 1]."""
 
     def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int, critics: int) -> None:

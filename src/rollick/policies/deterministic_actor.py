@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
-from rollick.policies.critics import CriticisedPolicy
+from rollick.policies.critics import QActorCritic
 from rollick.policies.decision import DRIFT, Batch, Decision
 from rollick.policies.settings import ModelSettings
 from rollick.settings import Field
@@ -34,7 +34,7 @@ def steer(actor: nn.Module, head: nn.Module, prepared: Batch) -> Tensor:
     return head(actor(prepared)[0], prepared).tanh()
 
 
-class DeterministicActor(CriticisedPolicy):
+class DeterministicActor(QActorCritic):
     """Its learner sets `noise_std`."""
 
     settings: DeterministicActorSettings

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rollick.policies.commands import vouched_for
 from rollick.policies.decision import Batch, Decision
-from rollick.policies.distributions import Distributions, masked
+from rollick.policies.distributions.actions import Distributions, masked
 from rollick.policies.policy import Policy
 from rollick.policies.settings import ModelSettings
 from rollick.policies.weights import Transfer

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rollick.errors import UsageError
-from rollick.policies.acting import Acting
+from rollick.policies.inference import Inference
 from rollick.spaces.preprocessing import grey
 
 if TYPE_CHECKING:
     from rollick.policies.policy import Policy
 
 
-class Holding(Acting):
+class Holding(Inference):
     """Decides at an episode's first step and then at every `hold`th, and repeats that action in between.
 
     As in training, the steps in between reach neither the memory nor a frame stack, and their masks are not read.

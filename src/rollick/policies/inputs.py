@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError, unknown
 from rollick.policies.decision import SEAT, Batch
-from rollick.policies.readings import Items, Magnitudes, OneHot, Picture, Reading, board_axes
+from rollick.policies.preprocessors import Items, Magnitudes, OneHot, Picture, Preprocessor, board_axes
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Layout, Leaf, Seat
 
@@ -32,7 +32,7 @@ class Inputs(nn.Module):
             if seat.state is None:
                 raise UsageError("central_critic needs the state of the world, and this environment gives none.")
             hidden += seat.state.leaves
-        self.readings: dict[str, Reading] = {leaf.key: self._reading(leaf, settings) for leaf in seen + hidden}
+        self.readings: dict[str, Preprocessor] = {leaf.key: self._reading(leaf, settings) for leaf in seen + hidden}
         if settings.central_critic and seats > 1:
             self.readings[SEAT] = OneHot(np.zeros(1), np.array([seats]))
         for key, reading in self.readings.items():
@@ -69,7 +69,7 @@ class Inputs(nn.Module):
     def describe(self) -> list[str]:
         return [f"{key} is {picture.describe()}" for key, picture in self.pictures.items()]
 
-    def _reading(self, leaf: Leaf, settings: ModelSettings) -> Reading:
+    def _reading(self, leaf: Leaf, settings: ModelSettings) -> Preprocessor:
         if leaf.key == self.items_key:
             return Items(leaf, settings)
         if axes := self.seat.pictures.get(leaf.key) or board_axes(leaf):

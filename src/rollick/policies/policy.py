@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from rollick.engine import Noise
 from rollick.errors import UsageError
-from rollick.policies.acting import Acting, as_rows
-from rollick.policies.choices import Choices, shaped
 from rollick.policies.commands import Commands
 from rollick.policies.decision import SEAT, Batch, Decision
-from rollick.policies.distributions import ActionDistribution
+from rollick.policies.distributions.actions import ActionDistribution
 from rollick.policies.holding import Holding
+from rollick.policies.inference import Inference, as_rows
 from rollick.policies.inputs import Inputs, short_name
+from rollick.policies.networks.trunk import Trunk
+from rollick.policies.policy_distribution import PolicyDistribution, shaped
 from rollick.policies.settings import ModelSettings
-from rollick.policies.trunk import Trunk
 from rollick.policies.weights import Transfer, check_same, match
 from rollick.spaces import Columns, Seat
 
@@ -51,7 +51,7 @@ class Policy(nn.Module, ABC):
         self.noise = Noise(seed)
         self.inputs = Inputs(seat, settings, seats)
         self.commands = Commands(seat.action)
-        self._acting: Acting | None = None
+        self._acting: Inference | None = None
         self.eval()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -120,12 +120,12 @@ class Policy(nn.Module, ABC):
         return shaped(self.values(acting.tensors(columns)), leading)
 
     @torch.no_grad()
-    def distribution(self, observation: Any, mask: Any = None) -> Choices:
+    def distribution(self, observation: Any, mask: Any = None) -> PolicyDistribution:
         """The distribution that exploration draws from: its logits, samples and log-probabilities."""
         acting = self._episode()
         columns, leading = acting.read(observation, mask, advance=False)
         distribution = self.action_distribution(acting.tensors(columns))
-        return Choices(distribution, self.seat, self.commands, acting.noise, leading)
+        return PolicyDistribution(distribution, self.seat, self.commands, acting.noise, leading)
 
     def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
         """The probability of each discrete action, laid out as a mask is."""
@@ -182,9 +182,9 @@ class Policy(nn.Module, ABC):
         self._acting = None  # its programs point at the tensors that are being moved
         return super()._apply(*args, **options)
 
-    def _episode(self) -> Acting:
+    def _episode(self) -> Inference:
         if self._acting is None:
-            self._acting = (Holding if (self.seat.hold or 1) > 1 else Acting)(self)
+            self._acting = (Holding if (self.seat.hold or 1) > 1 else Inference)(self)
         return self._acting
 
     def _central_columns(self, state: Any, seat: int, leading: tuple[int, ...]) -> Columns:

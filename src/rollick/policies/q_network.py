@@ -8,18 +8,18 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
-from rollick.policies.choices import shaped
 from rollick.policies.commands import vouched_for
 from rollick.policies.decision import MEMORY, Batch, Decision
-from rollick.policies.distributions import ILLEGAL, ActionDistribution, masked
+from rollick.policies.distributions.actions import ILLEGAL, ActionDistribution, masked
 from rollick.policies.exploring import ExploringPolicy
-from rollick.policies.heads import make_head
 from rollick.policies.inputs import Inputs
-from rollick.policies.layers import LinearClass, mlp
+from rollick.policies.networks.heads import make_head
+from rollick.policies.networks.layers import LinearClass, mlp
+from rollick.policies.networks.trunk import Trunk
 from rollick.policies.noisy import NoisyLinear, perturbed
-from rollick.policies.readings import constant
+from rollick.policies.policy_distribution import shaped
+from rollick.policies.preprocessors import constant
 from rollick.policies.settings import ModelSettings
-from rollick.policies.trunk import Trunk
 from rollick.settings import Field
 from rollick.spaces import MASK, Seat
 

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from rollick.engine import Noise
 from rollick.errors import UsageError
 from rollick.policies.commands import INSIDE
-from rollick.policies.continuous import Gaussian, Squashed, correlated
-from rollick.policies.critics import CriticisedPolicy, Move
+from rollick.policies.critics import Move, QActorCritic
 from rollick.policies.decision import DRIFT, Batch, Decision
-from rollick.policies.distributions import ActionDistribution, Categoricals, Distributions, masked
-from rollick.policies.families import SquashedFamily
-from rollick.policies.layers import ACTION_GAIN, initialised
+from rollick.policies.distributions.actions import ActionDistribution, Categoricals, Distributions, masked
+from rollick.policies.distributions.continuous import Gaussian, Squashed, correlated
+from rollick.policies.distributions.families import SquashedFamily
+from rollick.policies.networks.layers import ACTION_GAIN, initialised
 from rollick.policies.settings import ModelSettings
 from rollick.settings import Field
 from rollick.spaces import MASK, Seat
@@ -47,7 +47,7 @@ class BoundedFamily(SquashedFamily):
         return Bounded(squashed.mean, squashed.log_std, squashed.quadrature)
 
 
-class SoftActor(CriticisedPolicy):
+class SoftActor(QActorCritic):
     """The width has a layer of its own, `spread`, so that the head can take the weights of PPO, BC and TD3."""
 
     settings: SoftActorSettings

@@ -11,16 +11,16 @@ import numpy as np
 from gymnasium import spaces
 from scipy.special import softmax
 
+from rollick.datasets import Dataset, Entry, Episode, Labels
+from rollick.datasets.episode import arrays_in, mapped
+from rollick.datasets.guessing import guess_spaces
 from rollick.errors import UsageError
-from rollick.experience.datasets import Entry, Episode, Labels, Source
-from rollick.experience.datasets.episode import arrays_in, mapped
-from rollick.experience.datasets.guessing import guess_spaces
+from rollick.loading.policies import PathLike, load
+from rollick.players.make import label
 from rollick.policies import Policy
 from rollick.runs import locate
 from rollick.runs.disk import parsing, read_file, write_file
-from rollick.training.players import label
-from rollick.training.saving.policies import PathLike, load
-from rollick.training.stages.offline import open_dataset, select
+from rollick.training.stages.dataset_stage import open_dataset, select
 from rollick.training.trainer import Trainer
 
 _OPPONENTS = "opponents.json"
@@ -37,7 +37,7 @@ def _cues(observations: Any, over: bool) -> dict[str, Any]:
     return {"before": before, "now": observations, "over": (np.arange(count)[:, None] == count - over).view(np.int8)}
 
 
-class _Games(Source):
+class _Games(Dataset):
     """Recorded episodes recast for cloning: at every observation, the action to learn is the opponent's number."""
 
     def __init__(self, dataset: Any, players: str | Sequence[str], opponents: Sequence[str] | None) -> None:

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rollick.collector.actor import Actor
+from rollick.collector.collector import Collector
+from rollick.config.config import Config
 from rollick.engine import Engine
+from rollick.envs.base import Worlds
 from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
-from rollick.envs.worlds import Worlds
 from rollick.errors import RollickError, UsageError, unknown
+from rollick.evaluation.evaluator import saved_config
+from rollick.loading.policies import PathLike, load_all
+from rollick.players.assignment import Assignment, assign_seats
+from rollick.players.make import GameSpec, make_actor
+from rollick.players.network import NetworkActor
 from rollick.runs import Which
 from rollick.seeds import derive
 from rollick.spaces import MASK, Columns
-from rollick.training.actors import Actor, NetworkActor
-from rollick.training.collector import Collector
-from rollick.training.config import Config
-from rollick.training.evaluation.evaluator import saved_config
-from rollick.training.games.seating import Assignment, assign_seats
-from rollick.training.players import Venue, make_actor
 from rollick.training.roster import open_worlds
-from rollick.training.saving.policies import PathLike, load_all
 
 _QUIT = ("q", "quit", "exit")
 _MOST_SHOWN = 12
@@ -55,10 +56,10 @@ def play(
     with closing(_open(config, seed)) as worlds:
         if len(worlds.seats) < 2 or config.run.hierarchy:
             raise UsageError(f"{worlds.name} has no seat for a second player. To see the agent, use `rollick watch`.")
-        venue, game = Venue.of(worlds, config.run.env_kwargs), _Game(worlds, ask, say)
-        hire = partial(make_actor, where=venue, explore=not deterministic, engine=Engine(), trust=trust)
+        game_spec, game = GameSpec.of(worlds, config.run.env_kwargs), _Game(worlds, ask, say)
+        hire = partial(make_actor, where=game_spec, explore=not deterministic, engine=Engine(), trust=trust)
         with config.guard():
-            assigned = assign_seats(config, venue.seats)
+            assigned = assign_seats(config, game_spec.seats)
             guest = _guest_seat(seat, worlds, assigned)
             actors = {
                 index: hire(
@@ -110,7 +111,7 @@ class _Game:
             for seat, thought in thoughts.items():
                 self._say(f"{names[seat]} plays {self._name_of(seat, worlds.commands[seat][0])}{thought}")
         if self._board is not None:
-            self._say(f"\n{self._draw_board(worlds.final[0], 0)}\n")
+            self._say(f"\n{self._draw_board(worlds.final_observation[0], 0)}\n")
         elif isinstance(ending := worlds.render_ending(), str):
             self._say(f"\n{ending}\n")
         returns = ended.returns[0]
@@ -137,12 +138,12 @@ class _Game:
         return " ".join(f"{value:.4g}" if value % 1 else str(int(value)) for value in command)
 
     def _mask(self, seat: int) -> np.ndarray | None:
-        masks = self._worlds.seen[seat].get(MASK)
+        masks = self._worlds.observation[seat].get(MASK)
         return None if masks is None else masks[0]
 
     def _observation(self, seat: int) -> Any:
         return self._worlds.seats[seat].observation.unpack(
-            {key: rows[0] for key, rows in self._worlds.seen[seat].items()}
+            {key: rows[0] for key, rows in self._worlds.observation[seat].items()}
         )
 
     def _read_move(self, seat: int) -> Any:
@@ -176,7 +177,7 @@ class _Game:
     def _picture(self, seat: int) -> str:
         worlds = self._worlds
         if self._board is not None:
-            return self._draw_board(worlds.seen[seat], seat)
+            return self._draw_board(worlds.observation[seat], seat)
         with suppress(RollickError):
             picture = worlds.text() if isinstance(worlds, CompiledWorlds) else worlds.render()
             if isinstance(picture, str):

@@ -7,7 +7,7 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from rollick.tools.text import number
+from rollick.text import number
 from rollick.training.callbacks import Callback, Report
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from rollick.config.config import Config, make_config
 from rollick.envs import EnvSettings
 from rollick.errors import UsageError
+from rollick.evaluation.evaluator import saved_config
+from rollick.loading.policies import PathLike, env_settings_for, load_all
 from rollick.policies import Policy
 from rollick.runs import Which, locate
-from rollick.training.config import Config, make_config
-from rollick.training.evaluation.evaluator import saved_config
-from rollick.training.saving.policies import PathLike, env_settings_for, load_all
 
 
 def is_run(value: Any) -> bool:

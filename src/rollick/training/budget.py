@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rollick.config.config import Config
+from rollick.config.run import LoopSettings
 from rollick.errors import UsageError
 from rollick.settings import Schedule
-from rollick.training.config import Config
-from rollick.training.settings.run import LoopSettings
 
 _LIMITS = ("steps", "episodes", "time")
 

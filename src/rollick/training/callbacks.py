@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from rollick.collector.episodes import Episodes
 from rollick.errors import StorageError, UsageError
 from rollick.settings import Part, parse_count
-from rollick.training.episodes import Episodes
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
 
 # Tools that can also run during training. Each is imported only if a run names it.
 _BUILT_IN = {
-    "arena": ("rollick.tools.arena", "ArenaCallback"),
-    "video": ("rollick.tools.watch", "VideoCallback"),
+    "arena": ("rollick.tools.arena.arena", "ArenaCallback"),
+    "video": ("rollick.tools.video.watch", "VideoCallback"),
     "progress": ("rollick.tools.progress", "ProgressBar"),
-    "export": ("rollick.tools.export", "ExportCallback"),
-    "log_episodes": ("rollick.tools.record", "LogEpisodes"),
+    "export": ("rollick.tools.export.export", "ExportCallback"),
+    "log_episodes": ("rollick.tools.recording.record", "LogEpisodes"),
 }
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from rollick.engine import Engine
 from rollick.runs import Segments
-from rollick.training.learning import Learning
+from rollick.training.loop import TrainingLoop
 
 
 class Checks:
-    def __init__(self, engine: Engine, learning: Learning) -> None:
+    def __init__(self, engine: Engine, learning: TrainingLoop) -> None:
         #: Whether a recording has proved wrong, so that nothing since the last good check may stand.
         self.failed = False
         #: The state to go back to, if it is newer than the latest checkpoint.

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rollick.algorithms import Learner
+from rollick.collector.episodes import Episodes
+from rollick.config.curriculum import Curriculum, CurriculumSettings, Difficulty
 from rollick.errors import UsageError, unknown
 from rollick.seeds import generator
 from rollick.settings.messages import SettingError
 from rollick.training.callbacks import Callback
-from rollick.training.episodes import Episodes
-from rollick.training.settings.curriculum import Curriculum, CurriculumSettings, Difficulty
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

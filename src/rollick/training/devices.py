@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from rollick.config.run import RunSettings
 from rollick.errors import UsageError
 from rollick.policies import Batch, Policy
-from rollick.policies.encoders import Encoder
-from rollick.training.settings.run import RunSettings
+from rollick.policies.networks.encoders import Encoder
 
 # Below this, launching a GPU's kernels should cost more than the tape's whole step. It is an estimate.
 _FEWEST_PARAMETERS_FOR_GPU = 500_000

@@ -15,11 +15,11 @@ from torch.nn.parameter import is_lazy
 
 from rollick.algorithms.on_policy import OnPolicy
 from rollick.capacity import TooLargeError, free_memory, require_memory
+from rollick.config.config import Config
 from rollick.engine import Engine
 from rollick.errors import UsageError
 from rollick.policies import Policy
 from rollick.settings.data import leaves
-from rollick.training.config import Config
 from rollick.training.roster import Roster
 from rollick.training.stages.stage import Stage
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollick.engine import Engine
 from rollick.settings import supplied_in_python
-from rollick.training.saving.keeper import shown
+from rollick.training.checkpointer import shown
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rollick.collector.episodes import WINDOW, Episodes, EpisodeStats
+from rollick.selfplay.matchup import rival_sides
 from rollick.training.callbacks import Report
-from rollick.training.episodes import WINDOW, Episodes, Scoreboard
-from rollick.training.opponents import rival_sides
 from rollick.training.roster import Roster
 
 _FOLD_AFTER = 256
@@ -20,7 +20,7 @@ class Reporter:
         self._roster = roster
         self.lead = roster.learning[0].name
         self.sides = rival_sides(roster.config, roster.seats)
-        self.boards = {name: Scoreboard(player.index, self.sides) for name, player in roster.players.items()}
+        self.boards = {name: EpisodeStats(player.index, self.sides) for name, player in roster.players.items()}
         #: The latest and the best score of the first learner: by evaluation if there is any, or else in training.
         self.score: float | None = None
         self.best_score: float | None = None
@@ -42,7 +42,7 @@ class Reporter:
         if len(self._waiting) >= _FOLD_AFTER:
             self._fold()
 
-    def lead_board(self) -> Scoreboard:
+    def lead_board(self) -> EpisodeStats:
         self._fold()
         return self.boards[self.lead]
 

@@ -9,27 +9,15 @@ from gymnasium import ActionWrapper, ObservationWrapper
 from gymnasium.wrappers import NormalizeObservation
 
 from rollick.algorithms import Learner, Setup
+from rollick.collector.actor import Actor
+from rollick.collector.collector import Collector
+from rollick.config.config import Config, PlayerConfig
 from rollick.engine import Engine
 from rollick.envs import make_worlds
-from rollick.envs.worlds import Worlds
+from rollick.envs.base import Worlds
+from rollick.envs.hierarchy import Hierarchy
 from rollick.errors import UsageError
-from rollick.policies import Policy, restoring
-from rollick.seeds import derive
-from rollick.settings import Part, untrusted
-from rollick.spaces import Seat
-from rollick.training.actors import Actor, NetworkActor
-from rollick.training.callbacks import Callback
-from rollick.training.collector import Collector
-from rollick.training.config import Config, PlayerConfig
-from rollick.training.devices import place
-from rollick.training.games.hierarchy import Hierarchy
-from rollick.training.games.matchmaking import Matchmaker
-from rollick.training.games.seating import Assignment, assign_seats, by_seat, find_sides
-from rollick.training.games.teams import TeamSpirit
-from rollick.training.opponents import Contest
-from rollick.training.players import PLAYS, Venue, actor_state, check_fit, label, make_actor, restore_actor
-from rollick.training.rewards import Rewarder, make_rewarder
-from rollick.training.saving.policies import (
+from rollick.loading.policies import (
     LEARNER,
     POLICY,
     REWARDER,
@@ -39,8 +27,21 @@ from rollick.training.saving.policies import (
     policy_from_state,
     policy_to_state,
 )
-from rollick.training.saving.transfer import source_of, starting_seat, take_weights
-from rollick.training.scripted_actors import PythonActor
+from rollick.loading.transfer import source_of, starting_seat, take_weights
+from rollick.players.assignment import Assignment, assign_seats, by_seat, find_sides
+from rollick.players.make import PLAYS, GameSpec, actor_state, check_fit, label, make_actor, restore_actor
+from rollick.players.network import NetworkActor
+from rollick.players.scripted import PythonActor
+from rollick.policies import Policy, restoring
+from rollick.rewards.pipeline import RewardPipeline, make_reward_pipeline
+from rollick.seeds import derive
+from rollick.selfplay.matchmaking import Matchmaker
+from rollick.selfplay.matchup import Matchup
+from rollick.settings import Part, untrusted
+from rollick.spaces import Seat
+from rollick.training.callbacks import Callback
+from rollick.training.devices import place
+from rollick.training.team_spirit import TeamSpirit
 
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
 ADAPTING = (
@@ -57,7 +58,7 @@ class Player:
     actor: Actor
     policy: Policy | None = None
     learner: Learner | None = None
-    rewarder: Rewarder | None = None
+    rewarder: RewardPipeline | None = None
 
 
 def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
@@ -74,15 +75,15 @@ def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
             raise
 
 
-def cast(
+def evaluation_actors(
     config: Config, worlds: Worlds, policies: Mapping[str, Policy], engine: Engine, explore: bool, seed: int
 ) -> tuple[list[Actor], list[list[int]]]:
     """Actors and line-ups in which a run's policies play without learning.
 
     After self-play or a ladder, the learners take each side in turn against each of some fixed opponents.
     """
-    run, venue = config.run, Venue.of(worlds, config.run.env_kwargs)
-    assigned = assign_seats(config, venue.seats)
+    run, game_spec = config.run, GameSpec.of(worlds, config.run.env_kwargs)
+    assigned = assign_seats(config, game_spec.seats)
     actors: list[Actor] = []
     for name, (player, seats) in assigned.items():
         if name in policies:
@@ -90,11 +91,11 @@ def cast(
             sample = explore and not player.settings.deterministic
             actors.append(NetworkActor(name, policies[name], worlds.seats[seats[0]], engine, sample))
         elif player.settings.scripted is not None:
-            actors.append(make_actor(player.settings.scripted, venue, seats[0], name=name, seed=derive(seed, name)))
+            actors.append(make_actor(player.settings.scripted, game_spec, seats[0], name=name, seed=derive(seed, name)))
         else:
             raise UsageError(f"The run has no policy for {worlds.seat_names[seats[0]]}, only {', '.join(policies)}.")
-    contest = _contest(config, venue, assigned)
-    if contest is None:
+    matchup = _matchup(config, game_spec, assigned)
+    if matchup is None:
         return actors, [by_seat(seats for _, seats in assigned.values())]
 
     def add(actor: Actor) -> int:
@@ -105,9 +106,9 @@ def cast(
     lineups = []
     for index, opponent_part in enumerate(players or (run.ladder.rungs if run.ladder else [Part("random")])):
         # A network that never samples would play one game again and again.
-        opponent = contest.recruit(opponent_part, derive(seed, "opponent", index), True, engine, config.trust)
+        opponent = matchup.make_opponent(opponent_part, derive(seed, "opponent", index), True, engine, config.trust)
         opponent.join(add)
-        lineups += contest.lineups(opponent)
+        lineups += matchup.lineups(opponent)
     # The first learner's score is the run's, so it plays even in an evaluation of one episode.
     return actors, sorted(lineups, key=lambda lineup: 0 not in lineup)
 
@@ -118,18 +119,20 @@ def _translates(wrapper: Any, running_statistics: bool) -> bool:
     return isinstance(wrapper, type) and issubclass(wrapper, ObservationWrapper | ActionWrapper)
 
 
-def _sides(config: Config, venue: Venue, assigned: Assignment) -> list[list[int]]:
-    return find_sides(config.run.teams, list(venue.seats), (seats for _, seats in assigned.values()))
+def _sides(config: Config, game_spec: GameSpec, assigned: Assignment) -> list[list[int]]:
+    return find_sides(config.run.teams, list(game_spec.seats), (seats for _, seats in assigned.values()))
 
 
-def _contest(config: Config, venue: Venue, assigned: Assignment) -> Contest | None:
+def _matchup(config: Config, game_spec: GameSpec, assigned: Assignment) -> Matchup | None:
     setting = "self_play" if config.run.self_play else "ladder" if config.run.ladder else None
     if setting is None:
         return None
     if config.run.hierarchy:
         raise UsageError(f"{setting} does not combine with hierarchy. Leave one of them out.")
     learners = {index: name for index, (name, (player, _)) in enumerate(assigned.items()) if player.settings.learns}
-    return Contest(venue, [seats for _, seats in assigned.values()], learners, _sides(config, venue, assigned), setting)
+    return Matchup(
+        game_spec, [seats for _, seats in assigned.values()], learners, _sides(config, game_spec, assigned), setting
+    )
 
 
 class Roster:
@@ -152,15 +155,17 @@ class Roster:
         self.config, self.seats, self.count, self.engine = config, seats, count, engine
         run = config.run
         name = "the environment" if run.env is None else run.env.name
-        self._venue = Venue.of(worlds, run.env_kwargs) if worlds else Venue(name, seats, run.env_kwargs.get("connect"))
+        self._game_spec = (
+            GameSpec.of(worlds, run.env_kwargs) if worlds else GameSpec(name, seats, run.env_kwargs.get("connect"))
+        )
         self.resumed, self._given = saved is not None, policies or {}
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
         assigned = assign_seats(config, seats)
         if not config.learners:
             raise UsageError("No policy learns: all are frozen or scripted. To compare players, use `rollick arena`.")
-        contest = _contest(config, self._venue, assigned)
-        self.teams = self._find_teams(assigned, contest)
+        matchup = _matchup(config, self._game_spec, assigned)
+        self.teams = self._find_teams(assigned, matchup)
         self.players: dict[str, Player] = {}
         for name, (player, taken) in assigned.items():
             make = self._make_learner if player.settings.learns else self._make_fixed
@@ -168,7 +173,7 @@ class Roster:
         learners = {player.index: player.policy for player in self.learning if player.policy is not None}
         #: What chooses the opponents, in self-play or on a ladder.
         self.matchmaker = (
-            Matchmaker(run, contest, learners, engine, derive(run.seed, "matches"), config.trust) if contest else None
+            Matchmaker(run, matchup, learners, engine, derive(run.seed, "matches"), config.trust) if matchup else None
         )
         self._spirit = None if run.team_spirit.is_constant else TeamSpirit(run.team_spirit)
         #: What the line-ups need done during the run.
@@ -233,11 +238,11 @@ class Roster:
                 parts[REWARDER + name] = player.rewarder.state_dict()
         return parts
 
-    def _find_teams(self, assigned: Assignment, contest: Contest | None) -> list[list[int]]:
+    def _find_teams(self, assigned: Assignment, matchup: Matchup | None) -> list[list[int]]:
         run = self.config.run
         teams = [seats for _, seats in assigned.values()]
-        if run.teams or contest is not None:
-            teams = _sides(self.config, self._venue, assigned)
+        if run.teams or matchup is not None:
+            teams = _sides(self.config, self._game_spec, assigned)
         if len(teams) == len(self.seats) and (run.team_spirit.at(0, 0.0) or not run.team_spirit.is_constant):
             raise UsageError("team_spirit has no effect, as every seat is a team of its own. Name the `teams`.")
         return teams
@@ -251,7 +256,7 @@ class Roster:
             self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), self.count * len(taken)
         )
         learner = algorithm.make_learner(policy, replace(setup, engine=self.engine.on(policy.device)))
-        rewarder = make_rewarder(config.settings, learner, setup)
+        rewarder = make_reward_pipeline(config.settings, learner, setup)
         if optimizers is not None:
             try:
                 learner.load_optimizers(optimizers)
@@ -307,14 +312,14 @@ class Roster:
                 policy = policy_from_state(saved[POLICY + name])
             actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
         else:
-            actor = self._hire(name, config, taken[0])
+            actor = self._make_actor(name, config, taken[0])
         if isinstance(actor, NetworkActor):
             return Player(name, len(self.players), taken, actor, actor.policy)
         if saved is not None:
             restore_actor(actor, saved[SCRIPTED + name])
         return Player(name, len(self.players), taken, actor)
 
-    def _hire(self, name: str, config: PlayerConfig, seat: int) -> Actor:
+    def _make_actor(self, name: str, config: PlayerConfig, seat: int) -> Actor:
         settings = config.settings
         if settings.scripted is not None:
             source: Any = settings.scripted
@@ -326,7 +331,7 @@ class Roster:
         seed = derive(self.config.run.seed, "policy", name)
         return make_actor(
             source,
-            self._venue,
+            self._game_spec,
             seat,
             name=name,
             seed=seed,

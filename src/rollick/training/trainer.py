@@ -9,28 +9,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from rollick.config.config import Config, make_config, refuse_options
+from rollick.config.resuming import resumed_config
 from rollick.engine import Engine, compile_kernels, set_threads
 from rollick.errors import EnvError, RollickError, UsageError
+from rollick.evaluation.results import Evaluation
+from rollick.loading.policies import PathLike, read_checkpoint
 from rollick.policies import Policy
 from rollick.runs import RunFolder, Which, locate
 from rollick.runs.folder import has_checkpoint
 from rollick.seeds import derive
 from rollick.training.budget import Budget, crossed, next_multiple, plan
 from rollick.training.callbacks import Callback, Report, by_key, load_states, make_callback
+from rollick.training.checkpointer import Checkpointer
 from rollick.training.checks import Checks, is_due
-from rollick.training.config import Config, make_config, refuse_options
 from rollick.training.curriculum import curriculum_callbacks
-from rollick.training.evaluation.periodic import PeriodicEvaluation
-from rollick.training.evaluation.results import Evaluation
 from rollick.training.footprint import make_roster, naming_sizes, refuse_by_settings
 from rollick.training.header import header, summary
 from rollick.training.interrupts import Interrupted, Interrupts
-from rollick.training.learning import Learning
+from rollick.training.loop import TrainingLoop
+from rollick.training.periodic_evaluation import PeriodicEvaluation
 from rollick.training.reporting import Reporter
 from rollick.training.roster import Roster
-from rollick.training.saving.keeper import Keeper
-from rollick.training.saving.policies import PathLike, read_checkpoint
-from rollick.training.saving.resuming import resumed_config
 from rollick.training.stages.choice import make_stage
 from rollick.training.stages.stage import Stage
 
@@ -51,7 +51,7 @@ class Trainer:
     budget: Budget | None
     stage: Stage
     roster: Roster
-    learning: Learning
+    learning: TrainingLoop
     _sound: bool
     _saved: tuple[int, int]
     _resources: ExitStack
@@ -221,7 +221,7 @@ class Trainer:
         self.notes: list[str] = []
         #: Whether every resume so far has brought all environments back to where they were.
         self.exact = True
-        self._keeper = None if folder is None else Keeper(folder, config)
+        self._checkpointer = None if folder is None else Checkpointer(folder, config)
         self._stopping, self._busy, self._sound = False, True, True
         #: For each call of `save` that waits for its checkpoint, whether it wants a milestone.
         self._requests: list[bool] = []
@@ -229,15 +229,15 @@ class Trainer:
         with ExitStack() as resources, config.guard(), naming_sizes(config):
             if folder is not None:
                 resources.callback(folder.discard)
-            start = None if self._keeper is None else self._keeper.find_start(config, which)
+            start = None if self._checkpointer is None else self._checkpointer.find_start(config, which)
             self._assembly = resources.enter_context(ExitStack())
             self._assemble(self._assembly, start.parts if start else None, announce)
-            if self._keeper is not None:
-                if start is not None and self._keeper.is_scored_differently():
+            if self._checkpointer is not None:
+                if start is not None and self._checkpointer.is_scored_differently():
                     self.reporter.forget_scores()
-                self.notes += self._keeper.rewind(start)
-                self._keeper.folder.write_config(config.to_data())
-                self._keeper.folder.keep()
+                self.notes += self._checkpointer.rewind(start)
+                self._checkpointer.folder.write_config(config.to_data())
+                self._checkpointer.folder.keep()
             self._saved, self._busy = (self.steps, self.learning.updates), False
             if self._requests:
                 self._checkpoint()
@@ -261,7 +261,7 @@ class Trainer:
         self.roster = make_roster(config, self.stage, self.engine, saved, policies)
         inherited = saved is None and any(player.settings.init_from for player in config.every_player)
         #: A checksum of the weights that a resume would start from.
-        self._saved_weights = None if inherited or self._keeper is None else self.roster.weights_checksum()
+        self._saved_weights = None if inherited or self._checkpointer is None else self.roster.weights_checksum()
         self.reporter = Reporter(self.roster)
         self.evaluation = PeriodicEvaluation(config.run)
         self.callbacks: list[Callback] = [self.evaluation, *self.roster.callbacks, *curriculum_callbacks(config.run)]
@@ -271,7 +271,7 @@ class Trainer:
         listeners: list[Any] = [self.reporter.hear, *(partial(callback.on_episodes, self) for callback in listening)]
         if any(each in listening for each in own):
             listeners.append(lambda _: self.engine.check())
-        self.learning = Learning(self.stage, self.roster, listeners, derive(config.run.seed, "torch"))
+        self.learning = TrainingLoop(self.stage, self.roster, listeners, derive(config.run.seed, "torch"))
         self._interrupts = Interrupts(self.stage.interrupt)
         self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
         if saved is not None:
@@ -353,12 +353,12 @@ class Trainer:
             return train()
         except BaseException as error:
             self._sound = False
-            if self._keeper is not None:
+            if self._checkpointer is not None:
                 # Only an environment's failure is sure to leave every learner between two updates.
                 with suppress(RollickError):
                     if isinstance(error, EnvError):
                         self._checkpoint(failed=True)
-                    error.add_note(self._keeper.how_to_resume())
+                    error.add_note(self._checkpointer.how_to_resume())
             raise
         finally:
             self._busy = False
@@ -367,7 +367,7 @@ class Trainer:
         run, before = self.config.run, self.learning.steps
         report_every = run.report_every or max(1000, (budget.horizon or 2_000_000) // 200)
         intervals = [report_every, run.checkpoint_every, run.milestone_every, *(each.every for each in self.callbacks)]
-        seconds = math.inf if self._keeper is None else self._keeper.seconds_until_due()
+        seconds = math.inf if self._checkpointer is None else self._checkpointer.seconds_until_due()
         self.engine.check()
         arrived = self.learning.run(budget, next_multiple(intervals, before), seconds)
         if not (self._checks.confirm() and arrived):
@@ -393,31 +393,33 @@ class Trainer:
         return report
 
     def _save_if_due(self, before: int, budget: Budget) -> None:
-        keeper, steps = self._keeper, self.learning.steps
-        if keeper is not None and (self._requests or keeper.is_due(before, steps) or self._is_done(budget)):
-            self._checkpoint(milestone=keeper.is_milestone(before, steps))
+        checkpointer, steps = self._checkpointer, self.learning.steps
+        if checkpointer is not None and (self._requests or checkpointer.is_due(before, steps) or self._is_done(budget)):
+            self._checkpoint(milestone=checkpointer.is_milestone(before, steps))
 
     def _stop_if_interrupted(self) -> None:
         if (number := self._interrupts.pending) is not None:
             self._checkpoint()
             self._interrupts.pending = None
             self.stage.interrupt(False)
-            where = f"Stopped at step {self.steps:,}." if self._keeper is None else self._keeper.how_to_resume()
+            where = (
+                f"Stopped at step {self.steps:,}." if self._checkpointer is None else self._checkpointer.how_to_resume()
+            )
             raise Interrupted(where, number)
 
     def _checkpoint(self, milestone: bool = False, failed: bool = False) -> None:
-        if self._keeper is None or not self._checks.verify():
+        if self._checkpointer is None or not self._checks.verify():
             return
         replaced = self._has_loaded_weights()
         # Marked first, so that a save which fails or is broken off is not tried again on closing.
         self._saved, self._saved_weights = (self.steps, self.learning.updates), self.roster.weights_checksum()
         if replaced:
-            self._keeper.keep_copy(self.steps)
+            self._checkpointer.keep_copy(self.steps)
         milestone, self._requests = milestone or any(self._requests), []
         if self.reporter.unsaved_best is not None:
-            self._keeper.folder.checkpoints.save_best(*self.reporter.unsaved_best)
+            self._checkpointer.folder.checkpoints.save_best(*self.reporter.unsaved_best)
             self.reporter.unsaved_best = None
-        self._keeper.write(self.steps, self._parts(failed), self.summary(), milestone)
+        self._checkpointer.write(self.steps, self._parts(failed), self.summary(), milestone)
         self._checks.covered = None
 
     def _parts(self, failed: bool = False) -> dict[str, Any]:
@@ -425,7 +427,7 @@ class Trainer:
 
     def _has_loaded_weights(self) -> bool:
         """Whether the run is where it was saved or began, but with other weights."""
-        unmoved = self._keeper is not None and self._saved == (self.steps, self.learning.updates)
+        unmoved = self._checkpointer is not None and self._saved == (self.steps, self.learning.updates)
         return unmoved and self._saved_weights != self.roster.weights_checksum()
 
     def _state(self) -> dict[str, Any]:

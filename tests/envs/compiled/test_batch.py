@@ -40,14 +40,14 @@ def counters(number, seed=0, **arguments):
 def tick(worlds, actions=0):
     worlds.commands[0][:, 0] = actions
     worlds.step()
-    return worlds.seen[0]["observation"].copy()
+    return worlds.observation[0]["observation"].copy()
 
 
 def history(worlds, ticks):
     """Everything that a collector reads, under a fixed run of legal actions."""
     random, rows = np.random.default_rng(0), []
     for _ in range(ticks):
-        for seat, (seen, commands) in enumerate(zip(worlds.seen, worlds.commands, strict=True)):
+        for seat, (seen, commands) in enumerate(zip(worlds.observation, worlds.commands, strict=True)):
             rows += [column[worlds.acting[:, seat] == 1] for column in seen.values()]
             choices = random.random((worlds.count, worlds.seats[seat].action.mask_size or 2)) * seen.get("mask", 1)
             commands[:, 0] = choices.argmax(axis=1)
@@ -60,10 +60,10 @@ def test_an_ending_keeps_the_last_observation_and_begins_the_next_episode():
     worlds = counters(3)
     tick(worlds)
     assert list(tick(worlds, [1, 0, 0])[:, 0]) == [0, 2, 2]
-    assert (list(worlds.ending[:, 0]), worlds.final[0]["observation"][0, 0]) == ([TERMINATED, 0, 0], 2)
+    assert (list(worlds.ending[:, 0]), worlds.final_observation[0]["observation"][0, 0]) == ([TERMINATED, 0, 0], 2)
     assert list(tick(worlds, [0, 0, 1])[:, 0]) == [1, 0, 0]
     assert list(worlds.ending[:, 0]) == [0, TRUNCATED, TERMINATED]  # the last is both, and terminated wins
-    assert list(worlds.final[0]["observation"][1:, 0]) == [3, 3]
+    assert list(worlds.final_observation[0]["observation"][1:, 0]) == [3, 3]
     assert list(worlds.reward[:, 0]) == [0.5, 2.5, 2.5]
     assert (list(worlds.over), list(worlds.success[1:])) == ([0, 1, 1], [0, 1])
     worlds.reset()
@@ -79,11 +79,11 @@ def test_the_time_limit_can_be_replaced():
 def test_the_routine_is_a_step():
     worlds = counters(2)
     assert worlds.routine.run() == 0
-    assert list(worlds.seen[0]["observation"][:, 0]) == [1, 1]
+    assert list(worlds.observation[0]["observation"][:, 0]) == [1, 1]
 
 
 def test_draws_have_their_distributions():
-    _, _, flat, bell, whole = counters(5000).seen[0]["observation"].T
+    _, _, flat, bell, whole = counters(5000).observation[0]["observation"].T
     assert stats.kstest(flat, stats.uniform(2, 2).cdf).pvalue > 1e-4
     assert stats.kstest(bell, "norm").pvalue > 1e-4
     assert stats.chisquare(np.bincount(whole.astype(int), minlength=3)).pvalue > 1e-4
@@ -91,7 +91,9 @@ def test_draws_have_their_distributions():
 
 
 def test_a_world_depends_on_the_seed_and_its_number_alone():
-    few, many, other = (worlds.seen[0]["observation"] for worlds in (counters(2), counters(5), counters(5, seed=1)))
+    few, many, other = (
+        worlds.observation[0]["observation"] for worlds in (counters(2), counters(5), counters(5, seed=1))
+    )
     np.testing.assert_array_equal(few, many[:2])
     assert len({*many[:, 2], *other[:, 2]}) == 10
 

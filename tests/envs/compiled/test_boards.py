@@ -65,15 +65,15 @@ def test_batched_worlds_show_and_pay_what_pettingzoo_does(our_id, their_id):
     for _ in range(300):
         assert list(worlds.acting[2]) == [name == theirs.agent_selection for name in worlds.seat_names]
         mover = worlds.acting[2].argmax()
-        assert_same(last_world(worlds.seen[mover]), theirs.observe(theirs.agent_selection))
-        for seen, commands in zip(worlds.seen, worlds.commands, strict=True):
+        assert_same(last_world(worlds.observation[mover]), theirs.observe(theirs.agent_selection))
+        for seen, commands in zip(worlds.observation, worlds.commands, strict=True):
             commands[:, 0] = (random.random(seen["mask"].shape) * seen["mask"]).argmax(axis=1)
         worlds.step()
         theirs.step(int(worlds.commands[mover][2, 0]))
         assert list(worlds.reward[2]) == list(theirs.rewards.values())
         assert list(worlds.ending[2]) == [TERMINATED * ended for ended in theirs.terminations.values()]
         if worlds.over[2]:
-            for final, name in zip(worlds.final, worlds.seat_names, strict=True):
+            for final, name in zip(worlds.final_observation, worlds.seat_names, strict=True):
                 assert_same(last_world(final), theirs.observe(name))
             theirs.reset()
 

@@ -70,7 +70,7 @@ def test_spaces_limits_and_starts_are_gymnasiums(name):
     worlds.reset()
     theirs.reset(seed=0)
     expected = np.array([theirs.reset()[0] for _ in range(2000)])
-    for column, expected_column in zip(worlds.seen[0]["observation"].T, expected.T, strict=True):
+    for column, expected_column in zip(worlds.observation[0]["observation"].T, expected.T, strict=True):
         assert stats.ks_2samp(column, expected_column, method="asymp").pvalue > 1e-4
 
 

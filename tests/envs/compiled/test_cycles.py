@@ -57,10 +57,10 @@ def test_every_tick_equals_a_plain_twins(env_kwargs):
     for _ in range(600):
         assert np.flatnonzero(worlds.acting[1]).tolist() == list(twin.places)
         for seat in twin.places:
-            np.testing.assert_array_equal(worlds.seen[seat]["observation"][1], twin.seen(seat, view))
+            np.testing.assert_array_equal(worlds.observation[seat]["observation"][1], twin.seen(seat, view))
             marked = {(*place, rider) for rider, place in twin.places.items()}
             marked |= {(*place, len(seats)) for place in twin.trails}
-            assert set(map(tuple, np.argwhere(worlds.seen[seat]["state"][1]))) == marked
+            assert set(map(tuple, np.argwhere(worlds.observation[seat]["state"][1]))) == marked
         actions = random.integers(3, size=len(seats)).tolist()
         for seat in seats:
             worlds.commands[seat][:] = actions[seat]

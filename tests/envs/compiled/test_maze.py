@@ -27,7 +27,7 @@ def success_rate(worlds, policy):
     """Over the first episode of each world."""
     results = np.full(worlds.count, np.nan)
     while np.isnan(results).any():
-        worlds.commands[0][:, 0] = policy(worlds.seen[0]["observation"])
+        worlds.commands[0][:, 0] = policy(worlds.observation[0]["observation"])
         worlds.step()
         won = worlds.ending[:, 0] == TERMINATED
         assert (worlds.reward[:, 0] == won).all()

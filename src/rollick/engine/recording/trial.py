@@ -13,12 +13,12 @@ from torch import Tensor, nn
 
 from rollick.engine.memory import Buffer, View
 from rollick.engine.primitives import watching
-from rollick.engine.recording.detours import detours
+from rollick.engine.recording.guards import Fingerprint, Guards, same, tensor_places
 from rollick.engine.recording.journal import Journal
+from rollick.engine.recording.patches import patches
 from rollick.engine.recording.private import members_of, unvalidated_distributions
-from rollick.engine.recording.recorder import Recorder, Runner, run_plainly
-from rollick.engine.recording.surroundings import Fingerprint, Surroundings, same, tensor_places
 from rollick.engine.recording.trace import Trace
+from rollick.engine.recording.tracer import Runner, Tracer, run_plainly
 
 Function = Callable[[dict[str, Tensor]], Mapping[str, Tensor]]
 
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     outputs: dict[str, np.ndarray]
     #: Each tensor from outside that the function changed in place, and what it then held.
     changes: dict[View, np.ndarray]
-    surroundings: Surroundings
+    guards: Guards
 
 
 @contextmanager
@@ -51,13 +51,13 @@ def contents(view: View) -> np.ndarray:
 
 
 def try_out(function: Function, inputs: Mapping[str, np.ndarray], runner: Runner = run_plainly) -> Trial:
-    surroundings = Surroundings()
+    guards = Guards()
     with Journal() as journal, conditions():
-        recorder, tensors, outer = Recorder(journal, runner), as_tensors(inputs), watching.observer
+        recorder, tensors, outer = Tracer(journal, runner), as_tensors(inputs), watching.observer
         trace, watching.observer = recorder.trace, recorder.observe
         try:
-            with detours(recorder), recorder:
-                with surroundings.watching(function):
+            with patches(recorder), recorder:
+                with guards.watching(function):
                     results = function(tensors)
                 if not isinstance(results, Mapping) or not all(isinstance(each, Tensor) for each in results.values()):
                     raise TypeError("A recorded function must return a dict of tensors.")
@@ -72,7 +72,7 @@ def try_out(function: Function, inputs: Mapping[str, np.ndarray], runner: Runner
         outside = set() if trace.refusal or trace.device else set(recorder.outside)
         written = dict.fromkeys(view for node in trace.nodes for view in node.written if view.buffer in outside)
         outputs = {key: as_array(each) for key, each in results.items()}
-        return Trial(trace, outputs, {view: contents(view) for view in written}, surroundings)
+        return Trial(trace, outputs, {view: contents(view) for view in written}, guards)
 
 
 def _overlap(buffers: list[Buffer]) -> bool:
@@ -115,7 +115,7 @@ def _try_unrecorded(function: Function, inputs: Mapping[str, np.ndarray], refusa
             outputs = {key: as_array(each) for key, each in function(tensors).items()}
         finally:
             watching.observer = outer
-    return Trial(trace, outputs, {}, Surroundings())
+    return Trial(trace, outputs, {}, Guards())
 
 
 def record(function: Function, inputs: Mapping[str, np.ndarray]) -> tuple[Trial, Fingerprint]:
@@ -124,11 +124,11 @@ def record(function: Function, inputs: Mapping[str, np.ndarray]) -> tuple[Trial,
         return _try_unrecorded(function, inputs, fault), Fingerprint([])
     first = try_out(function, inputs)
     tensors = Fingerprint(tensor_places(first.trace.tensors.values()))
-    between = {key: reading.place.read() for key, reading in first.surroundings.found.items()}
+    between = {key: reading.place.read() for key, reading in first.guards.found.items()}
     second = try_out(function, inputs)
     trace = second.trace
     trace.refusal = first.trace.refusal or trace.refusal
-    lasting = {key: reading for key, reading in first.surroundings.found.items() if key in second.surroundings.found}
+    lasting = {key: reading for key, reading in first.guards.found.items() if key in second.guards.found}
     changed = sorted(place.name for key, (place, _) in lasting.items() if not same(place.read(), between[key]))
     if changed or tensors.has_changed():
         what = changed[0] if changed else "a tensor's data or requires_grad"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rollick import native, seeds
+from rollick.envs.base import SOLO_SEAT, Worlds
 from rollick.envs.compiled.compiler import compile_env, failure
 from rollick.envs.compiled.env import HEADER, CompiledEnv
-from rollick.envs.worlds import SOLO_SEAT, Worlds
 from rollick.errors import StorageError, UsageError
 from rollick.native import at, call, copy_bytes, record_at
 from rollick.spaces import TERMINATED, TRUNCATED
@@ -126,7 +126,7 @@ class CompiledWorlds(Worlds):
         definition = self.definition
         offsets = {name: field[1] for name, field in (definition.dtype.fields or {}).items()}
         columns = []
-        for seat, (seen, final) in enumerate(zip(self.seen, self.final, strict=True)):
+        for seat, (seen, final) in enumerate(zip(self.observation, self.final_observation, strict=True)):
             for key, column in seen.items():
                 size = column.nbytes // self.count
                 offset = offsets[definition.fields[key]] + (0 if key in definition.state_keys else seat * size)
@@ -141,7 +141,7 @@ class CompiledWorlds(Worlds):
             "count": self.count,
             "seats": len(self.seats),
             "columns": native.Records(_COLUMN, columns),
-            "column_count": len(self.seen[0]),
+            "column_count": len(self.observation[0]),
             "commands": native.Records(native.record("array"), [{"array": array} for array in self.commands]),
             "command_size": self.commands[0][0].nbytes,
             "turn_based": definition.turn_based,

@@ -13,10 +13,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.chance import load
 from rollick.envs.local import LocalWorlds, open_worlds, vet
 from rollick.envs.workers.memory import SharedMemory
-from rollick.envs.world import World
 from rollick.errors import EnvError, RollickError
 from rollick.spaces import Seat
 
@@ -28,7 +28,7 @@ class SharedWorlds(LocalWorlds):
     """Worlds whose arrays are some rows of the parent's."""
 
     def __init__(
-        self, name: str, worlds: list[World], seats: Mapping[str, Seat], shared: SharedMemory, first_row: int
+        self, name: str, worlds: list[EnvAdapter], seats: Mapping[str, Seat], shared: SharedMemory, first_row: int
     ) -> None:
         self._shared, self._first_row = shared, first_row
         super().__init__(name, worlds, seats)
@@ -51,24 +51,24 @@ def main(channel: int, memory: int, stack_file: int) -> None:
 def _serve(connection: Connection, memory: int) -> None:
     order = connection.recv_bytes()
     try:
-        recipe, indices, seed, specs, vetted = load(pickle.loads, order)
+        factory, indices, seed, specs, vetted = load(pickle.loads, order)
         gymnasium.registry.update(specs)
         first = None
         if vetted:
-            made = recipe.make(indices.start)
+            made = factory.make(indices.start)
             connection.send(("done", None))
-            first, _ = vet(recipe, range(indices.start, indices.start + vetted), made)
+            first, _ = vet(factory, range(indices.start, indices.start + vetted), made)
             connection.send(("done", None))
-        opened, seats = open_worlds(recipe, indices, seed, first)
+        opened, seats = open_worlds(factory, indices, seed, first)
     except Exception as error:
         connection.send(_failure(error))
         return
     try:
-        connection.send(("done", (seats, recipe.notes)))
+        connection.send(("done", (seats, factory.notes)))
         request, arguments = connection.recv()
         if request != "close":
             count, first_row = arguments
-            worlds = SharedWorlds(recipe.name, opened, seats, SharedMemory(memory, count), first_row)
+            worlds = SharedWorlds(factory.name, opened, seats, SharedMemory(memory, count), first_row)
             connection.send(("done", None))
             while _answer(connection, worlds):
                 pass

@@ -9,16 +9,16 @@ import gymnasium
 import numpy as np
 
 from rollick import seeds
+from rollick.envs.adapters.base import blank_state
+from rollick.envs.base import Worlds
 from rollick.envs.catalog import portable
+from rollick.envs.factory import EnvFactory
 from rollick.envs.local import check_alike, check_saved
-from rollick.envs.recipe import Recipe
 from rollick.envs.snapshot import to_bytes
 from rollick.envs.values import Numbers, merge_numbers
 from rollick.envs.workers.child import TICK
 from rollick.envs.workers.memory import SharedMemory, nameless_file, room_for
 from rollick.envs.workers.process import Worker, close_all
-from rollick.envs.world import blank_state
-from rollick.envs.worlds import Worlds
 from rollick.errors import EnvError, UsageError
 from rollick.spaces import TRUNCATED
 
@@ -29,14 +29,14 @@ _TIME_PER_REPLAYED_NUMBER = 0.1
 class WorkerWorlds(Worlds):
     """Each worker plays a run of neighbouring worlds. Worlds are seeded one by one, so the split changes nothing."""
 
-    def __init__(self, recipe: Recipe, indices: range, seed: int, announce: Callable[[str], None]) -> None:
-        self._recipe, self._indices, self._seed, self._announce = recipe, indices, seed, announce
-        self._timeout = recipe.settings.worker_timeout
+    def __init__(self, factory: EnvFactory, indices: range, seed: int, announce: Callable[[str], None]) -> None:
+        self._factory, self._indices, self._seed, self._announce = factory, indices, seed, announce
+        self._timeout = factory.settings.worker_timeout
         self._patience = self._timeout and max(self._timeout, _TIME_TO_START)
         self._restarts = 0
         self._controls: list[dict[str, Any]] = [{} for _ in indices]
         self._torn = False  # a tick was begun and not finished
-        count, parts = len(indices), min(max(recipe.settings.workers, 1), len(indices))
+        count, parts = len(indices), min(max(factory.settings.workers, 1), len(indices))
         self._rows = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
         self._memory = nameless_file()
         self.workers: list[Worker] = []
@@ -45,11 +45,11 @@ class WorkerWorlds(Worlds):
             self.workers.extend(self._launch(number) for number in range(parts))
             self._order_all()
             seats, notes = zip(*(worker.receive(self._patience) for worker in self.workers), strict=True)
-            recipe.notes.update(*notes)
-            check_alike(recipe.name, zip((indices[rows.start] for rows in self._rows), seats, strict=True))
+            factory.notes.update(*notes)
+            check_alike(factory.name, zip((indices[rows.start] for rows in self._rows), seats, strict=True))
             os.ftruncate(self._memory, room_for(seats[0].values(), count))
             self._shared = SharedMemory(self._memory, count)
-            super().__init__(recipe.name, seats[0], count)
+            super().__init__(factory.name, seats[0], count)
             self.pays_late = len(self.seats) > 1
             self._ask_each("attach", [(count, rows.start) for rows in self._rows])
         except BaseException:
@@ -65,15 +65,15 @@ class WorkerWorlds(Worlds):
     def _launch(self, number: int) -> Worker:
         indices = self._indices[self._rows[number]]
         copies = f"copy {indices[0]}" if len(indices) == 1 else f"copies {indices[0]}-{indices[-1]}"
-        return Worker(f"Worker {number} ({self._recipe.name}, {copies})", self._memory)
+        return Worker(f"Worker {number} ({self._factory.name}, {copies})", self._memory)
 
     def _order(self, number: int, vetted: int = 0) -> None:
         """Have a worker make its worlds, after a trial of `vetted` copies in one process."""
         try:
-            order = to_bytes((self._recipe, self._indices[self._rows[number]], self._seed, _own_specs(), vetted))
+            order = to_bytes((self._factory, self._indices[self._rows[number]], self._seed, _own_specs(), vetted))
         except Exception as error:
             raise UsageError(
-                f"{self._recipe.name} cannot be sent to a worker process ({error}). Pass a class or a factory that "
+                f"{self._factory.name} cannot be sent to a worker process ({error}). Pass a class or a factory that "
                 "opens its own resources, or set workers=0, with n_envs=1 if its copies share state."
             ) from error
         self.workers[number].send_bytes(order)
@@ -125,7 +125,7 @@ class WorkerWorlds(Worlds):
     def step(self) -> None:
         if self._torn:
             self._settle()
-        may_restart = self._restarts < self._recipe.settings.restarts
+        may_restart = self._restarts < self._factory.settings.restarts
         if may_restart:
             self._playing = (self._playing & (self.ending == 0)) | (self.acting != 0)
             self._clear(slice(None))
@@ -136,7 +136,7 @@ class WorkerWorlds(Worlds):
             try:
                 worker.receive(self._timeout)
             except EnvError as error:
-                if self._restarts >= self._recipe.settings.restarts:
+                if self._restarts >= self._factory.settings.restarts:
                     raise
                 self._restart(number, error)
         self._torn = False
@@ -147,12 +147,12 @@ class WorkerWorlds(Worlds):
     def _restart(self, number: int, error: EnvError) -> None:
         """Replace a worker. The episodes of its worlds are cut off at the last thing that their seats saw."""
         self._restarts += 1
-        self._announce(f"{error} (restart {self._restarts} of {self._recipe.settings.restarts})")
+        self._announce(f"{error} (restart {self._restarts} of {self._factory.settings.restarts})")
         close_all([self.workers[number]])
         rows = self._rows[number]
         reward, ending, finished = self.reward[rows].copy(), self.ending[rows].copy(), self.over[rows] != 0
         cut_off = self._playing[rows] & (ending == 0)
-        for seat, (seen, final) in enumerate(zip(self.seen, self.final, strict=True)):
+        for seat, (seen, final) in enumerate(zip(self.observation, self.final_observation, strict=True)):
             for key, column in seen.items():
                 final[key][rows][cut_off[:, seat]] = column[rows][cut_off[:, seat]]
         worker = self.workers[number] = self._launch(number)

@@ -3,16 +3,16 @@
 import importlib
 from collections.abc import Callable
 
-from rollick.training.config import Config
-from rollick.training.stages.stage import LocalStage, Stage
+from rollick.config.config import Config
+from rollick.training.stages.stage import EnvStage, Stage
 
 
 def make_stage(config: Config, announce: Callable[[str], None] | None) -> Stage:
     if config.run.collectors:
         # By name, because it builds on this package, and a run without collectors must not import it.
-        return importlib.import_module("rollick.cluster.remote_stage").RemoteStage(config, announce)
+        return importlib.import_module("rollick.distributed.remote_stage").RemoteStage(config, announce)
     if config.offline:
-        from rollick.training.stages.offline import DatasetStage
+        from rollick.training.stages.dataset_stage import DatasetStage
 
         return DatasetStage(config, announce)
-    return LocalStage(config, announce)
+    return EnvStage(config, announce)

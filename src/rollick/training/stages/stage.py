@@ -4,18 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rollick.collector.collector import Collector
+from rollick.collector.episodes import Episodes
+from rollick.config.config import Config
 from rollick.envs import Worlds
 from rollick.envs.values import Numbers, merge_numbers
 from rollick.errors import UsageError
 from rollick.seeds import derive
 from rollick.spaces import Seat
-from rollick.training.collector import Collector
-from rollick.training.config import Config
-from rollick.training.episodes import Episodes
 from rollick.training.roster import Roster, open_worlds
 
 if TYPE_CHECKING:
-    from rollick.training.evaluation.evaluator import Examiner
+    from rollick.evaluation.evaluator import EvaluationSuite
 
 
 class Stage(ABC):
@@ -68,7 +68,7 @@ class Stage(ABC):
         """See `Worlds.control`."""
         raise UsageError(f"{name!r} cannot be set: this run has no environments.")
 
-    def examiner(self) -> "Examiner | None":
+    def evaluation_suite(self) -> "EvaluationSuite | None":
         """What evaluates the run's policies, if that is not done in this process."""
         return None
 
@@ -90,7 +90,7 @@ class Stage(ABC):
         """Release what it holds."""
 
 
-class LocalStage(Stage):
+class EnvStage(Stage):
     """Environments on this machine."""
 
     collector: Collector

@@ -1,0 +1,44 @@
+"""Whoever decides for seats: to the collector, each is a compiled function from rows of observations to commands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollick.experience import Lanes
+from rollick.native import Callee
+from rollick.spaces import Seat
+
+COMMAND = "command"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A function with the arrays that it reads and writes. If it can fail, it has `raise_failure`."""
+
+    function: Callee
+    inputs: Mapping[str, np.ndarray]  # any of the seat's columns; MEMORY and DRIFT if the actor carries them
+    outputs: Mapping[str, np.ndarray]  # COMMAND; ACTION and LOG_PROB if it has lanes; MEMORY and DRIFT as above
+
+
+class Actor(ABC):
+    """Plays any number of seats that have equal spaces. With `lanes`, its experience is kept and counts as steps."""
+
+    name: str
+    #: Its columns and commands have this seat's order, however the seats that it plays order their keys.
+    seat: Seat
+    lanes: Lanes | None = None
+    #: How many floats the collector carries from each of a seat's decisions to its next. They start at 0.
+    memory_size = 0
+    drift_size = 0
+
+    @abstractmethod
+    def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
+        """Its function for up to `rows` rows. When that runs, `members[: count[0]]` are the lanes of the real ones."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Take note that its weights may have changed."""
+
+    def reseed(self, seed: int) -> None:  # noqa: B027
+        """Restart any random stream that is not a policy's."""

@@ -1,0 +1,77 @@
+"""The settings of a run as a whole, as opposed to those of its algorithm."""
+
+from typing import Any, Literal
+
+from rollick.config.curriculum import CurriculumSettings
+from rollick.config.evaluation import EvaluationSettings
+from rollick.config.machines import MachineSettings
+from rollick.config.offline import OfflineSettings
+from rollick.config.players import GameSettings, StartSettings
+from rollick.envs import EnvSettings, env_name
+from rollick.rewards.settings import RewardSettings
+from rollick.settings import Count, Duration, Field, Part, Settings
+
+
+class LoopSettings(Settings):
+    """How long a run trains, and what it writes down."""
+
+    algo: Part = Field("ppo", description="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, bc, marwil or your own.")
+    seed: int = Field(0, ge=0, description="All of the run's randomness is derived from this.")
+    steps: Count | None = Field(
+        None,
+        description="The run's total of decisions by learning seats, rounded up to a whole update. "
+        "With no budget at all it is the preset's, or else 1M.",
+    )
+    episodes: Count | None = Field(None, description="Stop at the first update after this many episodes.")
+    time: Duration | None = Field(None, description="Stop at the first update after this much training, such as 10m.")
+    target_return: float | None = Field(
+        None, description="Stop once this is reached by an evaluation or, with none, by the last 100 episodes' mean."
+    )
+    schedule_steps: Count | None = Field(
+        None, gt=0, description="The steps that a schedule in shares of the budget is spread over, if not `steps`."
+    )
+    report_every: Count | None = Field(
+        None, gt=0, description="Steps between reports. The default gives at most 200, and at least 1,000 steps apart."
+    )
+    checkpoint_every: Count | None = Field(
+        None, description="Steps between checkpoints; 0 saves only at the end. The default is every two minutes."
+    )
+    keep_checkpoints: Count = Field(3, description="How many of the latest checkpoints are kept; 0 keeps all.")
+    milestone_every: Count = Field(0, description="Steps between checkpoints that are kept for good; 0 is never.")
+    callbacks: list[Part] = Field(
+        [], description="Callbacks: arena, export, log_episodes, progress, video or your own."
+    )
+
+    engine: Literal["auto", "tape", "eager"] = Field(
+        "auto", description="auto uses the tape, and plain PyTorch for a function that cannot be recorded."
+    )
+    threads: int = Field(
+        1,
+        gt=0,
+        description="Threads for large products. Wide or convolutional networks gain if each thread has an idle core. "
+        "Without one, they are many times slower.",
+    )
+
+
+class PolicyDefaults(RewardSettings, StartSettings):
+    """Settings that each policy has beside its algorithm's. At the top of a config they apply to every learner."""
+
+
+class RunSettings(
+    MachineSettings,
+    OfflineSettings,
+    CurriculumSettings,
+    GameSettings,
+    PolicyDefaults,
+    EvaluationSettings,
+    LoopSettings,
+    EnvSettings,
+):
+    policies: dict[str, dict[str, Any]] = Field(
+        {}, description="Named policies, each with its seats and any settings of its own."
+    )
+
+    @property
+    def name(self) -> str:
+        """What the run's folder is called, unless it is given one."""
+        return f"{self.algo.name.rpartition(':')[2]}-{env_name(self)}"

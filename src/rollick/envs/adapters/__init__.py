@@ -1,0 +1,1 @@
+"""Gymnasium, PettingZoo, vector and Atari environments as worlds with seats."""

@@ -1,0 +1,129 @@
+"""One seat's rows in the arrays of its worlds: observations go in, and actions come out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from operator import call
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rollick.envs.base import Worlds
+from rollick.envs.masks import MaskPlace, refuse_late_mask
+from rollick.errors import UsageError
+from rollick.spaces import MASK, ActionLayout
+from rollick.spaces.layout import digest
+
+_SMALL = 1024  # bytes, as float32 at most; a checksum of anything larger at every step would be felt
+
+
+class SeatRows:
+    """Everything is copied, since environments may reuse their arrays.
+
+    `show` carries a running checksum, so that a replayed episode is compared all along its way and not only at its end.
+    """
+
+    def __init__(self, worlds: Worlds, world: int, seat: int, place: MaskPlace | None) -> None:
+        self.seat = worlds.seats[seat]
+        self._seen = {key: column[world, ...] for key, column in worlds.observation[seat].items()}
+        self._final = {key: column[world, ...] for key, column in worlds.final_observation[seat].items()}
+        self._small = [row for row in self._seen.values() if row.size * min(row.itemsize, 4) <= _SMALL]
+        self.place = place if self.seat.masked else None
+        self._steps_give_masks = False
+        self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
+        #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
+        self.fresh = True
+        self.command = worlds.commands[seat][world]
+        self.action = _action_reader(self.seat.action, self.command)
+        #: What asks the environment for its mask and its `state`, where the seat needs them.
+        self.mask_method: Callable[[], Any] | None = None
+        self.state_method: Callable[[], Any] | None = None
+        root = self._seen.get(self.seat.observation.root)
+        #: Whether the seat sees one small array, which has only to be copied.
+        self.plain = root is not None and len(self._seen) == 1 == len(self._small) and not self.seat.preprocessing
+        self._plain_form = (root.shape, root.dtype) if root is not None and self.plain else None
+
+    def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
+        """Write the last observation of the seat's episode. None keeps the one before."""
+        if observation is not None:
+            checksum = self.show(observation, info, checksum, last=True)
+        for key, row in self._final.items():
+            row[...] = self._seen[key]
+        self.fresh = True
+        return checksum
+
+    def checksum(self, checksum: int) -> int:
+        """The checksum continued over all that the seat sees now."""
+        for row in self._seen.values():
+            checksum = digest(row, checksum)
+        return checksum
+
+    def show(self, observation: Any, info: Mapping[str, Any], checksum: int, last: bool = False) -> int:
+        steps = self.seat.preprocessing
+        for leaf in (steps.raw if steps else self.seat.observation).leaves:
+            row = self._seen[leaf.key]
+            is_ready = type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._plain_form
+            value = observation if is_ready else leaf.fit(leaf.read(observation))
+            if steps:
+                value = steps.frame(leaf.key, value)
+                if steps.frame_stack > 1 and not self.fresh:
+                    row[:-1] = row[1:]
+                    row = row[-1, ...]
+            row[...] = value
+        if self.place:
+            self._seen[MASK][...] = self._mask(self.place, observation, info, last)
+        elif self._maskable and info:
+            refuse_late_mask(info, self.seat.action)
+        self.fresh = False
+        if self.seat.state and self.state_method:
+            state = self.state_method()
+            for leaf in self.seat.state.leaves:
+                self._seen[leaf.key][...] = leaf.fit(leaf.read(state))
+        for row in self._small:
+            checksum = digest(row, checksum)
+        return checksum
+
+    def _mask(self, place: MaskPlace, observation: Any, info: Mapping[str, Any], last: bool) -> np.ndarray | int:
+        try:
+            holder = (observation if place.where == "observation" else info) or {}
+            mask = self.mask_method() if self.mask_method else holder.get(place.name)
+            if mask is not None:
+                self._steps_give_masks = self._steps_give_masks or not self.fresh
+                return place.read(mask, self.seat.action)
+            # It may mean that the first mask still holds, or that everything is legal now.
+            if place.where == "info" and not (self.fresh or self._steps_give_masks or self._seen[MASK].all()):
+                raise UsageError(f"`reset` gives info[{place.name!r}], but `step` does not. Give it at every step.")
+            return 1
+        except Exception:
+            # Nobody acts after the end, so environments are rarely written to be asked then.
+            if last:
+                return 1
+            raise
+
+
+class _Converted(dict[float, Any]):
+    """Numbers as NumPy scalars, which take five times as long to make as to look up."""
+
+    def __init__(self, space: spaces.Discrete) -> None:
+        self._kind = np.dtype(space.dtype).type
+
+    def __missing__(self, number: float) -> Any:
+        self[number] = self._kind(int(number))
+        return self[number]
+
+
+def _action_reader(layout: ActionLayout, command: np.ndarray) -> Callable[[], Any]:
+    """A function that gives the current command as a new action of the environment's own type."""
+    space = layout.space
+    if isinstance(space, spaces.Discrete):
+        number, actions = command.data, _Converted(space)
+        return lambda: actions[number[0]]
+    if isinstance(space, spaces.Box) and space.dtype == np.float32:
+        return command.reshape(space.shape).copy
+    return lambda: layout.unpack(command)
+
+
+def action_readers(layout: ActionLayout, commands: np.ndarray) -> tuple[Callable[[Any], Any], Sequence[Any]]:
+    """The same for many worlds, as `read` and `sources`: a world's action is `read(sources[world])`."""
+    if isinstance(layout.space, spaces.Discrete):
+        return _Converted(layout.space).__getitem__, commands[:, 0].data
+    return call, [_action_reader(layout, command) for command in commands]

@@ -1,0 +1,322 @@
+"""Playing episodes to measure policies, apart from training and with random streams of its own."""
+
+import copy
+import dataclasses
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import torch
+
+from rollick.activity import working
+from rollick.collector.actor import Actor
+from rollick.collector.collector import Collector
+from rollick.collector.episodes import Episodes, Sides
+from rollick.config.config import Config, make_config
+from rollick.config.evaluation import LONGEST_EPISODE, EvaluationSet
+from rollick.engine import Engine
+from rollick.envs import EnvSettings, make_worlds
+from rollick.envs.base import Worlds
+from rollick.errors import RollickError, UsageError, unknown
+from rollick.evaluation.results import Evaluation
+from rollick.loading.policies import PathLike, env_settings_for, load_all, stranger
+from rollick.players.make import check_fit
+from rollick.players.network import NetworkActor
+from rollick.policies import Policy
+from rollick.runs import Which, locate
+from rollick.seeds import derive
+from rollick.selfplay.matchup import rival_sides
+from rollick.settings import merge, parse_count, unknown_setting, untrusted
+from rollick.training.roster import evaluation_actors, open_worlds
+
+#: What stands for the run's own environment among the names of its evaluation sets.
+OWN = "default"
+#: The evaluation seed of every run's own evaluations, and of every command that is given no other.
+USUAL_SEED = 0
+_CHANGEABLE = (*EnvSettings.model_fields, "eval_sets")
+
+
+class StepObserver:
+    """Follows the episodes of an evaluation in a collector's one world. Override what you need."""
+
+    def before_tick(self, collector: Collector) -> None:
+        """The acting seats have observed and decided."""
+
+    def after_tick(self, collector: Collector) -> None:
+        """The world has moved on. If it is `over`, it and `collector.seated` belong to different episodes."""
+
+    def after_episode(self) -> None:
+        """An episode has ended or was cut off."""
+
+
+@contextmanager
+def own_randomness(actors: Sequence[Actor]) -> Iterator[None]:
+    """Afterwards the streams of torch and of these actors' policies go on as if nothing had happened inside."""
+    streams = [actor.policy.noise for actor in actors if isinstance(actor, NetworkActor)]
+    states = [copy.deepcopy(stream.state_dict()) for stream in streams]
+    with torch.random.fork_rng(devices=[]):
+        try:
+            yield
+        finally:
+            for stream, state in zip(streams, states, strict=True):
+                stream.load_state_dict(state)
+
+
+def begin_episode(collector: Collector, seed: int, number: int) -> None:
+    """Set up an episode of an evaluation seed in the first world. They come in order from 0, within `own_randomness`.
+
+    Whatever plays episodes outside training begins them here. Neither the world nor any player draws from a stream
+    that an earlier episode has used, so each episode is the same whoever played the ones before, and however.
+    """
+    worlds, own = collector.worlds, derive(seed, "episode", number)
+    torch.default_generator.manual_seed(own)
+    for index, actor in enumerate(collector.actors):
+        if not number:
+            actor.prepare()
+        actor.reseed(derive(own, "actor", index))
+        if isinstance(actor, NetworkActor):
+            actor.policy.noise.reseed(derive(own, "noise", index))
+    if not number:
+        worlds.reseed(worlds_seed(seed))
+    if not number or worlds.seed_episode(own):
+        collector.reset()
+    collector.seated[0] = collector.lineups[number % len(collector.lineups)]
+
+
+def worlds_seed(seed: int = USUAL_SEED) -> int:
+    """What an evaluation seed starts its worlds from. Worlds that are made with it need not be made again."""
+    return derive(seed, "worlds")
+
+
+def play_on(collector: Collector, ticks: int) -> Episodes | None:
+    """Play the first world's episode for up to this many ticks. Returns it if it has ended.
+
+    The other copies of a vector environment do not count: those that end first would favour short episodes.
+    """
+    limit = collector.ticks + ticks
+    collector.pause_after(1)
+    while collector.ticks < limit:
+        collector.collect(max_ticks=limit - collector.ticks)
+        if (ended := collector.take_episodes()) and 0 in ended.worlds:
+            return Episodes(ended.table[ended.worlds == 0])
+    return None
+
+
+def play_episodes(
+    collector: Collector, episodes: int, seed: int, max_steps: int, observers: Sequence[StepObserver] = ()
+) -> tuple[Episodes, int]:
+    """Play exactly this many episodes in a collector's first world. Also returns how many were cut off at the cap."""
+    episodes, max_steps = parse_count(episodes), parse_count(max_steps)
+    if not (episodes and max_steps):
+        raise UsageError("It takes at least one episode, of at least one step.")
+
+    def tick() -> None:
+        for observer in observers:
+            observer.before_tick(collector)
+        collector.worlds.step()
+        for observer in observers:
+            observer.after_tick(collector)
+
+    def status() -> str:
+        step = collector.ticks - collector.began[0]
+        return f"Playing episode {min(len(played) + 1, episodes):,} of {episodes:,}, at its step {step:,}."
+
+    if observers:
+        collector.step_through(tick)
+    played: list[Episodes] = []
+    capped = 0
+    with own_randomness(collector.actors), working(status):
+        for number in range(episodes):
+            begin_episode(collector, seed, number)
+            ended = play_on(collector, max_steps)
+            played.append(ended or Episodes(collector.unfinished().table[:1]))
+            for observer in observers:
+                observer.after_episode()
+            if ended is None:
+                capped += 1
+                collector.reset()
+    return Episodes.joined(played), capped
+
+
+class Evaluator:
+    """Evaluates the same actors in one world, again and again. Games are won and lost between the `sides`."""
+
+    def __init__(self, worlds: Worlds, actors: Sequence[Actor], lineups: Any, sides: Sides = ()) -> None:
+        self.collector, self._sides = Collector(worlds, actors, lineups), sides
+
+    @classmethod
+    def of_run(
+        cls,
+        config: Config,
+        policies: Mapping[str, Policy],
+        deterministic: bool,
+        engine: Engine | None = None,
+        render: bool = False,
+        in_training: bool = False,
+    ) -> "Evaluator":
+        """`in_training`, its copy is numbered after the run's own, which may have taken ports by their numbers."""
+        alone = _changed(config, workers=0, restarts=0) if render else config
+        index = config.run.n_envs if in_training else 0
+        worlds = open_worlds(alone, worlds_seed(), count=1, evaluation=True, render=render, first_index=index)
+        try:
+            with config.guard():
+                actors, lineups = evaluation_actors(
+                    config, worlds, policies, engine or Engine(), not deterministic, USUAL_SEED
+                )
+                seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
+                return cls(worlds, actors, lineups, rival_sides(config, seats))
+        except BaseException:
+            worlds.close()
+            raise
+
+    def run(
+        self, episodes: int, seed: int, max_steps: int = LONGEST_EPISODE, observers: Sequence[StepObserver] = ()
+    ) -> Evaluation:
+        played, capped = play_episodes(self.collector, episodes, seed, max_steps, observers)
+        if capped:
+            warnings.warn(
+                f"{capped} of {len(played)} episodes had not ended after {max_steps:,} steps, and were cut off.",
+                stacklevel=2,
+            )
+        results = {actor.name: played.of(index, self._sides) for index, actor in enumerate(self.collector.actors)}
+        return Evaluation({name: each for name, each in results.items() if len(each["return"])}, capped)
+
+    def close(self) -> None:
+        self.collector.worlds.close()
+
+
+class EvaluationSuite:
+    """Evaluates a run's policies in its own environment and in each of its sets, or in the `only` ones named.
+
+    The first of these gives the evaluation's plain attributes.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        policies: Mapping[str, Policy],
+        deterministic: bool,
+        engine: Engine | None = None,
+        only: Sequence[str] = (),
+        in_training: bool = False,
+    ) -> None:
+        self._settings = config.run
+        for name in config.run.eval_sets.keys() & {OWN, *(policies if len(policies) > 1 else ())}:
+            raise UsageError(f"The evaluation set {name!r} has a name that other metrics use. Choose another.")
+        own = [OWN] if config.run.env is not None or not config.run.eval_sets else []
+        self._evaluators: dict[str, Evaluator] = {}
+        with ExitStack() as resources:
+            for name in dict.fromkeys(only or [*own, *config.run.eval_sets]):
+                variant = config_of_set(config, name)
+                try:
+                    self._evaluators[name] = Evaluator.of_run(
+                        variant, policies, deterministic, engine, in_training=in_training
+                    )
+                except RollickError as error:
+                    if name != OWN:
+                        error.args = (f"In the evaluation set {name!r}: {error}",)
+                    raise
+                resources.callback(self._evaluators[name].close)
+            self._resources = resources.pop_all()
+
+    @property
+    def worlds(self) -> Worlds:
+        """The first environment."""
+        return next(iter(self._evaluators.values())).collector.worlds
+
+    def run(
+        self,
+        seed: int,
+        episodes: int | None = None,
+        max_steps: int | None = None,
+        observers: Sequence[StepObserver] = (),
+    ) -> Evaluation:
+        """What is not given is as the run's settings say. `observers` follow the first environment only."""
+        settings, found = self._settings, dict[str, Evaluation]()
+        longest = settings.eval_max_steps if max_steps is None else max_steps
+        for name, evaluator in self._evaluators.items():
+            usual = (name != OWN and settings.eval_sets[name].episodes) or settings.eval_episodes
+            usual += -usual % len(evaluator.collector.lineups)  # to meet each opponent as often from each side
+            found[name] = evaluator.run(
+                usual if episodes is None else episodes, seed, longest, () if found else observers
+            )
+        first = next(iter(found.values()))
+        return dataclasses.replace(first, sets={name: each for name, each in found.items() if name != OWN})
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def config_of_set(config: Config, name: str) -> Config:
+    """The run as it would be in one of its evaluation sets."""
+    if name == OWN:
+        return config
+    if name not in config.run.eval_sets:
+        raise unknown("evaluation set", name, [OWN, *config.run.eval_sets])
+    chosen: EvaluationSet = config.run.eval_sets[name]
+    changes = {key: value for key, value in chosen if key != "episodes" and value is not None}
+    inherited = config.run.env_kwargs if chosen.env is None else {}
+    return _changed(config, **changes | {"env_kwargs": merge(inherited, chosen.env_kwargs)})
+
+
+def _changed(config: Config, **changes: Any) -> Config:
+    return dataclasses.replace(config, run=config.run.model_copy(update=changes))
+
+
+def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] = {}) -> Config:
+    """A run's config, with changes to its environment. Another `env` gets none of the run's `env_kwargs` or sets."""
+    folder, _ = locate(run)
+    saved = folder.config()
+    for name in changes:
+        if name in saved and name not in _CHANGEABLE:
+            raise UsageError(f"{name} belongs to training. Only the environment's settings and eval_sets change here.")
+        if name not in _CHANGEABLE:
+            raise unknown_setting(name, _CHANGEABLE)
+    # An object is taken for the run's own environment, which a folder cannot store.
+    if isinstance(changes.get("env"), str) and changes["env"] != saved.get("env"):
+        saved |= {"env_kwargs": {}, "eval_sets": {}}
+    # What the caller names is the caller's own, even in a stranger's run.
+    named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
+    own = EnvSettings(**named)
+    with untrusted(stranger(folder, trust)):
+        config = make_config(merge(saved, changes), trust=trust, fresh=False)
+    return _changed(config, **{name: getattr(own, name) for name in named})
+
+
+def evaluate(
+    source: Policy | PathLike,
+    /,
+    env: Any = None,
+    episodes: int | None = None,
+    *,
+    deterministic: bool = True,
+    seed: int = USUAL_SEED,
+    max_steps: int | None = None,
+    checkpoint: Which | None = None,
+    trust: bool = False,
+    **env_settings: Any,
+) -> Evaluation:
+    """Play episodes with a policy in every seat of `env`, or with all the policies of a run folder in theirs.
+
+    A run is evaluated in its own environment and its sets unless another is named, for its `eval_episodes` unless
+    told otherwise. A policy plays 10. `env_settings` are such as `env_kwargs`.
+    """
+    changes = env_settings | ({} if env is None else {"env": env})
+    if not isinstance(source, Policy):
+        config, policies = saved_config(source, trust, changes), load_all(source, checkpoint, trust=trust)
+        with closing(EvaluationSuite(config, policies, deterministic)) as evaluation_suite:
+            return evaluation_suite.run(seed, episodes, max_steps)
+    if checkpoint is not None:
+        raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
+    if env is None:
+        raise UsageError("Name the environment to evaluate the policy in.")
+    settings = EnvSettings(**env_settings_for(source, changes))
+    with closing(make_worlds(settings, worlds_seed(seed), count=1, evaluation=True)) as worlds:
+        for seat in worlds.seats:
+            check_fit("The policy", source, seat, worlds.name)
+        actor = NetworkActor("agent", source, worlds.seats[0], Engine(), not deterministic)
+        evaluator = Evaluator(worlds, [actor], [[0] * len(worlds.seats)])
+        return evaluator.run(
+            10 if episodes is None else episodes, seed, LONGEST_EPISODE if max_steps is None else max_steps
+        )

@@ -1,0 +1,109 @@
+"""Scripted players in the form that the collector calls."""
+
+import ctypes
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rollick.collector.actor import COMMAND, Actor, Binding
+from rollick.errors import UsageError
+from rollick.native import Routine
+from rollick.policies import MEMORY
+from rollick.policies.minimax import Minimax
+from rollick.policies.scripted import Random, Script
+from rollick.spaces import MASK, Columns, Seat
+
+_C_FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+
+
+class PythonCallee:
+    """A Python function that compiled code can call. An exception cannot cross that code, so it is kept."""
+
+    context = 0
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self._function = function
+        self._failure: BaseException | None = None
+        self._entry = _C_FUNCTION(self._run)
+        self.address = ctypes.cast(self._entry, ctypes.c_void_p).value or 0
+
+    def raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    def _run(self, _: int) -> int:
+        try:
+            self._function()
+        except BaseException as failure:
+            self._failure = failure
+            return -1
+        return 0
+
+
+class ScriptedActor(Actor):
+    """An actor with no weights. Its `rule` holds all its state."""
+
+    def __init__(self, name: str, seat: Seat, rule: Any) -> None:
+        self.name, self.seat, self.rule = name, seat, rule
+
+    def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
+        commands = np.zeros((rows, self.seat.action.command_width), np.float32)
+        return self._bind(self.seat.columns(rows), commands, members, count)
+
+    def reseed(self, seed: int) -> None:
+        self.rule.reseed(seed)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.rule.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.rule.load_state_dict(state)
+
+    @abstractmethod
+    def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding: ...
+
+
+class RandomActor(ScriptedActor):
+    rule: Random
+
+    def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding:
+        inputs = {key: column for key, column in columns.items() if key == MASK}
+        return Binding(self.rule.bind(inputs.get(MASK), commands, count), inputs, {COMMAND: commands})
+
+
+class MinimaxActor(ScriptedActor):
+    rule: Minimax
+
+    def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding:
+        boards = columns[self.seat.observation.leaves[0].key]
+        routine = self.rule.bind(boards, columns[MASK], commands, count)
+        return Binding(_Search(routine.address, routine.records), columns, {COMMAND: commands})
+
+
+class _Search(Routine):
+    def raise_failure(self) -> None:
+        raise UsageError("minimax found no move that both its rules and the mask allow. This is not a game it knows.")
+
+
+class PythonActor(ScriptedActor):
+    rule: Script
+    # The collector clears it when a seat's episode ends, which is how a script hears of the next.
+    memory_size = 1
+
+    def __init__(self, name: str, seat: Seat, rule: Script, seat_names: Sequence[str]) -> None:
+        super().__init__(name, seat, rule)
+        self._seat_names = seat_names
+
+    def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding:
+        begun, names = np.zeros((len(commands), 1), np.float32), self._seat_names
+
+        def decide() -> None:
+            for row, lane in enumerate(members[: count[0]].tolist()):
+                seen = {key: column[row] for key, column in columns.items()}
+                commands[row] = self.rule.command(seen, lane, names[lane % len(names)], not begun[row, 0])
+
+        outputs = {COMMAND: commands, MEMORY: np.ones_like(begun)}
+        return Binding(PythonCallee(decide), columns | {MEMORY: begun}, outputs)

@@ -1,0 +1,1 @@
+"""The layers of a policy: encoders, recurrent layers, the trunk and heads."""

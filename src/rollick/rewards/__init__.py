@@ -1,0 +1,1 @@
+"""Rewards that are added for learning alone: intrinsic rewards and shaping."""

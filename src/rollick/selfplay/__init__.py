@@ -1,0 +1,1 @@
+"""Self-play: matchmaking, the pool of snapshots, the ladder and Elo ratings."""

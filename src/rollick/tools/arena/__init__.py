@@ -1,0 +1,1 @@
+"""`rollick arena`: a tournament, and its ratings."""

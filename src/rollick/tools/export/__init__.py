@@ -1,0 +1,1 @@
+"""`rollick export`: a policy as ONNX or as plain weights."""

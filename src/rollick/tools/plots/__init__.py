@@ -1,0 +1,1 @@
+"""`rollick plot`: learning curves as a picture, a table or a report."""

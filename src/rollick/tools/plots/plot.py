@@ -1,0 +1,140 @@
+"""Learning curves as a picture, a table or a report."""
+
+import io
+import math
+import numbers
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rollick.errors import UsageError, require, unknown
+from rollick.runs import atomic_write
+from rollick.runs.tables import write_csv
+from rollick.text import suffix_of
+from rollick.tools.plots.curves import AXES, Group, choose_metrics, load_groups
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a user's name is a $
+    "svg.hashsalt": "rollick",  # the same curves give the same file
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+_FEW_POINTS = 12
+_COLOURS = 10
+
+PathLike = str | os.PathLike[str]
+
+
+def plot(
+    runs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    metrics: str | Sequence[str] = (),
+    x: str = "steps",
+    smooth: int = 1,
+    clips: bool = True,
+    trust: bool = False,
+) -> None:
+    """Write the curves of runs, or of all the runs in some folders, as .png, .svg, .csv or an .html report.
+
+    Runs that differ only in their seed make one curve. `clips` and `trust` are for the report's videos.
+    """
+    suffix = suffix_of(out, "curves", (".png", ".svg", ".csv", ".html"))
+    if x not in AXES:
+        raise unknown("axis", x, AXES)
+    if not isinstance(smooth, numbers.Integral) or smooth < 1:
+        raise UsageError(f"smooth is a whole number of reports, from 1 up, not {smooth!r}.")
+    groups = load_groups([runs] if isinstance(runs, str | os.PathLike) else runs)
+    wanted = [metrics] if isinstance(metrics, str) else metrics
+    chosen = choose_metrics(groups, wanted)
+    for group in groups:
+        _warn_about(group, chosen, x)
+    if suffix == ".csv":
+        write_csv(out, _rows(groups, chosen, x, smooth))
+        return
+    if suffix == ".html":
+        from rollick.tools.plots.report import headline_metrics, page
+
+        pictures = {
+            name: draw(groups, [name], x, smooth, "svg")
+            for name in (chosen if wanted else headline_metrics(groups, chosen))
+        }
+        content = page(groups, pictures, clips, trust).encode()
+    else:
+        content = draw(groups, chosen, x, smooth, suffix[1:])
+    with atomic_write(out) as temporary:
+        temporary.write_bytes(content)
+
+
+def _warn_about(group: Group, metrics: Sequence[str], axis: str) -> None:
+    if not any(len(run.series(metric, axis)[0]) for run in group.runs for metric in metrics):
+        warnings.warn(f"{group.label} has no curve, as it reports no {' or '.join(metrics)}.", stacklevel=3)
+    elif group.seeds < len(group.runs):
+        warnings.warn(f"Some runs of {group.label} have the same seed, and count as one.", stacklevel=3)
+
+
+def _rows(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int) -> list[dict[str, Any]]:
+    return [
+        {"group": group.label, "metric": metric, AXES[axis]: x if axis == "time" else round(x)}
+        | {"value": value, "low": low, "high": high, "seeds": round(seeds)}
+        for group in groups
+        for metric in metrics
+        for x, value, low, high, seeds in group.curve(metric, axis, smooth).tolist()
+    ]
+
+
+def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int, format: str) -> bytes:
+    """A panel for each metric, with a curve for each group."""
+    matplotlib = require("matplotlib", extra="media", purpose="Plotting")
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+
+    columns = min(len(metrics), 2 if len(metrics) < 5 else 3)
+    rows = math.ceil(len(metrics) / columns)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        size = (max(4.8 * columns, 6.4), 3.3 * rows + 0.22 * len(groups))
+        figure, lines = Figure(size, dpi=130, layout="constrained"), {}
+        for place, metric in enumerate(metrics, start=1):
+            panel = figure.add_subplot(rows, columns, place, title=_printable(metric), xlabel=AXES[axis])
+            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+            for index, group in enumerate(groups):
+                x, value, low, high, seeds = group.curve(metric, axis, smooth).T
+                if len(x):
+                    colour, dashes = f"C{index % _COLOURS}", ("-", "--", ":")[index // _COLOURS % 3]
+                    marker = "o" if len(x) < _FEW_POINTS else ""
+                    (lines[index],) = panel.plot(x, value, color=colour, linestyle=dashes, marker=marker, markersize=3)
+                    # Where seeds have stopped, often the best ones at a target, the rest do not speak for them all.
+                    if len(fewer := x[(seeds < np.maximum.accumulate(seeds))]):
+                        panel.axvline(x[np.searchsorted(x, fewer[0]) - 1], color=colour, linestyle=":", linewidth=1)
+                    panel.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+            panel.set_xlim(left=0)
+            # The band of two or three seeds can be so wide that it would flatten the curves.
+            bands = panel.get_ylim()
+            panel.relim()
+            if (room := panel.dataLim.height / 2) > 0:
+                panel.set_ylim(max(bands[0], panel.dataLim.y0 - room), min(bands[1], panel.dataLim.y1 + room))
+        labels = [_legend(groups[index]) for index in sorted(lines)]
+        figure.legend([lines[index] for index in sorted(lines)], labels, loc="outside lower left")
+        file = io.BytesIO()
+        figure.savefig(file, format=format, metadata={"Date": None} if format == "svg" else None)
+    return file.getvalue()
+
+
+def _legend(group: Group) -> str:
+    seeds = f" ({group.seeds} seeds: interquartile mean, 95% band)" if group.seeds > 1 else ""
+    return _printable(group.label) + seeds
+
+
+def _printable(text: str) -> str:
+    """XML has no place for control characters."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

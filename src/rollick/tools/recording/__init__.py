@@ -1,0 +1,1 @@
+"""`rollick record`: episodes as a Minari data set."""

@@ -1,0 +1,1 @@
+"""`rollick watch`: episodes as video, and what the network looks at."""

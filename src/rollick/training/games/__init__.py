@@ -1,1 +1,0 @@
-"""Several seats: who plays which, teams, self-play, the ladder and hierarchies."""

@@ -1,0 +1,195 @@
+"""One config trained with several seeds, each in a process of its own."""
+
+import itertools
+import os
+import pickle
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rollick.activity import working
+from rollick.errors import RollickError, UsageError
+from rollick.runs import RunFolder, read_metrics
+from rollick.runs.folder import new_folder
+from rollick.text import counted, number
+
+_MOST_SEEDS = 1000
+_SECONDS_TO_SAVE = 120
+_LAUNCH = "from rollick.tuning.seeds import serve; serve()"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    path: Path
+    #: The run's summary.json, if it trained to its end.
+    summary: dict[str, Any] | None
+    #: What the run printed: warnings, and why it failed.
+    messages: str
+
+    @property
+    def score(self) -> float | None:
+        """The mean return in the final evaluation."""
+        return (self.summary or {}).get("evaluation", {}).get("mean_return")
+
+
+def parse_seeds(text: str) -> list[int]:
+    """Seeds from "1-5", "1,4,9" or "1-3,7"."""
+    ranges = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise UsageError(f"Expected seeds such as 1-5 or 1,4,9, not {text!r}.")
+        ranges.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    if sum(map(len, ranges)) > _MOST_SEEDS:
+        raise UsageError(f"{text!r} is more than {_MOST_SEEDS:,} seeds. Give fewer.")
+    return list(dict.fromkeys(itertools.chain(*ranges)))
+
+
+def train_seeds(
+    settings: Mapping[str, Any],
+    seeds: Sequence[int],
+    out: Path | None,
+    announce: Callable[[str], None],
+    *,
+    resume: bool = False,
+    trust: bool = False,
+) -> list[Outcome]:
+    """Train each seed in `out`/seed-N, as many at once as there are cores for. One that fails stops no other."""
+    from rollick.config.config import make_config, refuse_options
+
+    refuse_options(settings)
+    run = make_config(settings, trust=trust).run
+    if resume and out is None:
+        raise UsageError("To start or continue runs with one command, say where they are kept with --out.")
+    out = out.expanduser() if out else new_folder(f"{run.name}-seeds")
+    paths = {seed: out / f"seed-{seed}" for seed in seeds}
+    for path in paths.values():
+        if path.exists() and not resume:
+            raise UsageError(f"{path} exists already. Go on with it by adding --resume, or choose another --out.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    width = min(max(cores // max(run.threads, run.workers), 1), len(seeds))
+    announce(f"Training {counted(len(seeds), 'seed')} in {out}, {width} at a time.")
+    orders = [_Order({**settings, "seed": seed}, path, resume, trust) for seed, path in paths.items()]
+    try:
+        return _supervise(orders, width, announce)
+    except KeyboardInterrupt:
+        announce(f"The runs are saved. To go on, repeat the command with --out {shlex.quote(str(out))} --resume.")
+        raise
+    finally:
+        with suppress(OSError):
+            out.rmdir()  # which fails unless no run began
+
+
+@dataclass(frozen=True)
+class _Order:
+    settings: dict[str, Any]
+    path: Path
+    resume: bool
+    trust: bool
+
+
+class _Child:
+    """It saves and stops when its input closes, which also happens when this process is killed."""
+
+    def __init__(self, order: _Order) -> None:
+        self.seed, self.path = order.settings["seed"], order.path
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _LAUNCH],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            bufsize=0,
+            # Otherwise one Ctrl-C would reach it twice, which means "leave without saving".
+            start_new_session=True,
+        )
+        assert self.process.stdin is not None
+        self._line = self.process.stdin
+        self._line.write(pickle.dumps(order))
+
+    def status(self) -> str:
+        rows = read_metrics(self.path) if self.path.is_dir() else []
+        if not rows:
+            return f"seed {self.seed}: starting"
+        return f"seed {self.seed}: {rows[-1]['steps']:,} steps, return {number(rows[-1].get('mean_return'))}"
+
+    def outcome(self) -> Outcome:
+        code = self.process.wait()
+        self._log.seek(0)
+        messages = self._log.read().decode(errors="replace").strip()
+        if code == UsageError.exit_code and not self.path.exists():
+            raise UsageError(messages)
+        if code:
+            return Outcome(self.seed, self.path, None, messages or f"Its process ended with status {code}.")
+        return Outcome(self.seed, self.path, RunFolder.open(self.path).summary(), messages)
+
+    def ask_to_stop(self) -> None:
+        self._line.close()
+
+    def close(self) -> None:
+        self.ask_to_stop()
+        try:
+            self.process.wait()
+        finally:
+            self.process.kill()
+            self._log.close()
+
+
+def _supervise(orders: Sequence[_Order], width: int, announce: Callable[[str], None]) -> list[Outcome]:
+    waiting, running, outcomes = list(orders), list[_Child](), list[Outcome]()
+    try:
+        with working(lambda: "; ".join(child.status() for child in running.copy())):
+            while waiting or running:
+                while waiting and len(running) < width:
+                    running.append(_Child(waiting.pop(0)))
+                time.sleep(0.1)
+                for child in [child for child in running if child.process.poll() is not None]:
+                    outcomes.append(outcome := child.outcome())
+                    running.remove(child)
+                    child.close()
+                    verdict = "failed" if outcome.summary is None else "done"
+                    announce(f"seed {child.seed}: {verdict}\n{outcome.messages}".strip())
+    finally:
+        with ExitStack() as stack:
+            for child in running:
+                child.ask_to_stop()
+                stack.callback(child.close)
+    return sorted(outcomes, key=lambda outcome: outcome.seed)
+
+
+def serve() -> None:
+    """The life of a child process."""
+    order: _Order = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_stop_with_parent, args=(os.dup(0),), daemon=True).start()
+    # Between updates, where the trainer has no handler of its own, this leaves through `close`, which saves.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from rollick.training.trainer import Trainer
+
+        with Trainer.from_settings(order.settings, out=order.path, resume=order.resume, trust=order.trust) as trainer:
+            trainer.train()
+            if trainer.config.run.env is not None:
+                trainer.evaluate()
+    except RollickError as error:
+        print(error, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit("It was interrupted.")
+
+
+def _stop_with_parent(line: int) -> None:
+    os.read(line, 1)
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(_SECONDS_TO_SAVE)
+    os._exit(1)
