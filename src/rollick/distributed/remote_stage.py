@@ -15,10 +15,10 @@ from rollick.distributed.rollout_worker import Control, RolloutResult
 from rollick.distributed.send_buffer import deliver
 from rollick.distributed.weight_sync import WeightSync, WorkerUpdate
 from rollick.distributed.worker_group import WorkerGroup
-from rollick.envs.values import Numbers, merge_numbers
 from rollick.errors import EnvError, UsageError
 from rollick.evaluation.results import Evaluation
 from rollick.experience import Lanes
+from rollick.means import RunningMeans
 from rollick.training.roster import Roster
 from rollick.training.stages.stage import Stage, info_metrics, seat_owners
 
@@ -34,7 +34,7 @@ class RemoteStage(Stage):
         self._announce = announce or (lambda message: None)
         self._counters = dict.fromkeys(("steps", "episodes", "ticks", "replaced", "generation"), 0)
         self._losses: Counter[int] = Counter()
-        self._numbers: Numbers = {}
+        self._numbers = RunningMeans()
         self._episodes: list[Episodes] = []
         self._interrupted = False
         #: The latest value of each control, by its name and its world if it is for one, in the order of setting.
@@ -119,9 +119,8 @@ class RemoteStage(Stage):
         return _RemoteExaminer(self._evaluate) if self._run.remote_evaluation else None
 
     def metrics(self) -> dict[str, float]:
-        numbers, self._numbers = self._numbers, {}
         worker_group = {"collectors/live": len(self._live), "collectors/replaced": self._counters["replaced"]}
-        return info_metrics(numbers, self._owners) | worker_group
+        return info_metrics(self._numbers.take(), self._owners) | worker_group
 
     def describe(self) -> list[str]:
         run = self._run
@@ -134,7 +133,7 @@ class RemoteStage(Stage):
         states = {} if failed else self._ask("state_dict", dict.fromkeys(self._live, ()))
         return {
             "counters": dict(self._counters),
-            "numbers": dict(self._numbers),
+            "numbers": self._numbers.state_dict(),
             "lineups": self._weight_sync.lineups,
             "seated": self._weight_sync.seated.copy(),
             "controls": [[name, world, value] for (name, world), value in self._controls.items()],
@@ -142,7 +141,8 @@ class RemoteStage(Stage):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._counters, self._numbers = dict(state["counters"]), state["numbers"]
+        self._counters = dict(state["counters"])
+        self._numbers.load_state_dict(state["numbers"])
         self._weight_sync.set_lineups(state["lineups"])
         self._weight_sync.seated[:] = state["seated"]
         self._controls = {(name, world): value for name, world, value in state["controls"]}
@@ -172,7 +172,7 @@ class RemoteStage(Stage):
             self._counters["episodes"] += len(episodes)
         self._counters["steps"] += result.steps
         self._weight_sync.seated[first : first + self._share] = result.seated
-        self._numbers = merge_numbers([self._numbers, result.numbers])
+        self._numbers.merge([result.numbers])
         self._losses[index] = 0
 
     def _evaluate(self, seed: int, episodes: int | None) -> Evaluation:

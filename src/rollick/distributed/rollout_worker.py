@@ -15,9 +15,9 @@ from rollick.config.config import Config
 from rollick.distributed.send_buffer import RowBatch, SendBuffer
 from rollick.distributed.weight_sync import WorkerUpdate
 from rollick.engine import Engine, compile_kernels, set_threads
-from rollick.envs.values import Numbers
 from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.evaluation.results import Evaluation
+from rollick.means import RunningMeans
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import ScriptedActor
 from rollick.seeds import derive
@@ -39,7 +39,7 @@ class RolloutResult:
     steps: int
     ticks: int
     seated: np.ndarray
-    numbers: Numbers
+    numbers: RunningMeans
 
 
 class RolloutWorker:

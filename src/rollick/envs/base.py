@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rollick.errors import EnvError
+from rollick.means import RunningMeans
 from rollick.spaces import Columns, Seat
 
 if TYPE_CHECKING:
@@ -105,9 +106,9 @@ class Worlds(ABC):
         error at once.
         """
 
-    def take_numbers(self) -> dict[str, tuple[float, int]]:
+    def take_numbers(self) -> RunningMeans:
         """The sum and count of each number in an episode's last `info`, and of `info_keys`, since the last call."""
-        return {}
+        return RunningMeans()
 
     @abstractmethod
     def render(self, world: int = 0) -> np.ndarray | str:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from rollick.config.players import HierarchySettings
 from rollick.envs.base import Worlds
 from rollick.errors import EnvError, UsageError
+from rollick.means import RunningMeans
 from rollick.settings import Part
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, ActionLayout, Columns, Layout, Seat
 
@@ -104,7 +105,7 @@ class Hierarchy(Worlds):
     def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
         self.inner.control(name, value, worlds)
 
-    def take_numbers(self) -> dict[str, tuple[float, int]]:
+    def take_numbers(self) -> RunningMeans:
         return self.inner.take_numbers()
 
     def render(self, world: int = 0) -> np.ndarray | str:

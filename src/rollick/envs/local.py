@@ -20,8 +20,8 @@ from rollick.envs.layers import check_control, core_of, is_familiar_throughout
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.sharing import SharedState, disturb_each_other
 from rollick.envs.statistics import may_keep_statistics, refuse_own_statistics
-from rollick.envs.values import Numbers, merge_numbers
 from rollick.errors import EnvError, StorageError, UsageError
+from rollick.means import RunningMeans
 from rollick.spaces import Seat
 
 Result = TypeVar("Result")
@@ -192,14 +192,11 @@ class LocalWorlds(Worlds):
         for row in range(self.count) if worlds is None else worlds:
             self.worlds[row].pending[name] = value
 
-    def take_numbers(self) -> Numbers:
-        return merge_numbers(self.take_numbers_of_each())
+    def take_numbers(self) -> RunningMeans:
+        return RunningMeans().merge(self.take_numbers_of_each())
 
-    def take_numbers_of_each(self) -> list[Numbers]:
-        taken = [world.numbers for world in self.worlds]
-        for world in self.worlds:
-            world.numbers = {}
-        return taken
+    def take_numbers_of_each(self) -> list[RunningMeans]:
+        return [world.numbers.take() for world in self.worlds]
 
     def render(self, world: int = 0) -> np.ndarray | str:
         return _naming_failure(self.worlds[world], draw, self.worlds[world].env, self.name)

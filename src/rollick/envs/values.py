@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from rollick.errors import UsageError
+from rollick.means import RunningMeans
 
 SUCCESS_KEYS = ("is_success", "success")
-
-Numbers = dict[str, tuple[float, int]]  # a sum and a count for each name
 
 
 def as_reward(value: Any) -> float:
@@ -34,21 +33,11 @@ def success_in(info: Mapping[str, Any]) -> float:
     return math.nan
 
 
-def count_numbers(totals: Numbers, info: Mapping[str, Any], keys: Iterable[Any]) -> None:
+def count_numbers(totals: RunningMeans, info: Mapping[str, Any], keys: Iterable[Any]) -> None:
     """Add those of `keys` that are finite numbers in `info`."""
     for key in keys:
         if (number := as_number(info.get(key))) is not None:
-            total, count = totals.get(str(key), (0.0, 0))
-            totals[str(key)] = (total + number, count + 1)
-
-
-def merge_numbers(parts: Iterable[Numbers]) -> Numbers:
-    totals: Numbers = {}
-    for part in parts:
-        for key, (more, times) in part.items():
-            total, count = totals.get(key, (0.0, 0))
-            totals[key] = (total + more, count + times)
-    return totals
+            totals.add(str(key), number)
 
 
 def as_number(value: Any) -> float | None:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rollick.algorithms import Learner, Setup
-from rollick.experience import REWARD
+from rollick.engine import Engine
+from rollick.experience import REWARD, Lanes
+from rollick.means import RunningMeans
+from rollick.policies import Policy
 from rollick.rewards.intrinsic import IntrinsicReward, make_bonuses
-from rollick.rewards.intrinsic.tally import Tally
 from rollick.rewards.settings import RewardSettings
 from rollick.rewards.shaping import Transitions, UserFunction, early_failures, potential_difference, transitions_of
 from rollick.seeds import derive
@@ -16,40 +17,40 @@ from rollick.settings import to_data
 
 
 class RewardPipeline:
-    """Changes the reward of each of a learner's rows once, when the row is new."""
+    """Changes the reward of each row of a rollout or replay buffer once, when the row is new."""
 
-    def __init__(self, settings: RewardSettings, learner: Learner, setup: Setup) -> None:
-        self._settings, self._learner = settings, learner
-        seed, lanes = derive(setup.seed, "motivation"), learner.lanes
-        self.bonuses = make_bonuses(settings.bonuses, learner.policy, setup.lanes, seed)
-        self._drives = [
-            IntrinsicReward(name, bonus, lanes, setup.engine, derive(seed, "drive", index))
+    def __init__(self, settings: RewardSettings, buffer: Lanes, policy: Policy, engine: Engine, seed: int) -> None:
+        self._settings, self._buffer, self._policy = settings, buffer, policy
+        seed, n_lanes = derive(seed, "motivation"), buffer.spec.count
+        self.bonuses = make_bonuses(settings.bonuses, policy, n_lanes, seed)
+        self._intrinsic = [
+            IntrinsicReward(name, bonus, buffer, engine, derive(seed, "drive", index))
             for index, (name, bonus) in enumerate(self.bonuses.items())
         ]
         parts = {"shaping": settings.shaping, "potential": settings.potential}
         self._functions = {name: UserFunction(name, part) for name, part in parts.items() if part is not None}
-        self._lengths = np.zeros(setup.lanes, np.int64)
-        self._tally = Tally()
+        self._lengths = np.zeros(n_lanes, np.int64)
+        self._means = RunningMeans()
 
     def pay(self, steps: int, progress: float) -> None:
-        """Change the rewards of the learner's fresh rows, just before it learns from them."""
-        settings, lanes = self._settings, self._learner.lanes
-        fresh = lanes.fresh
+        """Change the rewards of the buffer's fresh rows, just before they are learned from."""
+        settings, buffer = self._settings, self._buffer
+        fresh = buffer.fresh
         if not (count := len(fresh)):
             return
-        rows = lanes.take(fresh)
+        rows = buffer.take(fresh)
         rewards = settings.extrinsic_scale.at(steps, progress) * rows[REWARD]
         if self._functions or settings.failure_penalty:
-            for name, added in self._shaped(transitions_of(rows, self._learner.policy, lanes, self._lengths)).items():
-                self._tally.add(f"shaping/{name}", float(added.sum()), count)
+            for name, added in self._shaped(transitions_of(rows, self._policy, buffer, self._lengths)).items():
+                self._means.add(f"shaping/{name}", float(added.sum()), count)
                 rewards += added
-        for drive in self._drives:
-            rewards += drive.pay(rows, count, steps, progress)
-        lanes.set_rewards(fresh, rewards)
+        for reward in self._intrinsic:
+            rewards += reward.pay(rows, count, steps, progress)
+        buffer.set_rewards(fresh, rewards)
 
     def describe(self) -> list[str]:
         settings = self._settings
-        lines = [drive.describe() for drive in self._drives] + [each.label for each in self._functions.values()]
+        lines = [reward.describe() for reward in self._intrinsic] + [each.label for each in self._functions.values()]
         if settings.failure_penalty:
             within = f" within {settings.failure_within:,} steps" if settings.failure_within else ""
             lines.append(f"a penalty of {settings.failure_penalty:g} for failing{within}")
@@ -58,7 +59,8 @@ class RewardPipeline:
         return lines
 
     def metrics(self) -> dict[str, float]:
-        return self._tally.take() | {name: value for drive in self._drives for name, value in drive.metrics().items()}
+        bonuses = {name: value for reward in self._intrinsic for name, value in reward.metrics().items()}
+        return self._means.take().means() | bonuses
 
     def lost_state(self) -> list[str]:
         return [f"the {function.label}" for function in self._functions.values() if function.lost_state]
@@ -66,19 +68,19 @@ class RewardPipeline:
     def state_dict(self) -> dict[str, Any]:
         return {
             "motivation": to_data(self._settings.motivation),
-            "drives": [drive.state_dict() for drive in self._drives],
+            "drives": [reward.state_dict() for reward in self._intrinsic],
             "functions": {name: function.state_dict() for name, function in self._functions.items()},
             "lengths": self._lengths.copy(),
-            "tally": self._tally.state_dict(),
+            "tally": self._means.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for drive, saved in zip(self._drives, state["drives"], strict=True):
-            drive.load_state_dict(saved)
+        for reward, saved in zip(self._intrinsic, state["drives"], strict=True):
+            reward.load_state_dict(saved)
         for name, function in self._functions.items():
             function.load_state_dict(state["functions"][name])
         self._lengths[:] = state["lengths"]
-        self._tally.load_state_dict(state["tally"])
+        self._means.load_state_dict(state["tally"])
 
     def _shaped(self, batch: Transitions) -> dict[str, np.ndarray]:
         settings, added = self._settings, {}
@@ -89,7 +91,3 @@ class RewardPipeline:
         if settings.failure_penalty:
             added["failure"] = -settings.failure_penalty * early_failures(batch, settings.failure_within or math.inf)
         return added
-
-
-def make_reward_pipeline(settings: RewardSettings, learner: Learner, setup: Setup) -> RewardPipeline | None:
-    return RewardPipeline(settings, learner, setup) if settings.adds_rewards or settings.extrinsic_scale != 1 else None

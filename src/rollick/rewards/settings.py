@@ -46,6 +46,10 @@ class RewardSettings(Settings):
     def adds_rewards(self) -> bool:
         return bool(self.bonuses or self.shaping or self.potential or self.failure_penalty)
 
+    @property
+    def changes_rewards(self) -> bool:
+        return self.adds_rewards or self.extrinsic_scale != 1
+
     def reward_schedules(self) -> dict[str, Schedule]:
         scaled = [part for part in self.bonuses if "scale" in part.options]
         scales = {f"{part.name}'s scale": Schedule.of(part.options["scale"]) for part in scaled}

@@ -33,7 +33,7 @@ from rollick.players.make import PLAYS, GameSpec, actor_state, check_fit, label,
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import PythonActor
 from rollick.policies import Policy, restoring
-from rollick.rewards.pipeline import RewardPipeline, make_reward_pipeline
+from rollick.rewards.pipeline import RewardPipeline
 from rollick.seeds import derive
 from rollick.selfplay.matchmaking import Matchmaker
 from rollick.selfplay.matchup import Matchup
@@ -256,7 +256,9 @@ class Roster:
             self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), self.count * len(taken)
         )
         learner = algorithm.make_learner(policy, replace(setup, engine=self.engine.on(policy.device)))
-        rewarder = make_reward_pipeline(config.settings, learner, setup)
+        rewarder = None
+        if config.settings.changes_rewards:
+            rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed)
         if optimizers is not None:
             try:
                 learner.load_optimizers(optimizers)

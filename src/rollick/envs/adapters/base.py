@@ -18,8 +18,9 @@ from rollick.envs.factory import EnvFactory
 from rollick.envs.layers import apply_control, find_method, is_familiar_throughout
 from rollick.envs.masks import MaskPlace
 from rollick.envs.rendering import draw
-from rollick.envs.values import Numbers, count_numbers, success_in
+from rollick.envs.values import count_numbers, success_in
 from rollick.errors import EnvError, RollickError
+from rollick.means import RunningMeans
 from rollick.spaces import Seat
 
 # Beyond these, replaying takes too long or saving too much room, and the episode is given up at a resume.
@@ -53,7 +54,7 @@ class EnvAdapter(ABC):
         self._info_keys = factory.settings.info_keys
         self._controls: dict[str, Any] = {}
         self.pending: dict[str, Any] = {}
-        self.numbers: Numbers = {}
+        self.numbers = RunningMeans()
         self._rows: list[SeatRows] = []
         self._journal = bytearray()
         self._adopt(made)
@@ -232,7 +233,7 @@ class EnvAdapter(ABC):
             "episode": self._episode,
             "controls": dict(self._controls),
             "pending": dict(self.pending),
-            "numbers": {key: list(pair) for key, pair in self.numbers.items()},
+            "numbers": self.numbers.state_dict(),
             "replay": replay,
         }
 
@@ -247,7 +248,7 @@ class EnvAdapter(ABC):
             self._episode = state["episode"]
             self.reset()
         self._clear()
-        self.numbers = {key: (total, count) for key, (total, count) in state["numbers"].items()}
+        self.numbers.load_state_dict(state["numbers"])
         return exact
 
     def _replay(self, replay: dict[str, Any]) -> bool:

@@ -21,8 +21,9 @@ from rollick.envs.masks import INFO_KEYS, MaskPlace, find_mask
 from rollick.envs.promises import SameMission
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.settings import refuse
-from rollick.envs.values import SUCCESS_KEYS, Numbers, as_number
+from rollick.envs.values import SUCCESS_KEYS, as_number
 from rollick.errors import EnvError, StorageError, UsageError
+from rollick.means import RunningMeans
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
 from rollick.spaces.layout import digest
 from rollick.spaces.seat import Padding
@@ -37,7 +38,7 @@ class VectorWorlds(Worlds):
         self, factory: EnvFactory, made: Copy, indices: range, seed: int, announce: Callable[[str], None]
     ) -> None:
         self._factory, self._first_index = factory, indices.start
-        self._numbers: Numbers = {}
+        self._numbers = RunningMeans()
         self._ticks = 0
         self._adopt(made)
         try:
@@ -241,12 +242,10 @@ class VectorWorlds(Worlds):
         for key in keys:
             _, values = _numbers_in(info, key, among)
             if len(values):
-                total, count = self._numbers.get(key, (0.0, 0))
-                self._numbers[key] = (total + float(values.sum()), count + len(values))
+                self._numbers.add(key, float(values.sum()), len(values))
 
-    def take_numbers(self) -> Numbers:
-        numbers, self._numbers = self._numbers, {}
-        return numbers
+    def take_numbers(self) -> RunningMeans:
+        return self._numbers.take()
 
     def _fingerprint(self) -> int:
         checksum = self._checksum
@@ -259,7 +258,7 @@ class VectorWorlds(Worlds):
         if self._journal is not None and not self._first:
             commands = np.frombuffer(bytes(self._journal), np.float32).reshape(-1, *self.commands[0].shape)
             replay = {"commands": commands.copy(), "fingerprint": self._fingerprint()}
-        numbers = {key: list(pair) for key, pair in self._numbers.items()}
+        numbers = self._numbers.state_dict()
         return {"count": self.count, "seed": self._seed, "resets": self._resets, "numbers": numbers, "replay": replay}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
@@ -271,7 +270,7 @@ class VectorWorlds(Worlds):
             self._resets = state["resets"]
             self.reset()
         self._clear()
-        self._numbers = {key: (total, count) for key, (total, count) in state["numbers"].items()}
+        self._numbers.load_state_dict(state["numbers"])
         return [] if exact else list(range(self.count))
 
     def _replay(self, resets: int, replay: dict[str, Any]) -> bool:

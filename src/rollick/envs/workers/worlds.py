@@ -15,11 +15,11 @@ from rollick.envs.catalog import portable
 from rollick.envs.factory import EnvFactory
 from rollick.envs.local import check_alike, check_saved
 from rollick.envs.snapshot import to_bytes
-from rollick.envs.values import Numbers, merge_numbers
 from rollick.envs.workers.child import TICK
 from rollick.envs.workers.memory import SharedMemory, nameless_file, room_for
 from rollick.envs.workers.process import Worker, close_all
 from rollick.errors import EnvError, UsageError
+from rollick.means import RunningMeans
 from rollick.spaces import TRUNCATED
 
 _TIME_TO_START = 120.0  # seconds; a step's timeout may be far too short for imports
@@ -194,9 +194,9 @@ class WorkerWorlds(Worlds):
         for world in chosen:
             self._controls[world][name] = value
 
-    def take_numbers(self) -> Numbers:
+    def take_numbers(self) -> RunningMeans:
         taken = [self._ask(worker, "take_numbers_of_each") for worker in self.workers if worker.alive]
-        return merge_numbers(numbers for each in taken for numbers in each)
+        return RunningMeans().merge(numbers for each in taken for numbers in each)
 
     def render(self, world: int = 0) -> np.ndarray | str:
         number = next(number for number, rows in enumerate(self._rows) if world < rows.stop)

@@ -10,11 +10,11 @@ from torch import Tensor
 from rollick.engine import Engine, NotFinite, Program
 from rollick.errors import RollickError, UsageError
 from rollick.experience import NEXT, Lanes
+from rollick.means import RunningMeans
 from rollick.policies import Batch
 from rollick.rewards.intrinsic.bonus import Arrays, Bonus
 from rollick.rewards.intrinsic.bonus_trainer import BonusTrainer
 from rollick.rewards.intrinsic.scaling import Scaling
-from rollick.rewards.intrinsic.tally import Tally
 
 _WIDEST_BATCH = 256
 
@@ -23,9 +23,9 @@ class IntrinsicReward:
     def __init__(self, name: str, bonus: Bonus, lanes: Lanes, engine: Engine, seed: int) -> None:
         self.name, self.bonus = name, bonus
         self._lanes, self._engine = lanes, engine
-        self._scaling, self._tally = Scaling(bonus.options), Tally()
+        self._scaling, self._means = Scaling(bonus.options), RunningMeans()
         learns = any(parameter.requires_grad for parameter in bonus.parameters())
-        self._practice = BonusTrainer(name, bonus, lanes, engine, seed) if learns else None
+        self._trainer = BonusTrainer(name, bonus, lanes, engine, seed) if learns else None
         self._programs: dict[int, Program] = {}
         self._measures = type(bonus).measure is not Bonus.measure
         if self._measures:
@@ -34,7 +34,7 @@ class IntrinsicReward:
     def pay(self, rows: Arrays, count: int, steps: int, progress: float) -> np.ndarray | float:
         """What is added to the rewards of `count` new rows. [N]"""
         bonus, options, senses = self.bonus, self.bonus.options, self.bonus.senses
-        columns = {name: rows[name] for name in senses.columns} if self._measures or self._practice else {}
+        columns = {name: rows[name] for name in senses.columns} if self._measures or self._trainer else {}
         if columns and senses.inputs.adapts:
             senses.inputs.update({key: columns[NEXT + key] for key in senses.keys})
         raw = np.asarray(bonus.reward(self._measure(columns, count) if self._measures else {}, rows), np.float64)
@@ -42,18 +42,18 @@ class IntrinsicReward:
             raise UsageError(f"The bonus {self.name} has shape {list(raw.shape)} for {count} rows. Give one per row.")
         if not math.isfinite(total := float(raw.sum())):
             raise self._diverged(steps)
-        self._tally.add("raw", total, count)
-        if self._practice is not None:
+        self._means.add("raw", total, count)
+        if self._trainer is not None:
             try:
-                if losses := self._practice.learn(columns, count):
-                    self._tally.add("loss", sum(losses), len(losses))
+                if losses := self._trainer.learn(columns, count):
+                    self._means.add("loss", sum(losses), len(losses))
             except NotFinite as error:
                 raise self._diverged(steps) from error
         if steps <= options.start:
-            self._tally.add("paid", 0.0, count)
+            self._means.add("paid", 0.0, count)
             return 0.0
         paid = options.scale.at(steps, progress) * self._scaling(raw)
-        self._tally.add("paid", float(paid.sum()), count)
+        self._means.add("paid", float(paid.sum()), count)
         return paid
 
     def describe(self) -> str:
@@ -62,7 +62,8 @@ class IntrinsicReward:
         return line + (f", after step {options.start:,}" if options.start else "")
 
     def metrics(self) -> dict[str, float]:
-        return {f"bonus/{self.name}/{key}": value for key, value in (self._tally.take() | self.bonus.metrics()).items()}
+        metrics = self._means.take().means() | self.bonus.metrics()
+        return {f"bonus/{self.name}/{key}": value for key, value in metrics.items()}
 
     def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
@@ -74,7 +75,7 @@ class IntrinsicReward:
             part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        parts = {"scaling": self._scaling, "tally": self._tally, "practice": self._practice}
+        parts = {"scaling": self._scaling, "tally": self._means, "practice": self._trainer}
         return {name: part for name, part in parts.items() if part is not None}
 
     def _measure(self, columns: Arrays, count: int) -> dict[str, np.ndarray]:

@@ -8,8 +8,8 @@ from rollick.collector.collector import Collector
 from rollick.collector.episodes import Episodes
 from rollick.config.config import Config
 from rollick.envs import Worlds
-from rollick.envs.values import Numbers, merge_numbers
 from rollick.errors import UsageError
+from rollick.means import RunningMeans
 from rollick.seeds import derive
 from rollick.spaces import Seat
 from rollick.training.roster import Roster, open_worlds
@@ -103,7 +103,7 @@ class EnvStage(Stage):
         self.worlds = worlds = open_worlds(config, derive(self._seed, "worlds"), announce=announce)
         self.name, self.count = worlds.name, worlds.count
         self.seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
-        self._numbers: Numbers = {}
+        self._numbers = RunningMeans()
         self._owners: dict[str, str | None] = {}
 
     @property
@@ -154,8 +154,7 @@ class EnvStage(Stage):
 
     def metrics(self) -> dict[str, float]:
         self._gather_numbers()
-        numbers, self._numbers = self._numbers, {}
-        return info_metrics(numbers, self._owners)
+        return info_metrics(self._numbers.take(), self._owners)
 
     def describe(self) -> list[str]:
         kind = "compiled" if self.worlds.routine is not None else "Python"
@@ -165,17 +164,17 @@ class EnvStage(Stage):
         if not failed:
             self._gather_numbers()
         worlds = None if failed else self.worlds.state_dict()
-        return {"worlds": worlds, "collector": self.collector.state_dict(), "numbers": dict(self._numbers)}
+        return {"worlds": worlds, "collector": self.collector.state_dict(), "numbers": self._numbers.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.collector.load_state_dict(state["collector"])
-        self._numbers = state["numbers"]
+        self._numbers.load_state_dict(state["numbers"])
 
     def close(self) -> None:
         self.worlds.close()
 
     def _gather_numbers(self) -> None:
-        self._numbers = merge_numbers([self._numbers, self.worlds.take_numbers()])
+        self._numbers.merge([self.worlds.take_numbers()])
 
 
 def seat_owners(roster: Roster) -> dict[str, str | None]:
@@ -184,14 +183,14 @@ def seat_owners(roster: Roster) -> dict[str, str | None]:
     return {names[seat]: name if several else None for name, each in roster.players.items() for seat in each.seats}
 
 
-def info_metrics(numbers: Numbers, owners: Mapping[str, str | None]) -> dict[str, float]:
+def info_metrics(numbers: RunningMeans, owners: Mapping[str, str | None]) -> dict[str, float]:
     """The means of numbers from `info`. Those named "SEAT/key" are pooled by policy."""
-    renamed = []
+    renamed = RunningMeans()
     for name, sums in numbers.items():
         seat, _, key = name.partition("/")
         if not key or seat not in owners:
-            renamed.append({f"info/{name}": sums})
+            renamed.add(f"info/{name}", *sums)
         elif owners[seat] is not None:
-            renamed.append({f"{owners[seat]}/info/{key}": sums})
+            renamed.add(f"{owners[seat]}/info/{key}", *sums)
     # Rounded, because the last bits of a sum depend on where checkpoints divided it.
-    return {name: float(f"{total / count:.9g}") for name, (total, count) in merge_numbers(renamed).items() if count}
+    return {name: float(f"{mean:.9g}") for name, mean in renamed.means().items()}
