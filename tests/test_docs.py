@@ -5,11 +5,16 @@ import runpy
 from pathlib import Path
 
 import pytest
+from support.runs import command
 
 import rollick
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
 
 
 def whole_programs():
@@ -29,8 +34,24 @@ def test_a_whole_program_in_the_docs_runs(program, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
-        assert (page.parent / target).exists(), target
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], target.name
+
+
+def test_the_tutorial_leads_to_an_agent_that_holds_the_level(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs" / "tutorial.md").read_text()
+    simulator, shipped = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    Path("tank.py").write_text(simulator)
+    for line in re.findall(r"^rollick (.*)", text, re.MULTILINE):
+        assert command(*line.split())[0] == 0, line
+    Path("shipped.py").write_text(shipped)
+    # The tank is too low, so the pump must beat the outflow of 30.
+    assert runpy.run_path("shipped.py")["pump"][0, 0] > 30
 
 
 def test_the_readme_links_to_every_page():
