@@ -12,8 +12,8 @@ import rollick
 from rollick import UsageError
 from rollick.config.config import make_config
 from rollick.config.resuming import may_change
-from rollick.selfplay.matchmaking import Matchmaker
 from rollick.settings import Part
+from rollick.training.matchmaking import MatchmakingCallback
 
 QUICK = {"n_steps": 10, "n_epochs": 1, "net_arch": [8], "engine": "eager"}
 
@@ -142,8 +142,8 @@ def test_loaded_weights_do_not_destroy_the_trained_ones_that_they_replace(tmp_pa
 
 def test_a_built_in_callback_finds_its_state_under_another_class_name_and_is_missed_without_it(tmp_path, monkeypatch):
     trained(tmp_path, Auction, self_play=True, **SMALL)
-    renamed = type("Renamed", (Matchmaker,), {"state_key": vars(Matchmaker)["state_key"]})
-    monkeypatch.setattr("rollick.training.roster.Matchmaker", renamed)
+    renamed = type("Renamed", (MatchmakingCallback,), {"state_key": vars(MatchmakingCallback)["state_key"]})
+    monkeypatch.setattr("rollick.training.roster.MatchmakingCallback", renamed)
     rollick.Trainer.resume(tmp_path).close()
     del renamed.state_key
     with pytest.raises(rollick.StorageError, match=r"no state for Renamed\.0"):

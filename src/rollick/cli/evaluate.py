@@ -59,7 +59,8 @@ def evaluate(
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
     from rollick.evaluation import sweeps, traces
-    from rollick.evaluation.evaluator import EvaluationSuite, StepObserver, saved_config
+    from rollick.evaluation.evaluator import EvaluationSuite, saved_config
+    from rollick.evaluation.play import StepObserver
     from rollick.loading.policies import load_all
     from rollick.runs import check_output
 

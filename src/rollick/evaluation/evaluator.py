@@ -1,142 +1,35 @@
-"""Playing episodes to measure policies, apart from training and with random streams of its own."""
+"""Evaluating a run or a policy, in its own environment and in its evaluation sets."""
 
-import copy
 import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
-import torch
-
-from rollick.activity import working
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
-from rollick.collector.episodes import Episodes, Sides
+from rollick.collector.episodes import Sides
 from rollick.config.config import Config, make_config
 from rollick.config.evaluation import LONGEST_EPISODE, EvaluationSet
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
 from rollick.envs.base import Worlds
 from rollick.errors import RollickError, UsageError, unknown
+from rollick.evaluation.actors import evaluation_actors
+from rollick.evaluation.play import USUAL_SEED, StepObserver, play_episodes, worlds_seed
 from rollick.evaluation.results import Evaluation
 from rollick.loading.policies import PathLike, env_settings_for, load_all, stranger
 from rollick.players.make import check_fit
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
 from rollick.runs import Which, locate
-from rollick.seeds import derive
 from rollick.selfplay.matchup import rival_sides
-from rollick.settings import merge, parse_count, unknown_setting, untrusted
-from rollick.training.roster import evaluation_actors, open_worlds
+from rollick.settings import merge, unknown_setting, untrusted
+from rollick.training.roster import open_worlds
 
 #: What stands for the run's own environment among the names of its evaluation sets.
 OWN = "default"
-#: The evaluation seed of every run's own evaluations, and of every command that is given no other.
-USUAL_SEED = 0
 _CHANGEABLE = (*EnvSettings.model_fields, "eval_sets")
-
-
-class StepObserver:
-    """Follows the episodes of an evaluation in a collector's one world. Override what you need."""
-
-    def before_tick(self, collector: Collector) -> None:
-        """The acting seats have observed and decided."""
-
-    def after_tick(self, collector: Collector) -> None:
-        """The world has moved on. If it is `over`, it and `collector.seated` belong to different episodes."""
-
-    def after_episode(self) -> None:
-        """An episode has ended or was cut off."""
-
-
-@contextmanager
-def own_randomness(actors: Sequence[Actor]) -> Iterator[None]:
-    """Afterwards the streams of torch and of these actors' policies go on as if nothing had happened inside."""
-    streams = [actor.policy.noise for actor in actors if isinstance(actor, NetworkActor)]
-    states = [copy.deepcopy(stream.state_dict()) for stream in streams]
-    with torch.random.fork_rng(devices=[]):
-        try:
-            yield
-        finally:
-            for stream, state in zip(streams, states, strict=True):
-                stream.load_state_dict(state)
-
-
-def begin_episode(collector: Collector, seed: int, number: int) -> None:
-    """Set up an episode of an evaluation seed in the first world. They come in order from 0, within `own_randomness`.
-
-    Whatever plays episodes outside training begins them here. Neither the world nor any player draws from a stream
-    that an earlier episode has used, so each episode is the same whoever played the ones before, and however.
-    """
-    worlds, own = collector.worlds, derive(seed, "episode", number)
-    torch.default_generator.manual_seed(own)
-    for index, actor in enumerate(collector.actors):
-        if not number:
-            actor.prepare()
-        actor.reseed(derive(own, "actor", index))
-        if isinstance(actor, NetworkActor):
-            actor.policy.noise.reseed(derive(own, "noise", index))
-    if not number:
-        worlds.reseed(worlds_seed(seed))
-    if not number or worlds.seed_episode(own):
-        collector.reset()
-    collector.seated[0] = collector.lineups[number % len(collector.lineups)]
-
-
-def worlds_seed(seed: int = USUAL_SEED) -> int:
-    """What an evaluation seed starts its worlds from. Worlds that are made with it need not be made again."""
-    return derive(seed, "worlds")
-
-
-def play_on(collector: Collector, ticks: int) -> Episodes | None:
-    """Play the first world's episode for up to this many ticks. Returns it if it has ended.
-
-    The other copies of a vector environment do not count: those that end first would favour short episodes.
-    """
-    limit = collector.ticks + ticks
-    collector.pause_after(1)
-    while collector.ticks < limit:
-        collector.collect(max_ticks=limit - collector.ticks)
-        if (ended := collector.take_episodes()) and 0 in ended.worlds:
-            return Episodes(ended.table[ended.worlds == 0])
-    return None
-
-
-def play_episodes(
-    collector: Collector, episodes: int, seed: int, max_steps: int, observers: Sequence[StepObserver] = ()
-) -> tuple[Episodes, int]:
-    """Play exactly this many episodes in a collector's first world. Also returns how many were cut off at the cap."""
-    episodes, max_steps = parse_count(episodes), parse_count(max_steps)
-    if not (episodes and max_steps):
-        raise UsageError("It takes at least one episode, of at least one step.")
-
-    def tick() -> None:
-        for observer in observers:
-            observer.before_tick(collector)
-        collector.worlds.step()
-        for observer in observers:
-            observer.after_tick(collector)
-
-    def status() -> str:
-        step = collector.ticks - collector.began[0]
-        return f"Playing episode {min(len(played) + 1, episodes):,} of {episodes:,}, at its step {step:,}."
-
-    if observers:
-        collector.step_through(tick)
-    played: list[Episodes] = []
-    capped = 0
-    with own_randomness(collector.actors), working(status):
-        for number in range(episodes):
-            begin_episode(collector, seed, number)
-            ended = play_on(collector, max_steps)
-            played.append(ended or Episodes(collector.unfinished().table[:1]))
-            for observer in observers:
-                observer.after_episode()
-            if ended is None:
-                capped += 1
-                collector.reset()
-    return Episodes.joined(played), capped
 
 
 class Evaluator:
@@ -161,9 +54,7 @@ class Evaluator:
         worlds = open_worlds(alone, worlds_seed(), count=1, evaluation=True, render=render, first_index=index)
         try:
             with config.guard():
-                actors, lineups = evaluation_actors(
-                    config, worlds, policies, engine or Engine(), not deterministic, USUAL_SEED
-                )
+                actors, lineups = evaluation_actors(config, worlds, policies, engine or Engine(), not deterministic)
                 seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
                 return cls(worlds, actors, lineups, rival_sides(config, seats))
         except BaseException:

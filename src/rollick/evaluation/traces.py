@@ -9,8 +9,8 @@ import numpy as np
 
 from rollick.collector.collector import Collector
 from rollick.envs.base import Worlds
-from rollick.evaluation.evaluator import StepObserver
 from rollick.evaluation.histograms import Histograms, element_name, element_names, histograms
+from rollick.evaluation.play import StepObserver
 from rollick.runs import atomic_write, strict_json
 from rollick.runs.tables import csv_rows
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Leaf, Seat

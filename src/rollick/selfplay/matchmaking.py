@@ -1,60 +1,37 @@
 """Self-play and the ladder: who meets the learners next, and how the games went."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rollick.collector.collector import Collector
 from rollick.collector.episodes import Episodes, outcomes
 from rollick.config.players import GameSettings
-from rollick.engine import Engine
 from rollick.policies import Policy
-from rollick.seeds import derive, generator
+from rollick.seeds import generator
 from rollick.selfplay.ladder import Ladder
 from rollick.selfplay.matchup import Matchup, Opponent
 from rollick.selfplay.pool import Pool
 from rollick.selfplay.ratings import score_of
-from rollick.settings import Part
-from rollick.training.callbacks import Callback
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
 
 _PAIRINGS = 100  # in the table of line-ups, so shares are kept to a hundredth
 _MEMORY = 100  # how many games an opponent's earlier score counts for
 _FOLD_AFTER = 256
 
 
-class Matchmaker(Callback):
-    """Sets the collector's line-ups. `learners` are the policies that learn, by their index in it."""
+class Matchmaker:
+    """Chooses opponents by setting the collector's line-ups. `learners` are the learning policies, by their index."""
 
-    state_key = "Matchmaker"
-
-    def __init__(
-        self,
-        settings: GameSettings,
-        matchup: Matchup,
-        learners: Mapping[int, Policy],
-        engine: Engine,
-        seed: int,
-        trust: bool,
-    ) -> None:
-        self.matchup, self._self_play, self._shares = matchup, settings.self_play, settings.shares
-        self._learners, self._engine, self._seed = learners, engine, seed
-        self._rng = generator(seed, "draws")
-
-        def make_opponent(kind: str, players: list[Part]) -> list[Opponent]:
-            return [
-                matchup.make_opponent(player, derive(seed, kind, index), True, engine, trust)
-                for index, player in enumerate(players)
-            ]
-
+    def __init__(self, settings: GameSettings, matchup: Matchup, learners: Mapping[int, Policy], seed: int) -> None:
         self_play, ladder = settings.self_play, settings.ladder
-        self.fixed = make_opponent("fixed", self_play.opponents if self_play else [])
-        self.ladder = Ladder(ladder, make_opponent("rung", ladder.rungs)) if ladder else None
+        self._matchup, self._self_play, self._shares = matchup, self_play, settings.shares
+        self._learners, self._seed, self._rng = learners, seed, generator(seed, "draws")
+        self.fixed = matchup.make_opponents(self_play.opponents if self_play else [], seed, "fixed")
+        self.ladder = Ladder(ladder, matchup.make_opponents(ladder.rungs, seed, "rung")) if ladder else None
         self.pool: Pool | None = None
         intervals = [self_play.swap_every, self_play.snapshot_every] if self_play else []
+        #: Steps between calls of `review`.
         self.every = min(filter(None, [*intervals, ladder.check_every if ladder else 0]))
         self._waiting: list[Episodes] = []
         self._swapped_at = 0
@@ -68,25 +45,19 @@ class Matchmaker(Callback):
         for opponent in self.opponents:
             opponent.join(collector.add)
         if self._self_play is not None:
-            self.pool = Pool(self._self_play, self._learners, collector, self._engine, self._seed)
+            self.pool = Pool(self._self_play, self._learners, collector, self._matchup.engine, self._seed)
         self._swap(0)
 
-    def on_start(self, trainer: "Trainer") -> None:
-        trainer.reporter.unsettled.append(self._is_changing)
-
-    def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
+    def hear(self, episodes: Episodes) -> None:
         self._waiting.append(episodes)
         if len(self._waiting) >= _FOLD_AFTER:
             self._fold()
 
-    def on_interval(self, trainer: "Trainer") -> None:
+    def review(self, steps: int) -> bool:
+        """Take in the latest results, and choose the next opponents. Returns whether a rung has just been beaten."""
         self._fold()
-        steps, others, changed = trainer.steps, self._standing(), False
-        if self.ladder is not None and self.ladder.review(steps):
-            trainer.log({"ladder/beaten": len(self.ladder.beaten)})
-            changed = True
-            if trainer.path is not None:
-                trainer.save(milestone=True)
+        others = self._standing()
+        changed = climbed = self.ladder is not None and self.ladder.review(steps)
         for opponent in self.opponents:
             if games := int(opponent.results.sum()):
                 opponent.score += (score_of(opponent.results) - opponent.score) * games / (games + _MEMORY)
@@ -97,6 +68,7 @@ class Matchmaker(Callback):
             opponent.results[:] = 0
         if changed:
             self._swap(steps)
+        return climbed
 
     def metrics(self) -> dict[str, float]:
         metrics = {f"self_play/score/{opponent.name}": opponent.score for opponent in self.fixed}
@@ -131,7 +103,7 @@ class Matchmaker(Callback):
             if part is not None:
                 part.load_state_dict(state[name])
 
-    def _is_changing(self) -> bool:
+    def is_changing(self) -> bool:
         """Whether the learners' opponents are still to get stronger."""
         mirror, _, pooled = self._shares
         return bool(mirror or pooled or (self.ladder and self.ladder.current is not self.ladder.rungs[-1]))
@@ -146,7 +118,7 @@ class Matchmaker(Callback):
         # Evenly spaced draws give each opponent its share of the table to within one place.
         draws = (np.arange(_PAIRINGS) + self._rng.random()) / _PAIRINGS
         chosen = self._rng.permutation(np.searchsorted(np.cumsum(shares)[:-1], draws, side="right"))
-        self._collector.set_lineups(np.array([self.matchup.lineups(opponent) for opponent in met])[chosen])
+        self._collector.set_lineups(np.array([self._matchup.lineups(opponent) for opponent in met])[chosen])
         self._swapped_at = steps
 
     def _fold(self) -> None:
@@ -159,10 +131,8 @@ class Matchmaker(Callback):
         for number, opponent in enumerate(opponents):
             whose[list(opponent.indices.values())] = number
         met = whose[actors].max(1)
-        contested = met >= 0
-        outcome = outcomes(
-            episodes.returns[contested], self.matchup.sides, np.isin(actors[contested], list(self._learners))
-        )
-        counts = np.bincount(3 * met[contested] + 1 - outcome.astype(np.int64), minlength=3 * len(opponents))
+        opposed, own = met >= 0, np.isin(actors, list(self._learners))
+        outcome = outcomes(episodes.returns[opposed], self._matchup.sides, own[opposed]).astype(np.int64)
+        counts = np.bincount(3 * met[opposed] + 1 - outcome, minlength=3 * len(opponents))
         for opponent, results in zip(opponents, counts.reshape(-1, 3), strict=True):
             opponent.results += results

@@ -30,6 +30,8 @@ def rival_sides(config: Config, seats: Mapping[str, Seat]) -> list[list[int]]:
 
 @dataclass(eq=False)
 class Opponent:
+    """A fixed player, a rung of the ladder or a snapshot, with the learners' record against it."""
+
     name: str
     #: Its stand-in for each learner, and that actor's index, by the learner's index.
     actors: dict[int, Actor]
@@ -44,10 +46,8 @@ class Opponent:
         self.indices = {learner: add(actor) for learner, actor in self.actors.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        actors = [actor_state(actor) for actor in self.actors.values()]
-        return {"name": self.name, "rating": self.rating, "score": self.score, "results": self.results.copy()} | {
-            "actors": actors
-        }
+        record = {"name": self.name, "rating": self.rating, "score": self.score, "results": self.results.copy()}
+        return record | {"actors": [actor_state(actor) for actor in self.actors.values()]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.name, self.rating, self.score = state["name"], state["rating"], state["score"]
@@ -57,45 +57,45 @@ class Opponent:
 
 
 class Matchup:
-    """A game in which learners meet opponents. `seats` holds each player's, and `learners` their names by index."""
+    """The game of a run with self-play or a ladder: its sides, and how opponents stand in for its learners."""
 
-    def __init__(
-        self,
-        game_spec: GameSpec,
-        seats: Sequence[Sequence[int]],
-        learners: Mapping[int, str],
-        sides: Sequence[list[int]],
-        setting: str,
-    ) -> None:
-        self.game_spec, self.learners = game_spec, learners
+    def __init__(self, config: Config, game_spec: GameSpec, engine: Engine) -> None:
+        setting, assigned = "self_play" if config.run.self_play else "ladder", assign_seats(config, game_spec.seats)
+        if config.run.hierarchy:
+            raise UsageError(f"{setting} does not combine with hierarchy. Leave one of them out.")
+        self.engine, self._game_spec, self._trust = engine, game_spec, config.trust
+        self._learners = {index: name for index, name in enumerate(assigned) if assigned[name][0].settings.learns}
         #: The line-up with no opponent.
-        self.own = by_seat(seats)
-        self.sides = [side for side in sides if any(self.own[seat] in learners for seat in side)]
+        self._own = by_seat(seats for _, seats in assigned.values())
+        self.sides = rival_sides(config, game_spec.seats)
         if len(self.sides) < 2:
             raise UsageError(
                 f"{setting} needs policies that learn on two sides or more, and in this {game_spec.name} run they are "
                 f"all on one. Set {setting}=false, or change the policies or teams."
             )
 
-    def make_opponent(self, player: Part, seed: int, explore: bool, engine: Engine, trust: bool = False) -> Opponent:
-        name, actors = label(player), {}
-        for index, learner in self.learners.items():
-            actors[index] = make_actor(
-                player,
-                self.game_spec,
-                self.own.index(index),
-                name=name if len(self.learners) == 1 else f"{name} as {learner}",
-                seed=derive(seed, learner),
-                explore=explore,
-                engine=engine,
-                trust=trust,
-            )
-        return Opponent(name, actors)
+    def make_opponents(self, players: Sequence[Part], seed: int, stream: str) -> list[Opponent]:
+        return [self._make_opponent(player, derive(seed, stream, index)) for index, player in enumerate(players)]
 
     def lineups(self, opponent: Opponent | None) -> list[list[int]]:
         """A line-up for each side that the learners can take."""
         stand_ins = {} if opponent is None else opponent.indices
         return [
-            [actor if seat in side else stand_ins.get(actor, actor) for seat, actor in enumerate(self.own)]
+            [actor if seat in side else stand_ins.get(actor, actor) for seat, actor in enumerate(self._own)]
             for side in self.sides
         ]
+
+    def _make_opponent(self, player: Part, seed: int) -> Opponent:
+        name, actors = label(player), {}
+        for index, learner in self._learners.items():
+            actors[index] = make_actor(
+                player,
+                self._game_spec,
+                self._own.index(index),
+                name=name if len(self._learners) == 1 else f"{name} as {learner}",
+                seed=derive(seed, learner),
+                explore=True,  # A network that never samples would play one game again and again.
+                engine=self.engine,
+                trust=self._trust,
+            )
+        return Opponent(name, actors)

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from rollick.config.evaluation import EvaluationSettings
 from rollick.engine import Engine
-from rollick.evaluation.evaluator import USUAL_SEED, EvaluationSuite
+from rollick.evaluation.evaluator import EvaluationSuite
+from rollick.evaluation.play import USUAL_SEED
 from rollick.evaluation.results import Evaluation
 from rollick.training.callbacks import Callback
 

@@ -29,7 +29,7 @@ from rollick.loading.policies import (
 )
 from rollick.loading.transfer import source_of, starting_seat, take_weights
 from rollick.players.assignment import Assignment, assign_seats, by_seat, find_sides
-from rollick.players.make import PLAYS, GameSpec, actor_state, check_fit, label, make_actor, restore_actor
+from rollick.players.make import PLAYS, GameSpec, actor_state, label, make_actor, restore_actor
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import PythonActor
 from rollick.policies import Policy, restoring
@@ -37,10 +37,11 @@ from rollick.rewards.pipeline import RewardPipeline
 from rollick.seeds import derive
 from rollick.selfplay.matchmaking import Matchmaker
 from rollick.selfplay.matchup import Matchup
-from rollick.settings import Part, untrusted
+from rollick.settings import untrusted
 from rollick.spaces import Seat
 from rollick.training.callbacks import Callback
 from rollick.training.devices import place
+from rollick.training.matchmaking import MatchmakingCallback
 from rollick.training.team_spirit import TeamSpirit
 
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
@@ -75,64 +76,10 @@ def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
             raise
 
 
-def evaluation_actors(
-    config: Config, worlds: Worlds, policies: Mapping[str, Policy], engine: Engine, explore: bool, seed: int
-) -> tuple[list[Actor], list[list[int]]]:
-    """Actors and line-ups in which a run's policies play without learning.
-
-    After self-play or a ladder, the learners take each side in turn against each of some fixed opponents.
-    """
-    run, game_spec = config.run, GameSpec.of(worlds, config.run.env_kwargs)
-    assigned = assign_seats(config, game_spec.seats)
-    actors: list[Actor] = []
-    for name, (player, seats) in assigned.items():
-        if name in policies:
-            check_fit(name, policies[name], worlds.seats[seats[0]], f"{worlds.seat_names[seats[0]]} of {worlds.name}")
-            sample = explore and not player.settings.deterministic
-            actors.append(NetworkActor(name, policies[name], worlds.seats[seats[0]], engine, sample))
-        elif player.settings.scripted is not None:
-            actors.append(make_actor(player.settings.scripted, game_spec, seats[0], name=name, seed=derive(seed, name)))
-        else:
-            raise UsageError(f"The run has no policy for {worlds.seat_names[seats[0]]}, only {', '.join(policies)}.")
-    matchup = _matchup(config, game_spec, assigned)
-    if matchup is None:
-        return actors, [by_seat(seats for _, seats in assigned.values())]
-
-    def add(actor: Actor) -> int:
-        actors.append(actor)
-        return len(actors) - 1
-
-    players = run.self_play.eval_opponents or run.self_play.opponents if run.self_play else []
-    lineups = []
-    for index, opponent_part in enumerate(players or (run.ladder.rungs if run.ladder else [Part("random")])):
-        # A network that never samples would play one game again and again.
-        opponent = matchup.make_opponent(opponent_part, derive(seed, "opponent", index), True, engine, config.trust)
-        opponent.join(add)
-        lineups += matchup.lineups(opponent)
-    # The first learner's score is the run's, so it plays even in an evaluation of one episode.
-    return actors, sorted(lineups, key=lambda lineup: 0 not in lineup)
-
-
 def _translates(wrapper: Any, running_statistics: bool) -> bool:
     if wrapper is NormalizeObservation:
         return running_statistics
     return isinstance(wrapper, type) and issubclass(wrapper, ObservationWrapper | ActionWrapper)
-
-
-def _sides(config: Config, game_spec: GameSpec, assigned: Assignment) -> list[list[int]]:
-    return find_sides(config.run.teams, list(game_spec.seats), (seats for _, seats in assigned.values()))
-
-
-def _matchup(config: Config, game_spec: GameSpec, assigned: Assignment) -> Matchup | None:
-    setting = "self_play" if config.run.self_play else "ladder" if config.run.ladder else None
-    if setting is None:
-        return None
-    if config.run.hierarchy:
-        raise UsageError(f"{setting} does not combine with hierarchy. Leave one of them out.")
-    learners = {index: name for index, (name, (player, _)) in enumerate(assigned.items()) if player.settings.learns}
-    return Matchup(
-        game_spec, [seats for _, seats in assigned.values()], learners, _sides(config, game_spec, assigned), setting
-    )
 
 
 class Roster:
@@ -164,7 +111,7 @@ class Roster:
         assigned = assign_seats(config, seats)
         if not config.learners:
             raise UsageError("No policy learns: all are frozen or scripted. To compare players, use `rollick arena`.")
-        matchup = _matchup(config, self._game_spec, assigned)
+        matchup = Matchup(config, self._game_spec, engine) if run.self_play or run.ladder else None
         self.teams = self._find_teams(assigned, matchup)
         self.players: dict[str, Player] = {}
         for name, (player, taken) in assigned.items():
@@ -172,12 +119,11 @@ class Roster:
             self.players[name] = make(name, player, taken, saved)
         learners = {player.index: player.policy for player in self.learning if player.policy is not None}
         #: What chooses the opponents, in self-play or on a ladder.
-        self.matchmaker = (
-            Matchmaker(run, matchup, learners, engine, derive(run.seed, "matches"), config.trust) if matchup else None
-        )
+        self.matchmaker = Matchmaker(run, matchup, learners, derive(run.seed, "matches")) if matchup else None
         self._spirit = None if run.team_spirit.is_constant else TeamSpirit(run.team_spirit)
         #: What the line-ups need done during the run.
-        self.callbacks: list[Callback] = [each for each in (self.matchmaker, self._spirit) if each is not None]
+        self.callbacks: list[Callback] = [MatchmakingCallback(self.matchmaker)] if self.matchmaker else []
+        self.callbacks += [self._spirit] if self._spirit else []
 
     @property
     def policies(self) -> dict[str, Policy]:
@@ -242,7 +188,7 @@ class Roster:
         run = self.config.run
         teams = [seats for _, seats in assigned.values()]
         if run.teams or matchup is not None:
-            teams = _sides(self.config, self._game_spec, assigned)
+            teams = find_sides(run.teams, list(self.seats), teams)
         if len(teams) == len(self.seats) and (run.team_spirit.at(0, 0.0) or not run.team_spirit.is_constant):
             raise UsageError("team_spirit has no effect, as every seat is a team of its own. Name the `teams`.")
         return teams

@@ -10,7 +10,7 @@ from rollick.config.players import Patterns, Players
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
 from rollick.errors import UsageError
-from rollick.evaluation.evaluator import USUAL_SEED, worlds_seed
+from rollick.evaluation.play import USUAL_SEED, worlds_seed
 from rollick.players.assignment import alike, find_sides
 from rollick.players.make import GameSpec, MisfitError, label, make_actor
 from rollick.players.network import NetworkActor

@@ -16,7 +16,7 @@ from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.envs.base import Worlds
 from rollick.errors import UsageError
 from rollick.evaluation import histograms
-from rollick.evaluation.evaluator import begin_episode, own_randomness, play_on
+from rollick.evaluation.play import begin_episode, own_randomness, play_on
 from rollick.players.make import make_actor
 from rollick.tools.arena.standings import Standings
 

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rollick.activity import working
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
-from rollick.collector.episodes import Episodes
 from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.datasets.minari_reader import plain_path
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, Worlds, make_worlds
 from rollick.errors import UsageError
-from rollick.evaluation.evaluator import begin_episode, own_randomness, saved_config, worlds_seed
+from rollick.evaluation.actors import evaluation_actors
+from rollick.evaluation.evaluator import saved_config
+from rollick.evaluation.play import play_episodes, worlds_seed
 from rollick.loading.policies import POLICY, PathLike, env_settings_for, load_all, policy_names, refuse_unwrapped
 from rollick.players.assignment import matching
 from rollick.players.make import GameSpec, label, make_actor
@@ -33,7 +33,7 @@ from rollick.spaces import MASK
 from rollick.tools.recording.recorder import Recorder, acting
 from rollick.tools.sources import is_run, refuse_without_run
 from rollick.training.callbacks import Callback
-from rollick.training.roster import ADAPTING, evaluation_actors, open_worlds
+from rollick.training.roster import ADAPTING, open_worlds
 from rollick.training.stages.stage import EnvStage
 
 if TYPE_CHECKING:
@@ -115,8 +115,9 @@ def record(
 
         collector.step_through(step if noise or jitter else recorder.step)
         try:
-            with own_randomness(collector.actors), working(lambda: f"Recorded {recorder.steps:,} steps."):
-                played, capped = _play(collector, recorder, options)
+            played, capped = play_episodes(
+                collector, options.episodes, options.seed, options.max_steps, every_world=True, on_cut=recorder.cut
+            )
         except BaseException as error:
             if recorder.steps:
                 error.add_note(f"The finished episodes are kept in {folder}.")
@@ -136,25 +137,6 @@ def _new_folder(out: PathLike) -> Path:
     return folder
 
 
-def _play(collector: Collector, recorder: Recorder, options: _Options) -> tuple[Episodes, int]:
-    played: list[Episodes] = []
-    count = capped = 0
-    collector.pause_after(1)
-    while count < options.episodes:
-        # A vector environment of a fixed size records with all its copies, each at its own pace.
-        if collector.worlds.count == 1 or not count:
-            begin_episode(collector, options.seed, count)
-        collector.collect(max_ticks=options.max_steps)
-        ended = collector.take_episodes()
-        played.append(ended or collector.unfinished())
-        count += len(played[-1])
-        if ended is None:
-            capped += len(played[-1])
-            recorder.cut()
-            collector.reset()
-    return Episodes.joined(played), capped
-
-
 @contextmanager
 def _table(
     env: Any, policy: Any, opponents: Sequence[Any], options: _Options, changes: dict[str, Any]
@@ -172,7 +154,7 @@ def _table(
         if from_run and policy is None and not opponents:
             policies = load_all(env, options.checkpoint, trust=trust)
             with config.guard():
-                actors, lineups = evaluation_actors(config, worlds, policies, engine, explore, seed)
+                actors, lineups = evaluation_actors(config, worlds, policies, engine, explore)
             yield Collector(worlds, actors, lineups), set(range(len(actors)))
             return
         if policy is None:

@@ -13,7 +13,8 @@ from rollick.collector.collector import Collector
 from rollick.config.config import Config
 from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.errors import UsageError, unknown
-from rollick.evaluation.evaluator import OWN, Evaluator, StepObserver, config_of_set, play_episodes
+from rollick.evaluation.evaluator import OWN, Evaluator, config_of_set
+from rollick.evaluation.play import StepObserver, play_episodes
 from rollick.loading.policies import PathLike, build_policy
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
