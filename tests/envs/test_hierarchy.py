@@ -6,9 +6,8 @@ from support.games import SMALL, Auction
 from support.runs import assert_resumes_exactly
 
 import rollick
-from rollick.config.players import HierarchySettings
 from rollick.envs import EnvSettings, make_worlds
-from rollick.envs.hierarchy import Hierarchy
+from rollick.envs.hierarchy import Hierarchy, HierarchySettings
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED
 

@@ -82,7 +82,7 @@ def test_a_lost_life_ends_an_episode_only_for_learning(make, evaluation, lives):
 def test_atari_gives_the_frames_and_scores_of_gymnasiums_preprocessing(make, monkeypatch):
     pytest.importorskip("cv2")
     pytest.importorskip("ale_py")
-    monkeypatch.setattr("rollick.envs.adapters.atari._MOST_NO_OPS", 1)
+    monkeypatch.setattr("rollick.envs.construction.atari._MOST_NO_OPS", 1)
     worlds, scores = make("AsterixNoFrameskip-v4"), []
     twin = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("AsterixNoFrameskip-v4"), noop_max=1)
     twin.reset(seed=0)

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rollick.envs.check import play_at_random
+from rollick.envs.random_play import play_at_random
 
 
 class Counter(gymnasium.Env):

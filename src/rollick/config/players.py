@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from rollick.envs.hierarchy import HierarchySettings
 from rollick.errors import UsageError
 from rollick.settings import Count, Field, Part, Settings, UnitScheduled
 
@@ -107,22 +108,6 @@ class LadderSettings(Settings):
     score: float = Field(0.6, ge=0, le=1, description="The score that beats a rung. A win is 1 and a draw a half.")
     games: Count = Field(200, gt=0, description="The least number of games that the score is judged on.")
     check_every: Count = Field(10_000, gt=0, description="Steps between checks.")
-
-
-class HierarchySettings(Settings):
-    """A manager above the environment's one seat."""
-
-    every: Count = Field(10, gt=0, description="Steps of the environment between the manager's decisions.")
-    skills: Patterns = Field([], description="Names for the seats that the manager picks among.")
-    goals: Part | None = Field(None, description="Or a class that says what goals it can set, and what they pay.")
-
-    @model_validator(mode="after")
-    def _has_one_kind(self) -> Self:
-        if bool(self.skills) == (self.goals is not None):
-            raise UsageError("A hierarchy needs either skills or goals. Give one of the two.")
-        if len({"manager", *self.skills}) <= len(self.skills):
-            raise UsageError("Each skill needs a name of its own, other than 'manager'.")
-        return self
 
 
 class GameSettings(Settings):

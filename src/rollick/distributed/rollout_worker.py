@@ -12,6 +12,7 @@ from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.collector.loop import BEGAN
 from rollick.config.config import Config
+from rollick.config.environments import open_worlds
 from rollick.distributed.send_buffer import RowBatch, SendBuffer
 from rollick.distributed.weight_sync import WorkerUpdate
 from rollick.engine import Engine, compile_kernels, set_threads
@@ -23,7 +24,6 @@ from rollick.players.scripted import ScriptedActor
 from rollick.seeds import derive
 from rollick.spaces import Seat
 from rollick.training.devices import use_precision
-from rollick.training.roster import open_worlds
 
 #: The arguments of `Worlds.control`.
 Control = tuple[str, Any, Sequence[int] | None]

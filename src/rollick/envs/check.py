@@ -12,9 +12,10 @@ import numpy as np
 from rollick import seeds
 from rollick.envs.base import Worlds
 from rollick.envs.make import make_worlds
+from rollick.envs.random_play import play_at_random
 from rollick.envs.settings import EnvSettings
 from rollick.errors import EnvError
-from rollick.spaces import MASK, ActionLayout, Columns, Seat
+from rollick.spaces import MASK, Columns, Seat
 from rollick.spaces.strays import category_bounds
 
 _COPIES = 2  # the fewest that show whether copies disturb each other
@@ -36,30 +37,6 @@ def check_worlds(settings: EnvSettings, seed: int = 0, *, ticks: int = 2000, sec
     except EnvError as error:
         findings.append(Finding("error", str(error)))
     return findings
-
-
-def play_at_random(worlds: Worlds, random: np.random.Generator) -> None:
-    """Write a random legal command for every seat that has to act."""
-    for world, number in zip(*np.nonzero(worlds.acting), strict=True):
-        seat = worlds.seats[number]
-        mask = worlds.observation[number][MASK][world] if seat.masked else None
-        worlds.commands[number][world] = _random_command(seat.action, mask, random)
-
-
-def _random_command(layout: ActionLayout, mask: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
-    parts, entry = [], 0
-    for leaf in layout.leaves:
-        low, high = leaf.low.reshape(-1), leaf.high.reshape(-1)
-        if leaf.kind == "box":
-            low = np.where(np.isfinite(low), low, np.minimum(high, 1) - 2)
-            high = np.where(np.isfinite(high), high, low + 2)
-            parts.extend(low + (high - low) * random.random(leaf.size))
-            continue
-        for first, count in zip(low, leaf.categories, strict=True):
-            legal = np.flatnonzero(mask[entry : entry + count]) if mask is not None else ()
-            parts.append(first + (legal[random.integers(len(legal))] if len(legal) else random.integers(count)))
-            entry += count
-    return np.array(parts, np.float32) if layout.table is None else layout.table[int(parts[0])]
 
 
 @dataclass

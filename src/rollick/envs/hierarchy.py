@@ -2,19 +2,38 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import BeforeValidator, model_validator
 
-from rollick.config.players import HierarchySettings
 from rollick.envs.base import Worlds
+from rollick.envs.settings import as_list
 from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
-from rollick.settings import Part
+from rollick.settings import Count, Field, Part, Settings
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, ActionLayout, Columns, Layout, Seat
 
 MANAGER, WORKER = "manager", "worker"
+
+
+class HierarchySettings(Settings):
+    """A manager above the environment's one seat."""
+
+    every: Count = Field(10, gt=0, description="Steps of the environment between the manager's decisions.")
+    skills: Annotated[list[str], BeforeValidator(as_list)] = Field(
+        [], description="Names for the seats that the manager picks among."
+    )
+    goals: Part | None = Field(None, description="Or a class that says what goals it can set, and what they pay.")
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if bool(self.skills) == (self.goals is not None):
+            raise UsageError("A hierarchy needs either skills or goals. Give one of the two.")
+        if len({"manager", *self.skills}) <= len(self.skills):
+            raise UsageError("Each skill needs a name of its own, other than 'manager'.")
+        return self
 
 
 class Goals:

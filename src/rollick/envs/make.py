@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable
 
 from rollick.envs.adapters.base import vector_seed
+from rollick.envs.adapters.local import LocalWorlds, open_adapters, vet
+from rollick.envs.adapters.sharing import SharedState, disturb_each_other
 from rollick.envs.base import Worlds
-from rollick.envs.factory import EnvFactory, kind_of
-from rollick.envs.local import LocalWorlds, open_worlds, vet
+from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.settings import EnvSettings, refuse
-from rollick.envs.sharing import SharedState, disturb_each_other
 from rollick.errors import UsageError
 
 _MOST_ISOLATED = 64  # processes
@@ -84,4 +84,4 @@ def _open_here(factory: EnvFactory, indices: range, seed: int, announce: Callabl
 
             return VectorWorlds(factory, first, indices, seed, announce)
     unused, rivals = vet(factory, indices, first)
-    return LocalWorlds(factory.name, *open_worlds(factory, indices, seed, unused), rivals)
+    return LocalWorlds(factory.name, *open_adapters(factory, indices, seed, unused), rivals)

@@ -12,6 +12,12 @@ from rollick.errors import UsageError
 from rollick.settings import Count, Duration, Field, Part, Settings, untrusted
 from rollick.settings.data import is_marker, leaves, pass_again
 
+#: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
+ADAPTING = (
+    "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions",
+    "atari_preprocessing", "running_statistics",
+)  # fmt: skip
+
 
 class EnvReference(Part):
     """An environment as its user named it: by text, or as a module, class, factory or instance."""
@@ -31,7 +37,7 @@ class EnvReference(Part):
         return untrusted(self._source)
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -58,7 +64,7 @@ class EnvSettings(Settings):
         None, description="An id, `module:id`, `module:factory` or `file.py:Class`; in Python also the object itself."
     )
     env_kwargs: dict[str, Any] = Field({}, description="Arguments for the environment.")
-    wrappers: Annotated[tuple[Part, ...], BeforeValidator(_as_list)] = Field(
+    wrappers: Annotated[tuple[Part, ...], BeforeValidator(as_list)] = Field(
         (), description="Wrappers, innermost first, each as `module:Name` or `{name: module:Name, option: value}`."
     )
     n_envs: Positive = Field(1, description="How many copies of the environment are played together.")
@@ -70,7 +76,7 @@ class EnvSettings(Settings):
     restarts: Count = Field(
         0, description="How often a failed worker is replaced before the run stops. It implies at least one worker."
     )
-    info_keys: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = Field(
+    info_keys: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
         (), description="Numbers in `info` to average over all steps. Those of an episode's last step are always kept."
     )
     crop: tuple[Count, Count, Count, Count] | None = Field(

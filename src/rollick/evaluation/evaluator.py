@@ -10,6 +10,7 @@ from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.collector.episodes import Sides
 from rollick.config.config import Config, make_config
+from rollick.config.environments import open_worlds
 from rollick.config.evaluation import LONGEST_EPISODE, EvaluationSet
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
@@ -25,7 +26,6 @@ from rollick.policies import Policy
 from rollick.runs import Which, locate
 from rollick.selfplay.matchup import rival_sides
 from rollick.settings import merge, unknown_setting, untrusted
-from rollick.training.roster import open_worlds
 
 #: What stands for the run's own environment among the names of its evaluation sets.
 OWN = "default"

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.config.config import Config
+from rollick.config.environments import open_worlds
 from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
@@ -23,7 +24,6 @@ from rollick.players.network import NetworkActor
 from rollick.runs import Which
 from rollick.seeds import derive
 from rollick.spaces import MASK, Columns
-from rollick.training.roster import open_worlds
 
 _QUIT = ("q", "quit", "exit")
 _MOST_SHOWN = 12

@@ -13,9 +13,8 @@ from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.config.config import Config, PlayerConfig
 from rollick.engine import Engine
-from rollick.envs import make_worlds
 from rollick.envs.base import Worlds
-from rollick.envs.hierarchy import Hierarchy
+from rollick.envs.settings import ADAPTING
 from rollick.errors import UsageError
 from rollick.loading.policies import (
     LEARNER,
@@ -44,12 +43,6 @@ from rollick.training.devices import place
 from rollick.training.matchmaking import MatchmakingCallback
 from rollick.training.team_spirit import TeamSpirit
 
-#: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
-ADAPTING = (
-    "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions",
-    "atari_preprocessing", "running_statistics",
-)  # fmt: skip
-
 
 @dataclass
 class Player:
@@ -60,20 +53,6 @@ class Player:
     policy: Policy | None = None
     learner: Learner | None = None
     rewarder: RewardPipeline | None = None
-
-
-def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
-    """The run's environments. The options are those of `make_worlds`."""
-    central = any(player.algorithm.central_critic for player in config.learners)
-    if central and config.run.hierarchy:
-        raise UsageError("central_critic does not combine with hierarchy. Leave one of them out.")
-    with config.guard():
-        worlds = make_worlds(config.run, seed, state=central and not options.get("evaluation"), **options)
-        try:
-            return worlds if config.run.hierarchy is None else Hierarchy(worlds, config.run.hierarchy)
-        except BaseException:
-            worlds.close()
-            raise
 
 
 def _translates(wrapper: Any, running_statistics: bool) -> bool:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from rollick import seeds
-from rollick.envs.adapters.global_random import GlobalRandom
+from rollick.envs.adapters.masks import MaskPlace
 from rollick.envs.adapters.seat_io import SeatRows
 from rollick.envs.adapters.seeding_quirks import seeding_quirks_of
 from rollick.envs.base import Worlds
-from rollick.envs.copies import Copy
-from rollick.envs.factory import EnvFactory
+from rollick.envs.construction.copies import Copy
+from rollick.envs.construction.factory import EnvFactory
+from rollick.envs.construction.global_random import GlobalRandom
 from rollick.envs.layers import apply_control, find_method, is_familiar_throughout
-from rollick.envs.masks import MaskPlace
 from rollick.envs.rendering import draw
 from rollick.envs.values import count_numbers, success_in
 from rollick.errors import EnvError, RollickError

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
-from rollick.envs.adapters.atari import LIFE_LOST, as_shipped
 from rollick.envs.adapters.base import EnvAdapter
+from rollick.envs.adapters.masks import MaskPlace, asker, find_mask
+from rollick.envs.adapters.promises import SameActions, SameMission
 from rollick.envs.adapters.seat_spec import describe_seat, describe_state, missions
 from rollick.envs.base import SOLO_SEAT
-from rollick.envs.copies import Copy
-from rollick.envs.masks import MaskPlace, asker, find_mask
-from rollick.envs.promises import SameActions, SameMission
+from rollick.envs.construction.atari import LIFE_LOST, as_shipped
+from rollick.envs.construction.copies import Copy
+from rollick.envs.construction.wrappers import is_observation_and_info, peel
 from rollick.envs.values import as_reward, count_numbers
-from rollick.envs.wrappers import is_observation_and_info, peel
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Layout, Seat
 from rollick.spaces.layout import digest

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollick.envs.adapters.base import EnvAdapter
+from rollick.envs.adapters.masks import MaskPlace, asker, find_mask
+from rollick.envs.adapters.promises import SameActions
 from rollick.envs.adapters.seat_spec import describe_seat, describe_state
 from rollick.envs.layers import layers
-from rollick.envs.masks import MaskPlace, asker, find_mask
-from rollick.envs.promises import SameActions
 from rollick.envs.values import as_reward, count_numbers
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED, Seat

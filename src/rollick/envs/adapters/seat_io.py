@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rollick.envs.adapters.masks import MaskPlace, refuse_late_mask
 from rollick.envs.base import Worlds
-from rollick.envs.masks import MaskPlace, refuse_late_mask
 from rollick.errors import UsageError
 from rollick.spaces import MASK, ActionLayout
 from rollick.spaces.layout import digest

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollick.envs.adapters.masks import MaskPlace
 from rollick.envs.layers import find_attribute, find_method
-from rollick.envs.masks import MaskPlace
 from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError, unknown
 from rollick.spaces import STATE, ActionLayout, Layout, Preprocessing, Seat

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.envs.registration import EnvSpec
 
-from rollick.envs.factory import EnvFactory
+from rollick.envs.construction.factory import EnvFactory
 
 
 class SeedingQuirks(NamedTuple):

@@ -11,13 +11,13 @@ from rollick.envs.adapters.gymnasium import GymnasiumAdapter
 from rollick.envs.adapters.seat_io import action_readers
 from rollick.envs.base import Worlds
 
-Stretch: TypeAlias = Generator[None, None, None]
+StepLoop: TypeAlias = Generator[None, None, None]
 
 _LAP = 128  # ticks between two rounds of housekeeping
 _PLAIN_NUMBERS = frozenset((float, int, np.float64, np.float32, np.int64))
 
 
-def stretch(worlds: Sequence[EnvAdapter], arrays: Worlds) -> Stretch:
+def step_loop(worlds: Sequence[EnvAdapter], arrays: Worlds) -> StepLoop:
     """Plays a tick in all worlds for each `next`. Close it before they are reset, saved or restored."""
     while not all(isinstance(world, GymnasiumAdapter) and world.is_plain for world in worlds):
         for _ in range(_LAP):
@@ -29,10 +29,10 @@ def stretch(worlds: Sequence[EnvAdapter], arrays: Worlds) -> Stretch:
             yield
         for world in worlds:
             world.trim()
-    yield from _plain_stretch(cast(Sequence[GymnasiumAdapter], worlds), arrays)
+    yield from _plain_loop(cast(Sequence[GymnasiumAdapter], worlds), arrays)
 
 
-def _plain_stretch(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> Stretch:
+def _plain_loop(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> StepLoop:
     """The same results, with a short cut for the commonest step: one small array, a plain reward, and no ending."""
     (seen,) = arrays.observation[0].values()
     shape, array = seen.shape[1:], np.ndarray

@@ -11,14 +11,14 @@ from gymnasium import Wrapper
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rollick.envs.adapters.base import LARGEST_JOURNAL, LONGEST_REPLAY, SEED_RANGE, describe_failure, vector_seed
-from rollick.envs.adapters.global_random import GlobalRandom
+from rollick.envs.adapters.masks import INFO_KEYS, MaskPlace, find_mask
+from rollick.envs.adapters.promises import SameMission
 from rollick.envs.adapters.seat_spec import describe_seat, missions
 from rollick.envs.base import SOLO_SEAT, Worlds
-from rollick.envs.copies import Copy
-from rollick.envs.factory import PICTURE_SETTINGS, EnvFactory
+from rollick.envs.construction.copies import Copy
+from rollick.envs.construction.factory import PICTURE_SETTINGS, EnvFactory
+from rollick.envs.construction.global_random import GlobalRandom
 from rollick.envs.layers import is_familiar_throughout
-from rollick.envs.masks import INFO_KEYS, MaskPlace, find_mask
-from rollick.envs.promises import SameMission
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.settings import refuse
 from rollick.envs.values import SUCCESS_KEYS, as_number

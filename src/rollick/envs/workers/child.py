@@ -14,8 +14,8 @@ import gymnasium
 import numpy as np
 
 from rollick.envs.adapters.base import EnvAdapter
-from rollick.envs.chance import load
-from rollick.envs.local import LocalWorlds, open_worlds, vet
+from rollick.envs.adapters.local import LocalWorlds, open_adapters, vet
+from rollick.envs.construction.chance import load
 from rollick.envs.workers.memory import SharedMemory
 from rollick.errors import EnvError, RollickError
 from rollick.spaces import Seat
@@ -59,7 +59,7 @@ def _serve(connection: Connection, memory: int) -> None:
             connection.send(("done", None))
             first, _ = vet(factory, range(indices.start, indices.start + vetted), made)
             connection.send(("done", None))
-        opened, seats = open_worlds(factory, indices, seed, first)
+        opened, seats = open_adapters(factory, indices, seed, first)
     except Exception as error:
         connection.send(_failure(error))
         return

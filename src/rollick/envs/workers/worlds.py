@@ -10,11 +10,11 @@ import numpy as np
 
 from rollick import seeds
 from rollick.envs.adapters.base import blank_state
+from rollick.envs.adapters.local import check_alike, check_saved
 from rollick.envs.base import Worlds
-from rollick.envs.catalog import portable
-from rollick.envs.factory import EnvFactory
-from rollick.envs.local import check_alike, check_saved
-from rollick.envs.snapshot import to_bytes
+from rollick.envs.construction.catalog import portable
+from rollick.envs.construction.factory import EnvFactory
+from rollick.envs.construction.snapshot import to_bytes
 from rollick.envs.workers.child import TICK
 from rollick.envs.workers.memory import SharedMemory, nameless_file, room_for
 from rollick.envs.workers.process import Worker, close_all

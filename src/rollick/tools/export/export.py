@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from rollick.config.config import Config
-from rollick.envs.factory import EnvFactory
+from rollick.envs.construction.factory import EnvFactory
 from rollick.errors import RollickError, UsageError, require
 from rollick.evaluation.evaluator import saved_config
 from rollick.loading.policies import PathLike, load, load_all

@@ -9,6 +9,7 @@ import numpy as np
 
 from rollick.collector.collector import Collector
 from rollick.config.config import Config
+from rollick.config.environments import open_worlds
 from rollick.errors import RollickError, UsageError, require
 from rollick.players.assignment import assign_seats
 from rollick.players.make import make_actor
@@ -16,7 +17,6 @@ from rollick.policies import MEMORY, Policy
 from rollick.policies.q_network import QPolicy
 from rollick.spaces import MASK, Columns, Seat
 from rollick.tools.export.onnx_graph import NEXT_MEMORY, Graph, mask_size
-from rollick.training.roster import open_worlds
 
 ROWS = 96
 _BATCH = 7

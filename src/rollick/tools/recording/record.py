@@ -12,10 +12,12 @@ import numpy as np
 
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
+from rollick.config.environments import open_worlds
 from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.datasets.minari_reader import plain_path
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, Worlds, make_worlds
+from rollick.envs.settings import ADAPTING
 from rollick.errors import UsageError
 from rollick.evaluation.actors import evaluation_actors
 from rollick.evaluation.evaluator import saved_config
@@ -33,7 +35,6 @@ from rollick.spaces import MASK
 from rollick.tools.recording.recorder import Recorder, acting
 from rollick.tools.sources import is_run, refuse_without_run
 from rollick.training.callbacks import Callback
-from rollick.training.roster import ADAPTING, open_worlds
 from rollick.training.stages.stage import EnvStage
 
 if TYPE_CHECKING:

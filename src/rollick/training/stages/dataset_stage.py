@@ -10,20 +10,21 @@ from gymnasium import spaces
 from rollick.activity import working
 from rollick.algorithms.offline import OfflineLearner
 from rollick.config.config import Config
+from rollick.config.environments import open_worlds
 from rollick.config.offline import Supplied, as_sources
 from rollick.datasets import Dataset, DatasetLoader, Entry, Labels, Selection, open_sources
 from rollick.datasets.guessing import guess_spaces
 from rollick.datasets.loader import checksum
+from rollick.envs.adapters.masks import MaskPlace
 from rollick.envs.adapters.seat_spec import describe_seat
 from rollick.envs.base import SOLO_SEAT
-from rollick.envs.masks import MaskPlace
-from rollick.envs.settings import in_use
+from rollick.envs.settings import ADAPTING, in_use
 from rollick.errors import UsageError
 from rollick.seeds import derive, generator
 from rollick.settings.data import is_marker, pass_again
 from rollick.spaces import Seat
 from rollick.spaces.masks import MASK_NAMES
-from rollick.training.roster import ADAPTING, Player, Roster, open_worlds
+from rollick.training.roster import Player, Roster
 from rollick.training.stages.stage import Stage
 
 _MOST_HELD_OUT = 5_000  # steps, since they are all judged at every report

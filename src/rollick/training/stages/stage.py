@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 from rollick.collector.collector import Collector
 from rollick.collector.episodes import Episodes
 from rollick.config.config import Config
+from rollick.config.environments import open_worlds
 from rollick.envs import Worlds
 from rollick.errors import UsageError
 from rollick.means import RunningMeans
 from rollick.seeds import derive
 from rollick.spaces import Seat
-from rollick.training.roster import Roster, open_worlds
+from rollick.training.roster import Roster
 
 if TYPE_CHECKING:
     from rollick.evaluation.evaluator import EvaluationSuite

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, ClassVar
 
-from rollick.envs.chance import Generators
+from rollick.envs.construction.chance import Generators
+from rollick.envs.construction.snapshot import Snapshot
 from rollick.envs.layers import core_of, is_environment
-from rollick.envs.snapshot import Snapshot
 from rollick.errors import UsageError
 
 _MOST_MEMBERS = 1000  # what has more is data

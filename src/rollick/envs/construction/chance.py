@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import gymnasium
 import numpy as np
 
-from rollick.envs.adapters.global_random import GlobalRandom
+from rollick.envs.construction.global_random import GlobalRandom
+from rollick.envs.construction.snapshot import GLOBAL_GENERATORS
 from rollick.envs.layers import held_by, layers
-from rollick.envs.snapshot import GLOBAL_GENERATORS
 from rollick.seeds import derive
 
 Result = TypeVar("Result")

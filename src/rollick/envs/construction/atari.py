@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from rollick.envs.construction.wrappers import Step
 from rollick.envs.settings import EnvSettings
-from rollick.envs.wrappers import Step
 from rollick.errors import UsageError
 from rollick.spaces import Seat
 

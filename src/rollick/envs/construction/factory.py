@@ -15,14 +15,14 @@ from typing import Any, Literal
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rollick.envs import catalog, rendering, statistics
-from rollick.envs.adapters import atari
-from rollick.envs.chance import Generators, construct, holds_generator, load
-from rollick.envs.copies import Copy, Original, is_among, keys_kept, named_by, with_members
+from rollick.envs import rendering
+from rollick.envs.construction import atari, catalog, statistics
+from rollick.envs.construction.chance import Generators, construct, holds_generator, load
+from rollick.envs.construction.copies import Copy, Original, is_among, keys_kept, named_by, with_members
+from rollick.envs.construction.snapshot import own_arguments
+from rollick.envs.construction.wrappers import FrameSkip, declare_limit, modernise
 from rollick.envs.layers import core_of, layers
 from rollick.envs.settings import EnvSettings, env_arguments, env_name, in_use, refuse
-from rollick.envs.snapshot import own_arguments
-from rollick.envs.wrappers import FrameSkip, declare_limit, modernise
 from rollick.errors import EnvError, RollickError, UsageError, missing_extra
 from rollick.settings import is_trusted_context
 from rollick.settings.data import leaves

@@ -13,7 +13,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rollick.envs import compiled
-from rollick.envs.wrappers import modernise
+from rollick.envs.construction.wrappers import modernise
 from rollick.errors import UsageError, missing_extra, nearest, require
 from rollick.settings import import_module, import_object
 

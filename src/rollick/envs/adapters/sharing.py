@@ -44,7 +44,7 @@ def disturb_each_other(open_copy: Callable[[int], Worlds]) -> bool:
 
 
 def _trace(played: Worlds, other: Worlds | None, ticks: int, seconds: float = np.inf) -> list[int]:
-    from rollick.envs.check import play_at_random
+    from rollick.envs.random_play import play_at_random
 
     deadline = time.monotonic() + seconds
     own, others = np.random.default_rng(0), np.random.default_rng(1)

@@ -11,9 +11,9 @@ from gymnasium import wrappers
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.wrappers import vector
 
-from rollick.envs.adapters.global_random import GlobalRandom
-from rollick.envs.chance import Generators
-from rollick.envs.copies import Copy
+from rollick.envs.construction.chance import Generators
+from rollick.envs.construction.copies import Copy
+from rollick.envs.construction.global_random import GlobalRandom
 from rollick.envs.layers import core_of, is_familiar, layers
 from rollick.errors import UsageError
 

@@ -12,14 +12,14 @@ from rollick.capacity import affordable
 from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.adapters.gymnasium import GymnasiumAdapter
 from rollick.envs.adapters.pettingzoo import AECAdapter, ParallelAdapter
-from rollick.envs.adapters.step_loop import Stretch, stretch
+from rollick.envs.adapters.sharing import SharedState, disturb_each_other
+from rollick.envs.adapters.step_loop import StepLoop, step_loop
 from rollick.envs.base import Worlds
-from rollick.envs.copies import Copy
-from rollick.envs.factory import EnvFactory, kind_of
+from rollick.envs.construction.copies import Copy
+from rollick.envs.construction.factory import EnvFactory, kind_of
+from rollick.envs.construction.statistics import may_keep_statistics, refuse_own_statistics
 from rollick.envs.layers import check_control, core_of, is_familiar_throughout
 from rollick.envs.rendering import draw, tick_rate
-from rollick.envs.sharing import SharedState, disturb_each_other
-from rollick.envs.statistics import may_keep_statistics, refuse_own_statistics
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Seat
@@ -37,7 +37,7 @@ _WORLDS: dict[str, type[GymnasiumAdapter | AECAdapter | ParallelAdapter]] = {
 _OPEN: "weakref.WeakSet[LocalWorlds]" = weakref.WeakSet()
 
 
-def open_worlds(
+def open_adapters(
     factory: EnvFactory, indices: range, seed: int, first: Copy | None = None
 ) -> tuple[list[EnvAdapter], dict[str, Seat]]:
     """A world for each index, and their seats. `first` is the first copy, if it is made already."""
@@ -81,7 +81,7 @@ def vet(factory: EnvFactory, indices: range, first: Copy) -> tuple[Copy | None, 
         return made
 
     def open_copy(number: int) -> LocalWorlds:
-        return LocalWorlds(factory.name, *open_worlds(trial, range(number, number + 1), number, make(number)))
+        return LocalWorlds(factory.name, *open_adapters(trial, range(number, number + 1), number, make(number)))
 
     if first.lent:
         spare.pop().close()
@@ -123,7 +123,7 @@ class LocalWorlds(Worlds):
         super().__init__(name, seats, len(worlds))
         self.worlds, self.pays_late = worlds, len(seats) > 1
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].factory.settings.frame_skip)
-        self._stretch = stretch(worlds, self)
+        self._loop = step_loop(worlds, self)
         for row, world in enumerate(worlds):
             world.bind(self, row)
         self._rivals, self._disturbed = rivals, False
@@ -134,17 +134,17 @@ class LocalWorlds(Worlds):
     def disturb(self) -> None:
         """Take note that another copy has changed what these share with it."""
         self._disturbed = True
-        self._end_stretch()
+        self._restart_loop()
         for world in self.worlds:
             world.discard_first()
 
     def _take_turn(self) -> None:
         self._disturbed = False
-        self._end_stretch()
+        self._restart_loop()
         for rival in self._rivals:
             rival.disturb()
 
-    def _after_replay(self) -> Stretch:
+    def _after_replay(self) -> StepLoop:
         self._disturbed, commands = False, [each.copy() for each in self.commands]
         if not all(world.load_state_dict(world.state_dict()) for world in self.worlds):
             raise EnvError(
@@ -152,7 +152,7 @@ class LocalWorlds(Worlds):
             )
         for now, before in zip(self.commands, commands, strict=True):
             now[...] = before
-        yield from stretch(self.worlds, self)
+        yield from step_loop(self.worlds, self)
 
     def reset(self) -> None:
         self._take_turn()
@@ -160,26 +160,26 @@ class LocalWorlds(Worlds):
             _naming_failure(world, world.reset)
 
     def reseed(self, seed: int) -> None:
-        self._end_stretch()
+        self._restart_loop()
         for world in self.worlds:
             world.reseed(seed)
 
     def step(self) -> None:
         try:
-            next(self._stretch)
+            next(self._loop)
         except BaseException:
-            self._end_stretch()
+            self._restart_loop()
             # Some worlds have played this tick and some have not, so none is at a point to come back to.
             for world in self.worlds:
                 world.forget()
             raise
 
-    def _end_stretch(self) -> None:
-        self._stretch.close()
-        self._stretch = self._after_replay() if self._disturbed else stretch(self.worlds, self)
+    def _restart_loop(self) -> None:
+        self._loop.close()
+        self._loop = self._after_replay() if self._disturbed else step_loop(self.worlds, self)
 
     def state_dict(self) -> dict[str, Any]:
-        self._end_stretch()
+        self._restart_loop()
         return {"worlds": [world.state_dict() for world in self.worlds]}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:

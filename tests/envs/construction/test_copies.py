@@ -9,7 +9,7 @@ from gymnasium.utils import EzPickle
 from gymnasium.wrappers import TimeLimit
 from support.toy_envs import Counter, Days, Dice, act, play
 
-from rollick.envs import snapshot
+from rollick.envs.construction import snapshot
 
 
 def levels(worlds):

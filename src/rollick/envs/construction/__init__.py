@@ -1,0 +1,1 @@
+"""From what the user named to copies of that environment, each faithful to it and in its wrappers."""
