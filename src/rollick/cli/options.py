@@ -78,7 +78,7 @@ def read_overrides(overrides: list[str] | None, **options: Any) -> dict[str, Any
 
 def read_target(target: str | None, overrides: list[str] | None, trust: bool, **options: Any) -> dict[str, Any]:
     """The settings of a new run: an environment or a config file, with `read_overrides` over it."""
-    from rollick.runs.folder import is_strangers
+    from rollick.runs.folder import is_untrusted
     from rollick.settings import merge, read_config
 
     if target is None:
@@ -92,7 +92,7 @@ def read_target(target: str | None, overrides: list[str] | None, trust: bool, **
         )
     if path.suffix.lower() not in _CONFIG_SUFFIXES:
         return read_overrides(overrides, env=target, **options)
-    if not trust and is_strangers(path.parent):
+    if not trust and is_untrusted(path.parent):
         raise UsageError(
             f"{target} belongs to someone else's run, and a config can name code. If you trust it, pass --trust."
         )

@@ -11,8 +11,7 @@ from rollick.config.players import SeatSettings
 from rollick.config.run import PolicyDefaults, RunSettings
 from rollick.envs import EnvSettings, env_name
 from rollick.errors import UsageError
-from rollick.loading.policies import load
-from rollick.loading.transfer import source_of
+from rollick.loading.transfer import load_source
 from rollick.policies import ActorCriticSettings
 from rollick.runs.outputs import protect_settings
 from rollick.settings import Field, Part, Settings, is_trusted_context, merge, parse_count, unknown_setting, untrusted
@@ -46,7 +45,7 @@ class Config:
     default_steps: int = DEFAULT_STEPS
     preset: bool = False
     #: The run that this was read from, if it is not trusted. Whatever makes things from it does so inside `guard`.
-    stranger: str | None = None
+    untrusted_source: str | None = None
     #: The untrusted run that this goes on with, even if the user has repeated all that its settings name.
     stored_by: str | None = None
     #: Whether other runs that it names, as a start or as players, may import code.
@@ -72,7 +71,7 @@ class Config:
         return PlayerConfig(PlayerSettings(**inherited), self.algorithm)
 
     def guard(self) -> contextlib.AbstractContextManager[None]:
-        return untrusted(self.stranger)
+        return untrusted(self.untrusted_source)
 
     def to_data(self) -> dict[str, Any]:
         """Every setting, in a form that `make_config` takes."""
@@ -191,7 +190,7 @@ def _model_of(start: PolicyDefaults, name: str | None, trust: bool) -> dict[str,
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} starts from another folder. If you trust it, pass --trust.")
     # Loading it checks that any code which these settings name may be imported.
-    source = load(start.init_from, policy=source_of(start, name), trust=trust).settings
+    source = load_source(start, name, trust).settings
     names = ["encoder", "normalize_observations", "picture_codes"] if start.init_only == "encoder" else None
     names = names or [key for key in ActorCriticSettings.model_fields if key not in _NOT_INHERITED]
     return {key: getattr(source, key) for key in names if hasattr(source, key)}

@@ -1,21 +1,17 @@
-"""Settings about who plays: where a policy starts from, which seats it takes, and how seats relate."""
+"""Settings about who plays: which seats a policy takes, and how seats relate."""
 
-import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
 from rollick.envs.hierarchy import HierarchySettings
 from rollick.errors import UsageError
+from rollick.loading.transfer import path_as_text
 from rollick.settings import Count, Field, Part, Settings, UnitScheduled
 
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
-
-
-def _path_as_text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _switched(value: Any) -> Any:
@@ -24,20 +20,7 @@ def _switched(value: Any) -> Any:
 
 
 Patterns = Annotated[list[str], BeforeValidator(_as_list)]
-Players = Annotated[list[Annotated[Part, BeforeValidator(_path_as_text)]], BeforeValidator(_as_list)]
-
-
-class StartSettings(Settings):
-    """Where a policy's first weights come from."""
-
-    init_from: Annotated[str | None, BeforeValidator(_path_as_text)] = Field(
-        None, description="A run, or one of its checkpoint folders, whose weights and model settings to start from."
-    )
-    init_policy: str | None = Field(
-        None, description="The policy to take from that run. The default is the one of the same name, or its only one."
-    )
-    init_only: Literal["encoder", "actor"] | None = Field(None, description="Take only this part of the weights.")
-    init_optimizer: bool = Field(False, description="Take the optimiser's state too.")
+Players = Annotated[list[Annotated[Part, BeforeValidator(path_as_text)]], BeforeValidator(_as_list)]
 
 
 class SeatSettings(Settings):
@@ -49,7 +32,7 @@ class SeatSettings(Settings):
         description="Patterns such as 'adversary_*', or a function that says whether a seat's name is its own. "
         "The default is the seat of its own name, or else all that no other policy takes.",
     )
-    scripted: Annotated[Part | None, BeforeValidator(_path_as_text)] = Field(
+    scripted: Annotated[Part | None, BeforeValidator(path_as_text)] = Field(
         None, description="Play by a rule: random, minimax:DEPTH, or your own function or class."
     )
     frozen: bool = Field(False, description="Play without learning, as a rule with weights from init_from.")

@@ -11,7 +11,6 @@ from rollick.config.evaluation import EvaluationSettings
 from rollick.config.machines import MachineSettings
 from rollick.config.run import LoopSettings
 from rollick.errors import RollickError, UsageError
-from rollick.loading.policies import stranger
 from rollick.runs import RunFolder
 from rollick.settings import to_data, untrusted
 from rollick.settings.data import is_marker, leaves
@@ -27,7 +26,7 @@ _FREE = {
 
 
 def resumed_config(run: RunFolder, changes: Mapping[str, Any], trust: bool) -> Config:
-    saved, source = run.config(), stranger(run, trust)
+    saved, source = run.config(), run.untrusted_source(trust)
     algo = with_algorithm_spelled_out(changes).get("algo")
     # Before its settings are read, which another algorithm would not know.
     if isinstance(algo, str) and ":" not in algo and not _agrees(saved["algo"], algo):

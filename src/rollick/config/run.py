@@ -6,8 +6,9 @@ from rollick.config.curriculum import CurriculumSettings
 from rollick.config.evaluation import EvaluationSettings
 from rollick.config.machines import MachineSettings
 from rollick.config.offline import OfflineSettings
-from rollick.config.players import GameSettings, StartSettings
+from rollick.config.players import GameSettings
 from rollick.envs import EnvSettings, env_name
+from rollick.loading.transfer import StartSettings
 from rollick.rewards.settings import RewardSettings
 from rollick.settings import Count, Duration, Field, Part, Settings
 

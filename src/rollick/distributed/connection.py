@@ -31,8 +31,8 @@ def connected(config: Config, cores: float) -> Iterator[None]:
     """
     run = config.run
     address = run.ray or "local"
-    if config.stranger and (address != "local" or run.ray_runtime_env):
-        raise UsageError(f"{config.stranger} names a cluster, or code for one. If you trust it, pass --trust.")
+    if config.untrusted_source and (address != "local" or run.ray_runtime_env):
+        raise UsageError(f"{config.untrusted_source} names a cluster, or code for one. If you trust it, pass --trust.")
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return

@@ -222,13 +222,9 @@ def _copy(source: Columns, target: Columns, worlds: np.ndarray) -> None:
 
 
 def _make_goals(part: Part) -> Goals:
-    found = part.resolve(kind="goals")
-    try:
-        goals = found(**part.options) if isinstance(found, type) else found
-    except TypeError as error:
-        raise UsageError(f"The goals {part.name} cannot be made with {part.options}: {error}") from error
-    if not isinstance(goals, Goals) or not isinstance(getattr(goals, "space", None), spaces.Space):
-        raise UsageError(f"{part.name} must be a subclass of rollick.Goals, with the manager's actions as `space`.")
+    goals = part.build(kind="goals", base=Goals)
+    if not isinstance(getattr(goals, "space", None), spaces.Space):
+        raise UsageError(f"The goals {part.name} need the manager's actions as their `space`.")
     return goals
 
 

@@ -19,7 +19,8 @@ from rollick.errors import RollickError, UsageError, unknown
 from rollick.evaluation.actors import evaluation_actors
 from rollick.evaluation.play import USUAL_SEED, StepObserver, play_episodes, worlds_seed
 from rollick.evaluation.results import Evaluation
-from rollick.loading.policies import PathLike, env_settings_for, load_all, stranger
+from rollick.loading.policies import env_settings_for, load_all
+from rollick.loading.run import PathLike
 from rollick.players.make import check_fit
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
@@ -170,7 +171,7 @@ def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] 
     # What the caller names is the caller's own, even in a stranger's run.
     named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
     own = EnvSettings(**named)
-    with untrusted(stranger(folder, trust)):
+    with untrusted(folder.untrusted_source(trust)):
         config = make_config(merge(saved, changes), trust=trust, fresh=False)
     return _changed(config, **{name: getattr(own, name) for name in named})
 

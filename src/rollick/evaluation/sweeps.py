@@ -10,7 +10,8 @@ from rollick.config.config import Config
 from rollick.errors import RollickError, UsageError
 from rollick.evaluation.evaluator import OWN, EvaluationSuite
 from rollick.evaluation.results import Evaluation, describe_results
-from rollick.loading.policies import PathLike, load_all
+from rollick.loading.policies import load_all
+from rollick.loading.run import PathLike
 from rollick.runs import atomic_write, locate, strict_json
 from rollick.runs.tables import write_csv
 from rollick.text import suffix_of

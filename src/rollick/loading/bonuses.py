@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from rollick.config.resuming import with_changes
 from rollick.errors import StorageError, UsageError
-from rollick.loading.policies import REWARDER, PathLike, choose_policy, load, read_checkpoint, stranger
+from rollick.loading.policies import load, with_supplied
+from rollick.loading.run import REWARDER, PathLike, open_run, read_checkpoint
 from rollick.rewards.intrinsic import Bonus, make_bonuses
 from rollick.rewards.settings import RewardSettings
-from rollick.runs import Which, locate
+from rollick.runs import Which
 from rollick.settings import untrusted
 
 
@@ -23,11 +23,10 @@ def load_motivation(
 
     A bonus that was a Python object in training is passed again, as in `motivation=MyBonus`.
     """
-    folder, named = locate(run)
-    which = named if checkpoint is None else checkpoint
-    name = choose_policy(folder, which, policy)
+    opened = open_run(run, checkpoint)
+    folder, which, name = opened.folder, opened.which, opened.choose_policy(policy)
     part = REWARDER + name
-    if part not in folder.checkpoints.load(which, []).names:
+    if part not in opened.part_names:
         raise UsageError(
             f"{folder.path} holds no bonus of {name!r} at checkpoint {which!r}. "
             "It needs a run with a motivation, and another checkpoint than the best, which has only the policy."
@@ -37,8 +36,8 @@ def load_motivation(
     owner = load(folder.path, name, checkpoint=saved.step, trust=trust, **supplied)
     try:
         state = saved.parts[part]
-        with untrusted(stranger(folder, trust)):
-            settings = RewardSettings(**with_changes({"motivation": state["motivation"]}, changes))
+        with untrusted(folder.untrusted_source(trust)):
+            settings = RewardSettings(**with_supplied({"motivation": state["motivation"]}, changes))
             bonuses = make_bonuses(settings.bonuses, owner, len(state["lengths"]), seed=0)
         for bonus, drive in zip(bonuses.values(), state["drives"], strict=True):
             bonus.load_state(drive["bonus"])

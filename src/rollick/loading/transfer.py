@@ -1,67 +1,96 @@
 """Weights that come from another run, and how two sets of weights differ."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BeforeValidator
 
-from rollick.config.players import StartSettings
 from rollick.errors import UsageError
-from rollick.loading.policies import LEARNER, POLICY, choose_policy, policy_names
+from rollick.loading.policies import load
+from rollick.loading.run import LEARNER, POLICY, SavedRun, open_run
 from rollick.policies import Policy, Transfer
 from rollick.policies.weights import check_same
-from rollick.runs import locate
+from rollick.settings import Field, Settings
 from rollick.spaces import Seat
 
 
-def source_of(start: StartSettings, name: str | None) -> str:
-    """The policy of `init_from` that the policy `name` starts from. For no policy in particular, it is the first."""
+def path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class StartSettings(Settings):
+    """Where a policy's first weights come from."""
+
+    init_from: Annotated[str | None, BeforeValidator(path_as_text)] = Field(
+        None, description="A run, or one of its checkpoint folders, whose weights and model settings to start from."
+    )
+    init_policy: str | None = Field(
+        None, description="The policy to take from that run. The default is the one of the same name, or its only one."
+    )
+    init_only: Literal["encoder", "actor"] | None = Field(None, description="Take only this part of the weights.")
+    init_optimizer: bool = Field(False, description="Take the optimiser's state too.")
+
+
+def source_of(start: StartSettings, name: str | None) -> tuple[SavedRun, str]:
+    """The run of `init_from`, and its policy that `name` starts from. For no policy in particular, it is the first."""
     assert start.init_from is not None
-    folder, which = locate(start.init_from)
-    names = policy_names(folder, which)
+    run = open_run(start.init_from)
+    names = run.policy_names
     if start.init_policy is None and len(names) > 1:
         if name is not None and name not in names:
             raise UsageError(f"{start.init_from} has the policies {', '.join(names)}. Give {name} one as init_policy.")
-        return name or names[0]
-    return choose_policy(folder, which, start.init_policy)
+        return run, name or names[0]
+    return run, run.choose_policy(start.init_policy)
+
+
+def load_source(start: StartSettings, name: str | None, trust: bool) -> Policy:
+    """The whole policy that `name` starts from."""
+    run, source = source_of(start, name)
+    return load(run.folder.path, source, checkpoint=run.which, trust=trust)
 
 
 def starting_seat(name: str, seat: Seat, start: StartSettings) -> Seat:
     """The seat with its parts in the order that the weights of `init_from` have them in."""
-    assert start.init_from is not None
-    (folder, which), part = locate(start.init_from), POLICY + source_of(start, name)
-    return seat.ordered_like(Seat.from_data(folder.checkpoints.load(which, [part]).parts[part]["seat"]))
+    run, source = source_of(start, name)
+    return seat.ordered_like(Seat.from_data(run.policy_state(source)["seat"]))
 
 
 def take_weights(name: str, policy: Policy, start: StartSettings) -> tuple[Transfer, dict[str, Any] | None]:
     """Start a policy from another run's. Also returns that learner's state, if its optimiser is wanted."""
-    assert start.init_from is not None
-    (folder, which), source = locate(start.init_from), source_of(start, name)
+    run, source = source_of(start, name)
     if start.init_optimizer and start.init_only:
         raise UsageError("init_optimizer does not combine with init_only, which leaves some weights fresh.")
-    if start.init_optimizer and LEARNER + source not in folder.checkpoints.load(which, []).names:
+    if start.init_optimizer and LEARNER + source not in run.part_names:
         raise UsageError(f"{start.init_from} holds no optimiser for {source}. Leave init_optimizer out.")
-    parts = folder.checkpoints.load(which, [POLICY + source, *([LEARNER + source] * start.init_optimizer)]).parts
-    theirs, own = Seat.from_data(parts[POLICY + source]["seat"]), policy.seat
-    same = theirs.action.space == own.action.space and theirs.to_data()["allowed"] == own.to_data()["allowed"]
-    # Weights can fit actions with other bounds or another first value, and would then mean something else.
-    if start.init_only != "encoder" and not same:
-        raise UsageError(
-            f"{name} cannot start from {start.init_from}, whose actions differ: {theirs.action.space} there, and "
-            f"{own.action.space} here. Use the same actions, or init_only=encoder."
-        )
-    hidden = parts[POLICY + source]["settings"].get("critic_keys") or ()
-    seen = {leaf.key for leaf in theirs.observation.leaves if not (leaf.path and leaf.path[0] in hidden)}
-    keys = set(policy.inputs.actor_keys)
-    if len(seen) == len(keys) > 1 and seen != keys:
-        raise UsageError(
-            f"{name} cannot start from {start.init_from}, which observes {', '.join(sorted(seen - keys))} and not "
-            f"{', '.join(sorted(keys - seen))}. Give the parts of the observation the same names."
-        )
+    parts = run.folder.checkpoints.load(run.which, [POLICY + source, *[LEARNER + source] * start.init_optimizer]).parts
+    state = parts[POLICY + source]
+    if difference := _difference(policy, state, compare_actions=start.init_only != "encoder"):
+        raise UsageError(f"{name} cannot start from {start.init_from}, {difference}")
     try:
-        return policy.take_weights(parts[POLICY + source]["weights"], start.init_only), parts.get(LEARNER + source)
+        return policy.take_weights(state["weights"], start.init_only), parts.get(LEARNER + source)
     except UsageError as error:
         raise UsageError(f"{name} cannot start from {start.init_from}. {error}") from error
+
+
+def _difference(policy: Policy, state: Mapping[str, Any], compare_actions: bool) -> str | None:
+    """Why saved weights would mean something else in this policy, even if their shapes fit."""
+    theirs, own = Seat.from_data(state["seat"]), policy.seat
+    same = theirs.action.space == own.action.space and theirs.to_data()["allowed"] == own.to_data()["allowed"]
+    if compare_actions and not same:
+        return (
+            f"whose actions differ: {theirs.action.space} there, and {own.action.space} here. "
+            "Use the same actions, or init_only=encoder."
+        )
+    hidden, keys = state["settings"].get("critic_keys") or (), set(policy.inputs.actor_keys)
+    their_keys = {leaf.key for leaf in theirs.observation.leaves if not (leaf.path and leaf.path[0] in hidden)}
+    if len(their_keys) == len(keys) > 1 and their_keys != keys:
+        return (
+            f"which observes {', '.join(sorted(their_keys - keys))} and not {', '.join(sorted(keys - their_keys))}. "
+            "Give the parts of the observation the same names."
+        )
+    return None
 
 
 def compare_weights(first: Policy | Mapping[str, Any], second: Policy | Mapping[str, Any]) -> dict[str, float]:

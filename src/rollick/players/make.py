@@ -11,16 +11,16 @@ from rollick.collector.actor import Actor
 from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.errors import UsageError, unknown
-from rollick.loading.policies import POLICY, load, policy_names
+from rollick.loading.policies import load
+from rollick.loading.run import open_run
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import MinimaxActor, PythonActor, RandomActor, ScriptedActor
 from rollick.policies import Policy
 from rollick.policies.minimax import Minimax
 from rollick.policies.scripted import Random, Script
-from rollick.runs import locate
 from rollick.runs.checkpoints import FOLDER
 from rollick.seeds import derive
-from rollick.settings import Part, import_object, is_trusted_context
+from rollick.settings import Part, is_trusted_context
 from rollick.settings.imports import untrusted_source
 from rollick.spaces import ActionLayout, Leaf, Seat
 
@@ -142,10 +142,10 @@ def _can_read(own: Leaf, other: Leaf) -> bool:
 
 def _choices(action: ActionLayout) -> tuple[Any, ...]:
     """What each output means. Continuous bounds are left out, since an action is clipped to the environment's."""
-    firsts = [first for leaf in action.commands.leaves if leaf.kind != "box" for first in leaf.low.flat]
     leaves = action.commands.leaves
-    parts = [(leaf.key, leaf.size, leaf.kind == "box") for leaf in leaves] if len(leaves) > 1 else []
-    named = parts if any(isinstance(step, str) for leaf in leaves for step in leaf.path) else []
+    firsts = [first for leaf in leaves if leaf.kind != "box" for first in leaf.low.flat]
+    has_names = len(leaves) > 1 and any(isinstance(step, str) for leaf in leaves for step in leaf.path)
+    named = [(leaf.key, leaf.size, leaf.kind == "box") for leaf in leaves] if has_names else []
     return named, action.command_width, action.categories, firsts if action.table is None else action.table.tolist()
 
 
@@ -167,10 +167,9 @@ def _minimax(name: str, part: Part, game_spec: GameSpec, seat: Seat, seed: int) 
     _refuse_options(part, "connect", "game")
     text = part.name.partition(":")[2]
     depth: Any = int(text) if text.isdecimal() else text
-    game = import_object(part.options.get("game"))
-    search = Minimax(
-        seat, depth, seed, part.options.get("connect", game_spec.connect), game() if isinstance(game, type) else game
-    )
+    rules = part.options.get("game")
+    rules = None if rules is None else Part.of(rules, "game").build(kind="game")
+    search = Minimax(seat, depth, seed, part.options.get("connect", game_spec.connect), rules)
     if search.compiled:
         return MinimaxActor(name, seat, search)
     return PythonActor(name, seat, Script(name, search, {}, seat, seed), list(game_spec.seats))
@@ -197,12 +196,10 @@ def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} names another folder as a player. If you trust it, pass --trust.")
     _refuse_options(part, "policy", "checkpoint")
-    folder, which = locate(path)
-    which, wanted = part.options.get("checkpoint", which), part.options.get("policy", wanted)
-    names = policy_names(folder, which)
+    run, wanted = open_run(path, part.options.get("checkpoint")), part.options.get("policy", wanted)
+    names = run.policy_names
     if not wanted and len(names) > 1:
-        saved = folder.checkpoints.load(which, [POLICY + name for name in names]).parts
-        wanted = next((name for name in names if seat_name in saved[POLICY + name].get(PLAYS, ())), "")
+        wanted = next((name for name in names if seat_name in run.policy_state(name).get(PLAYS, ())), "")
         if not wanted:
             raise MisfitError(f"No policy of {path} played {seat_name}. Name one, as in {path}:{names[0]}.")
-    return load(folder.path, wanted or None, checkpoint=which, trust=trust)
+    return load(run.folder.path, wanted or None, checkpoint=run.which, trust=trust)

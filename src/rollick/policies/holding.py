@@ -1,16 +1,13 @@
 """A policy that was trained with `frame_skip`, used by hand in an environment that skips nothing."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rollick.errors import UsageError
 from rollick.policies.inference import Inference
 from rollick.spaces.preprocessing import grey
-
-if TYPE_CHECKING:
-    from rollick.policies.policy import Policy
 
 
 class Holding(Inference):
@@ -19,11 +16,10 @@ class Holding(Inference):
     As in training, the steps in between reach neither the memory nor a frame stack, and their masks are not read.
     """
 
-    def __init__(self, policy: "Policy") -> None:
-        super().__init__(policy)
-        seat = policy.seat
-        self._hold = seat.hold or 1
-        self._screen = seat.raw.leaves[0].shape if seat.pooled else None
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._hold = self.seat.hold or 1
+        self._screen = self.seat.raw.leaves[0].shape if self.seat.pooled else None
         self._left = 0
         self._held: Any = None
         self._shape: tuple[int, ...] = ()

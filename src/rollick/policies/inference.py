@@ -1,9 +1,9 @@
 """A policy used by hand: raw observations in, the environment's actions out, and one episode's memory in between."""
 
-import copy
 import math
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,12 +15,9 @@ from rollick.engine.devices import on_device
 from rollick.errors import UsageError
 from rollick.native import jit
 from rollick.policies.commands import DIVERGED
-from rollick.policies.decision import DRIFT, MEMORY, Batch
+from rollick.policies.decision import Batch, Decision
 from rollick.seeds import derive
-from rollick.spaces import MASK, ActionLayout, Columns, Leaf
-
-if TYPE_CHECKING:
-    from rollick.policies.policy import Policy
+from rollick.spaces import MASK, ActionLayout, Columns, Leaf, Seat
 
 _COMMAND = "command"
 
@@ -98,32 +95,36 @@ class _Shortcut:
         return self.unpack(self.command) if self.category is None else self.category(self.command.item())
 
 
+@dataclass(eq=False)
 class Inference:
-    """The state of one episode, or of one per row of a batch, and the programs that act on it."""
+    """The state of one episode, or of one per row of a batch, and the programs that act on it.
 
-    def __init__(self, policy: "Policy") -> None:
-        seat = policy.seat
-        self.noise = Noise(derive(policy.seed, "act")).to(policy.device)
-        # A shallow twin reads the policy's own weights, but draws from a stream that training does not.
-        self.policy = copy.copy(policy)
-        self.policy._modules = {**policy._modules, "noise": self.noise}
-        self.device = policy.device
+    `decide` is the policy's, and draws from `noise`. `carried_sizes` are those of what it carries between decisions.
+    """
+
+    seat: Seat
+    decide: Callable[[Batch, bool], Decision]
+    noise: Noise
+    device: torch.device
+    actor_keys: Sequence[str]
+    critic_keys: Sequence[str]
+    carried_sizes: Mapping[str, int]
+    needs_mask: bool
+
+    def __post_init__(self) -> None:
+        seat = self.seat
         self.reader = seat.reader()
-        self.unpack = seat.action.unpack
-        self.leaves = [leaf for leaf in seat.observation.leaves if leaf.key in policy.inputs.actor_keys]
+        self.leaves = [leaf for leaf in seat.observation.leaves if leaf.key in self.actor_keys]
         self.ends = np.cumsum(seat.action.categories, dtype=np.int64)
-        sizes = {MEMORY: policy.memory_size, DRIFT: policy.drift_size}
-        self.carried_sizes = {name: size for name, size in sizes.items() if size}
         self.carried: Columns = {}
         self.stand_ins: dict[str, Any] = {}
-        if policy.settings.critic_keys:
+        if self.critic_keys:
             blank = seat.raw.unpack({key: column[0] for key, column in seat.raw.columns(1).items()})
-            self.stand_ins = {key: blank[key] for key in policy.settings.critic_keys}
-        self.engine = Engine().on(policy.device)
+            self.stand_ins = {key: blank[key] for key in self.critic_keys}
+        self.engine = Engine().on(self.device)
         self.programs: dict[tuple[int, bool, bool], Program] = {}
         self.shortcuts: dict[bool, _Shortcut] = {}
-        space = seat.observation.space
-        floats = isinstance(space, spaces.Box) and self.leaves[0].stored.kind == "f"
+        floats = isinstance(seat.observation.space, spaces.Box) and self.leaves[0].stored.kind == "f"
         self.plain = floats and seat.preprocessing is None and not self.carried_sizes
 
     def reset(self, seed: int | None) -> None:
@@ -145,7 +146,7 @@ class Inference:
         if program is None:
             program = self.programs[kind] = self._record(columns, kind[0], explore)
             if self.plain and kind[:2] == (1, False):
-                self.shortcuts[explore] = _Shortcut(program, self.policy.seat.action)
+                self.shortcuts[explore] = _Shortcut(program, self.seat.action)
         for key, target in program.inputs.items():
             target[:rows] = columns[key]
         program.run()
@@ -156,7 +157,7 @@ class Inference:
             raise UsageError(DIVERGED)
         for name in self.carried_sizes:
             self.carried[name] = outputs[name][:rows].copy()
-        return self.unpack(command)
+        return self.seat.action.unpack(command)
 
     def read(
         self, observation: Any, mask: Any, *, advance: bool, whole: bool = False
@@ -169,12 +170,12 @@ class Inference:
         leading = first.shape[: first.ndim - len(self.leaves[0].shape)]
         if not first.size:
             raise UsageError("The batch of observations is empty. Give at least one.")
-        leaves = self.policy.seat.observation.leaves if whole else self.leaves
+        leaves = self.seat.observation.leaves if whole else self.leaves
         columns = {leaf.key: as_rows(leaf, given[leaf.key], leading) for leaf in leaves}
         rows = math.prod(leading)
         if MASK in given:
             columns[MASK] = self._mask(given[MASK], rows, may_be_final=whole)
-        elif advance and self.policy.needs_mask:
+        elif advance and self.needs_mask:
             raise UsageError(
                 "This policy was trained and scored with a mask of legal actions, and has not learned to avoid the "
                 'others. Pass the mask, as in act(observation, info["action_mask"]), or ones to allow every action.'
@@ -202,10 +203,10 @@ class Inference:
         return mask if len(mask) == rows else mask.repeat(rows, 0)
 
     def _record(self, columns: Columns, rows: int, explore: bool) -> Program:
-        policy, carried = self.policy, list(self.carried_sizes)
+        decide, carried = self.decide, list(self.carried_sizes)
 
         def act(batch: Batch) -> dict[str, Tensor]:
-            decision = policy.decide(batch, explore)
+            decision = decide(batch, explore)
             return {_COMMAND: decision.command} | {name: getattr(decision, name) for name in carried}
 
         return self.engine.record(act, {key: column[:1].repeat(rows, 0) for key, column in columns.items()})

@@ -1,5 +1,6 @@
 """What every policy has: one definition of how it decides, and the methods that people call."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from rollick.engine import Noise
 from rollick.errors import UsageError
 from rollick.policies.commands import Commands
-from rollick.policies.decision import SEAT, Batch, Decision
+from rollick.policies.decision import DRIFT, MEMORY, SEAT, Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution
 from rollick.policies.holding import Holding
 from rollick.policies.inference import Inference, as_rows
@@ -21,6 +22,7 @@ from rollick.policies.networks.trunk import Trunk
 from rollick.policies.policy_distribution import PolicyDistribution, shaped
 from rollick.policies.settings import ModelSettings
 from rollick.policies.weights import Transfer, check_same, match
+from rollick.seeds import derive
 from rollick.spaces import Columns, Seat
 
 
@@ -51,12 +53,12 @@ class Policy(nn.Module, ABC):
         self.noise = Noise(seed)
         self.inputs = Inputs(seat, settings, seats)
         self.commands = Commands(seat.action)
-        self._acting: Inference | None = None
+        self._inference: Inference | None = None
         self.eval()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, nn.Module):
-            self._acting = None  # its programs would go on with the part that this one replaces
+            self._inference = None  # its programs would go on with the part that this one replaces
             if not self.training:  # a policy rests in eval mode, so its parts must arrive in it
                 value.eval()
         super().__setattr__(name, value)
@@ -105,7 +107,7 @@ class Policy(nn.Module, ABC):
 
         Call it at every step of the environment: after training with `frame_skip`, it repeats its actions itself.
         """
-        return (self._acting or self._episode()).act(observation, mask, not deterministic)
+        return (self._inference or self._episode()).act(observation, mask, not deterministic)
 
     @torch.no_grad()
     def value(self, observation: Any, *, state: Any = None, seat: int = 0) -> np.ndarray:
@@ -113,19 +115,19 @@ class Policy(nn.Module, ABC):
 
         A central critic also needs the world's `state`, and the `seat`.
         """
-        acting = self._episode()
-        columns, leading = acting.read(observation, None, advance=False, whole=True)
+        inference = self._episode()
+        columns, leading = inference.read(observation, None, advance=False, whole=True)
         if self.settings.central_critic:
             columns |= self._central_columns(state, seat, leading)
-        return shaped(self.values(acting.tensors(columns)), leading)
+        return shaped(self.values(inference.tensors(columns)), leading)
 
     @torch.no_grad()
     def distribution(self, observation: Any, mask: Any = None) -> PolicyDistribution:
         """The distribution that exploration draws from: its logits, samples and log-probabilities."""
-        acting = self._episode()
-        columns, leading = acting.read(observation, mask, advance=False)
-        distribution = self.action_distribution(acting.tensors(columns))
-        return PolicyDistribution(distribution, self.seat, self.commands, acting.noise, leading)
+        inference = self._episode()
+        columns, leading = inference.read(observation, mask, advance=False)
+        distribution = self.action_distribution(inference.tensors(columns))
+        return PolicyDistribution(distribution, self.seat, self.commands, inference.noise, leading)
 
     def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
         """The probability of each discrete action, laid out as a mask is."""
@@ -134,9 +136,9 @@ class Policy(nn.Module, ABC):
     @torch.no_grad()
     def preprocess(self, observation: Any) -> np.ndarray | dict[str, np.ndarray]:
         """What the actor's encoder is given: an array, or a dict of them if the observation has several."""
-        acting = self._episode()
-        columns, leading = acting.read(observation, None, advance=False)
-        prepared = self.inputs(acting.tensors(columns), self.inputs.actor_keys)
+        inference = self._episode()
+        columns, leading = inference.read(observation, None, advance=False)
+        prepared = self.inputs(inference.tensors(columns), self.inputs.actor_keys)
         arrays = {short_name(key): shaped(values, leading) for key, values in prepared.items()}
         return arrays if len(arrays) > 1 else arrays.popitem()[1]
 
@@ -176,16 +178,22 @@ class Policy(nn.Module, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts a new episode, and records programs of its own."""
-        return {**super().__getstate__(), "_acting": None}
+        return {**super().__getstate__(), "_inference": None}
 
     def _apply(self, *args: Any, **options: Any) -> Any:
-        self._acting = None  # its programs point at the tensors that are being moved
+        self._inference = None  # its programs point at the tensors that are being moved
         return super()._apply(*args, **options)
 
     def _episode(self) -> Inference:
-        if self._acting is None:
-            self._acting = (Holding if (self.seat.hold or 1) > 1 else Inference)(self)
-        return self._acting
+        if self._inference is None:
+            # A shallow twin reads this policy's weights, but draws from a stream that training does not.
+            twin, noise = copy.copy(self), Noise(derive(self.seed, "act")).to(self.device)
+            twin._modules = {**self._modules, "noise": noise}
+            carried = {name: size for name, size in ((MEMORY, self.memory_size), (DRIFT, self.drift_size)) if size}
+            keys = self.inputs.actor_keys, self.settings.critic_keys
+            kind = Holding if (self.seat.hold or 1) > 1 else Inference
+            self._inference = kind(self.seat, twin.decide, noise, self.device, *keys, carried, self.needs_mask)
+        return self._inference
 
     def _central_columns(self, state: Any, seat: int, leading: tuple[int, ...]) -> Columns:
         layout = self.seat.state

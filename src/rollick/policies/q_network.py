@@ -115,9 +115,9 @@ class QPolicy(ExploringPolicy):
     @torch.no_grad()
     def q_values(self, observation: Any, mask: Any = None) -> np.ndarray:
         """The expected return of each action, laid out as a mask is; minus infinity for an illegal one."""
-        acting = self._episode()
-        columns, leading = acting.read(observation, mask, advance=False)
-        batch = acting.tensors(columns)
+        inference = self._episode()
+        columns, leading = inference.read(observation, mask, advance=False)
+        batch = inference.tensors(columns)
         values = averaged(self._returns(batch)[0], 2)
         values = values.masked_fill(batch[MASK] == 0, -torch.inf) if MASK in batch else values
         return self.seat.as_declared(shaped(values, leading))

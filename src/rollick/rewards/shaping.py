@@ -105,10 +105,7 @@ class UserFunction:
     def __init__(self, setting: str, part: Part) -> None:
         found = part.resolve(kind=setting)
         self.label = f"{setting} {getattr(found, '__name__', type(found).__name__)}"
-        try:
-            self.target = found(**part.options) if isinstance(found, type) else found
-        except TypeError as error:
-            raise UsageError(f"The {self.label} cannot be made with {part.options}: {error}") from error
+        self.target = part.build(kind=setting)
         if not callable(self.target):
             raise UsageError(f"The {self.label} cannot be called. Name a function, as module:name or file.py:name.")
         self._call: Callable[..., Any] = functools.partial(

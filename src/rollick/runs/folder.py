@@ -91,6 +91,10 @@ class RunFolder:
                 run._take_lock()
         return run
 
+    def untrusted_source(self, trust: bool) -> str | None:
+        """What to pass to `untrusted` while reading this run."""
+        return None if trust or self.trusted else str(self.path)
+
     @property
     def trusted(self) -> bool:
         """Whether this user made the run or has vouched for it, so that the code it names may be imported."""
@@ -269,7 +273,7 @@ def has_checkpoint(path: str | os.PathLike[str]) -> bool:
     return is_run(given) and bool(RunFolder(given).checkpoints.steps())
 
 
-def is_strangers(path: Path) -> bool:
+def is_untrusted(path: Path) -> bool:
     """Whether this is a run that is not marked as this user's."""
     return is_run(path) and not RunFolder(path).trusted
 

@@ -1,6 +1,7 @@
 """A setting that names a part: a built-in one, the user's own by reference, or the Python object itself."""
 
 import numbers
+import pkgutil
 import reprlib
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -50,7 +51,10 @@ class Part(Describable):
         return part
 
     def resolve(self, builtins: Mapping[str, Any] = MappingProxyType({}), kind: str = "part") -> Any:
-        """The object that this names: one of `builtins`, in any letter case, or the user's own."""
+        """The object that this names: one of `builtins`, in any letter case, or the user's own.
+
+        A built-in one may be listed as "module:Name", and is then imported only when it is named.
+        """
         setting = self._setting or kind
         for path, value in [(setting, self._target), *leaves(self.options, setting)]:
             if is_marker(value):
@@ -59,11 +63,23 @@ class Part(Describable):
             return self._target
         for name, builtin in builtins.items():
             if name.lower() == self.name.lower():
-                return builtin
+                return pkgutil.resolve_name(builtin) if isinstance(builtin, str) and ":" in builtin else builtin
         if ":" not in self.name:
             raise UsageError(f"{unknown(kind, self.name, builtins)} Name your own as module:Name or file.py:Name.")
         with untrusted(self._source):
             return import_object(self.name)
+
+    def build(self, builtins: Mapping[str, Any] = MappingProxyType({}), kind: str = "part", base: type = object) -> Any:
+        """What `resolve` gives, or for a class its instance, made from the options. It must be a `base`."""
+        found = self.resolve(builtins, kind)
+        if isinstance(found, type) and issubclass(found, base):
+            try:
+                return found(**self.options)
+            except TypeError as error:
+                raise UsageError(f"The {kind} {self.name} cannot be made with {self.options}: {error}") from error
+        if not isinstance(found, base):
+            raise UsageError(f"The {kind} {self.name} must be a subclass of rollick.{base.__name__}.")
+        return found
 
     def to_data(self) -> Any:
         return {"name": self.name, **to_data(self.options)} if self.options else self.name

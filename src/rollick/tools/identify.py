@@ -15,7 +15,8 @@ from rollick.datasets import Dataset, Entry, Episode, Labels
 from rollick.datasets.episode import arrays_in, mapped
 from rollick.datasets.guessing import guess_spaces
 from rollick.errors import UsageError
-from rollick.loading.policies import PathLike, load
+from rollick.loading.policies import load
+from rollick.loading.run import PathLike
 from rollick.players.make import label
 from rollick.policies import Policy
 from rollick.runs import locate

@@ -17,7 +17,8 @@ from rollick.envs.base import Worlds
 from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
 from rollick.errors import RollickError, UsageError, unknown
 from rollick.evaluation.evaluator import saved_config
-from rollick.loading.policies import PathLike, load_all
+from rollick.loading.policies import load_all
+from rollick.loading.run import PathLike
 from rollick.players.assignment import Assignment, assign_seats
 from rollick.players.make import GameSpec, make_actor
 from rollick.players.network import NetworkActor

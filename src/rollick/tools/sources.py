@@ -8,7 +8,8 @@ from rollick.config.config import Config, make_config
 from rollick.envs import EnvSettings
 from rollick.errors import UsageError
 from rollick.evaluation.evaluator import saved_config
-from rollick.loading.policies import PathLike, env_settings_for, load_all
+from rollick.loading.policies import env_settings_for, load_all
+from rollick.loading.run import PathLike
 from rollick.policies import Policy
 from rollick.runs import Which, locate
 

@@ -1,12 +1,11 @@
 """Code that takes part in a run."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rollick.collector.episodes import Episodes
-from rollick.errors import StorageError, UsageError
+from rollick.errors import StorageError
 from rollick.settings import Part, parse_count
 
 if TYPE_CHECKING:
@@ -14,11 +13,11 @@ if TYPE_CHECKING:
 
 # Tools that can also run during training. Each is imported only if a run names it.
 _BUILT_IN = {
-    "arena": ("rollick.tools.arena.arena", "ArenaCallback"),
-    "video": ("rollick.tools.video.watch", "VideoCallback"),
-    "progress": ("rollick.tools.progress", "ProgressBar"),
-    "export": ("rollick.tools.export.export", "ExportCallback"),
-    "log_episodes": ("rollick.tools.recording.record", "LogEpisodes"),
+    "arena": "rollick.tools.arena.arena:ArenaCallback",
+    "video": "rollick.tools.video.watch:VideoCallback",
+    "progress": "rollick.tools.progress:ProgressBar",
+    "export": "rollick.tools.export.export:ExportCallback",
+    "log_episodes": "rollick.tools.recording.record:LogEpisodes",
 }
 
 
@@ -93,16 +92,7 @@ def load_states(callbacks: Sequence[Callback], fixed: int, states: Mapping[str, 
 
 
 def make_callback(part: Part) -> Callback:
-    found = part.resolve(_BUILT_IN, "callback")
-    if isinstance(found, tuple):
-        found = getattr(importlib.import_module(found[0]), found[1])
-    if isinstance(found, type) and issubclass(found, Callback):
-        try:
-            found = found(**part.options)
-        except TypeError as error:
-            raise UsageError(f"The callback {part.name} cannot be made with {part.options}: {error}") from error
-    if not isinstance(found, Callback):
-        raise UsageError(f"{part.name} is not a callback. Make it a subclass of rollick.Callback.")
+    found = part.build(_BUILT_IN, "callback", Callback)
     if isinstance(found.every, str):
         found.every = parse_count(found.every)  # as in `every: 50k`, which a config file hands over as text
     return found

@@ -10,7 +10,7 @@ from typing import Any
 from rollick.config.config import Config
 from rollick.config.resuming import refuse_changes
 from rollick.errors import UsageError
-from rollick.loading.policies import read_checkpoint
+from rollick.loading.run import read_checkpoint
 from rollick.runs import Checkpoint, RunFolder, Which
 from rollick.training.budget import crossed
 

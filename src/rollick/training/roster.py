@@ -16,17 +16,9 @@ from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.envs.settings import ADAPTING
 from rollick.errors import UsageError
-from rollick.loading.policies import (
-    LEARNER,
-    POLICY,
-    REWARDER,
-    SCRIPTED,
-    build_policy,
-    load,
-    policy_from_state,
-    policy_to_state,
-)
-from rollick.loading.transfer import source_of, starting_seat, take_weights
+from rollick.loading.policies import build_policy, policy_from_state, policy_to_state
+from rollick.loading.run import LEARNER, POLICY, REWARDER, SCRIPTED
+from rollick.loading.transfer import load_source, starting_seat, take_weights
 from rollick.players.assignment import Assignment, assign_seats, by_seat, find_sides
 from rollick.players.make import PLAYS, GameSpec, actor_state, label, make_actor, restore_actor
 from rollick.players.network import NetworkActor
@@ -252,8 +244,7 @@ class Roster:
             source: Any = settings.scripted
             self.notes.append(f"{name} is played by {label(source)}")
         else:
-            assert settings.init_from is not None
-            source = load(settings.init_from, source_of(settings, name), trust=self.config.trust)
+            source = load_source(settings, name, self.config.trust)
             self.notes.append(f"{name} is frozen, with all the weights of {settings.init_from}")
         seed = derive(self.config.run.seed, "policy", name)
         return make_actor(

@@ -14,9 +14,9 @@ from rollick.config.resuming import resumed_config
 from rollick.engine import Engine, compile_kernels, set_threads
 from rollick.errors import EnvError, RollickError, UsageError
 from rollick.evaluation.results import Evaluation
-from rollick.loading.policies import PathLike, read_checkpoint
+from rollick.loading.run import PathLike, open_run, read_checkpoint
 from rollick.policies import Policy
-from rollick.runs import RunFolder, Which, locate
+from rollick.runs import RunFolder, Which
 from rollick.runs.folder import has_checkpoint
 from rollick.seeds import derive
 from rollick.training.budget import Budget, crossed, next_multiple, plan
@@ -104,11 +104,10 @@ class Trainer:
 
         `changes` take effect or are refused by name. They also pass again what was a Python object.
         """
-        found, named = locate(run)
-        config = resumed_config(found, changes, trust)
+        saved = open_run(run, checkpoint)
+        config = resumed_config(saved.folder, changes, trust)
         trainer = cls.__new__(cls)
-        which = named if checkpoint is None else checkpoint
-        trainer._open(config, RunFolder.open(found.path, write=True), which, announce)
+        trainer._open(config, RunFolder.open(saved.folder.path, write=True), saved.which, announce)
         return trainer
 
     @property

@@ -13,7 +13,8 @@ from rollick.config.config import Config
 from rollick.envs.construction.factory import EnvFactory
 from rollick.errors import RollickError, UsageError, require
 from rollick.evaluation.evaluator import saved_config
-from rollick.loading.policies import PathLike, load, load_all
+from rollick.loading.policies import load, load_all
+from rollick.loading.run import PathLike
 from rollick.players.make import label
 from rollick.policies import MEMORY, Policy
 from rollick.runs import Which, atomic_write

@@ -22,13 +22,14 @@ from rollick.errors import UsageError
 from rollick.evaluation.actors import evaluation_actors
 from rollick.evaluation.evaluator import saved_config
 from rollick.evaluation.play import play_episodes, worlds_seed
-from rollick.loading.policies import POLICY, PathLike, env_settings_for, load_all, policy_names, refuse_unwrapped
+from rollick.loading.policies import env_settings_for, load_all, refuse_unwrapped
+from rollick.loading.run import PathLike, open_run
 from rollick.players.assignment import matching
 from rollick.players.make import GameSpec, label, make_actor
 from rollick.policies import Policy
 from rollick.policies.preprocessors import UNBOUNDED
 from rollick.policies.scripted import Random
-from rollick.runs import Which, check_output, locate
+from rollick.runs import Which, check_output
 from rollick.seeds import derive, generator
 from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
@@ -189,10 +190,9 @@ def _adapted(policy: Any, given: dict[str, Any]) -> dict[str, Any]:
         if isinstance(player, Policy):
             return env_settings_for(player, given)
         if run := _run_of(player):
-            folder, which = locate(run)
-            part = POLICY + policy_names(folder, which)[0]
-            refuse_unwrapped(folder.checkpoints.load(which, [part]).parts[part]["wrapped_in"], given)
-            return {name: value for name, value in folder.config().items() if name in ADAPTING} | given
+            saved = open_run(run)
+            refuse_unwrapped(saved.policy_state(saved.policy_names[0])["wrapped_in"], given)
+            return {name: value for name, value in saved.folder.config().items() if name in ADAPTING} | given
     return given
 
 
@@ -272,8 +272,10 @@ class LogEpisodes(Callback):
         out = self._options.out
         if not isinstance(trainer.stage, EnvStage):
             raise UsageError("log_episodes needs environments that are played on this machine. Leave it out.")
-        if out is not None and trainer.config.stranger:
-            raise UsageError(f"{trainer.config.stranger} logs episodes to {out}. If you trust it, pass --trust.")
+        if out is not None and trainer.config.untrusted_source:
+            raise UsageError(
+                f"{trainer.config.untrusted_source} logs episodes to {out}. If you trust it, pass --trust."
+            )
         if out is not None:
             self._folder = out.expanduser() if self._state else _new_folder(out)
         elif trainer.path is not None:

@@ -15,7 +15,8 @@ from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.errors import UsageError, unknown
 from rollick.evaluation.evaluator import OWN, Evaluator, config_of_set
 from rollick.evaluation.play import StepObserver, play_episodes
-from rollick.loading.policies import PathLike, build_policy
+from rollick.loading.policies import build_policy
+from rollick.loading.run import PathLike
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
 from rollick.runs import Which, check_output

@@ -70,8 +70,10 @@ class DatasetStage(Stage):
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
         _refuse_misfits(config)
         self._config, run = config, config.run
-        if config.stranger and any(isinstance(each, str) for each in as_sources(run.dataset)):
-            raise UsageError(f"{config.stranger} reads a data set outside its folder. If you trust it, pass --trust.")
+        if config.untrusted_source and any(isinstance(each, str) for each in as_sources(run.dataset)):
+            raise UsageError(
+                f"{config.untrusted_source} reads a data set outside its folder. If you trust it, pass --trust."
+            )
         self._sources = open_dataset(run.dataset, run.dataset_columns)
         self._episodes = select(self._sources, run.dataset_players)
         self._feeds: dict[str, DatasetLoader] = {}
