@@ -33,7 +33,7 @@ def test_transitions_split_at_both_kinds_of_ending(tmp_path, save):
 def test_dotted_names_in_an_npz_file_are_a_dict(tmp_path):
     np.savez(tmp_path / "data.npz", **{"obs.arm": OBSERVATIONS, "obs.grip": np.ones(4), "actions": np.zeros(3)})
     (rows,) = rows_of(tmp_path / "data.npz")
-    assert {key: values.shape for key, values in rows.seen.items()} == {
+    assert {key: values.shape for key, values in rows.columns.items()} == {
         "observation.arm": (4, 2),
         "observation.grip": (4,),
     }
@@ -97,5 +97,5 @@ def test_actions_of_unstated_spaces_are_judged_by_their_values(change, kind, exp
 
 def test_observations_that_float32_would_blur_stay_exact():
     (rows,) = rows_of([GOOD | {"observations": OBSERVATIONS + 1.7e9}])
-    assert rows.seen["observation"].tolist() == (OBSERVATIONS + 1.7e9).tolist()
+    assert rows.columns["observation"].tolist() == (OBSERVATIONS + 1.7e9).tolist()
     assert guess_spaces(open_sources([GOOD]), "auto")[0].dtype == np.float32

@@ -31,7 +31,7 @@ def saved(request, tmp_path):
 
 def found(given, columns=None):
     return [
-        (each.seen["observation"][:-1].ravel().tolist(), each.terminated) for each in rows_of(given, columns=columns)
+        (each.columns["observation"][:-1].ravel().tolist(), each.terminated) for each in rows_of(given, columns=columns)
     ]
 
 

@@ -64,7 +64,7 @@ def test_a_filtered_minari_object_is_a_source(tmp_path):
     by_minari(tmp_path, infos={"action_mask": np.array([[0, 0, 1], [1, 1, 0], [0, 0, 0]])})
     dataset = minari.MinariDataset(tmp_path / "data").filter_episodes(lambda each: each.truncations[-1])
     (rows,) = rows_of(dataset, masked=True)
-    assert (rows.terminated, rows.seen["mask"][0].tolist()) == (False, [0, 0, 1])
+    assert (rows.terminated, rows.columns["mask"][0].tolist()) == (False, [0, 0, 1])
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])

@@ -18,7 +18,7 @@ BOX = spaces.Box(-np.inf, np.inf, (2,))
 def read(folder, text, *spaces, name="log.csv", **options):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return [
-        (rows.seen["observation"].tolist(), rows.actions.ravel().tolist(), rows.rewards.tolist(), rows.terminated)
+        (rows.columns["observation"].tolist(), rows.actions.ravel().tolist(), rows.rewards.tolist(), rows.terminated)
         for rows in rows_of(folder / name, *spaces, **options)
     ]
 
@@ -112,7 +112,7 @@ def test_a_dict_observation_takes_its_columns_by_name(tmp_path):
     (tmp_path / "log.jsonl").write_text(json.dumps(line))
     space = spaces.Dict({"arm": BOX, "speed": spaces.Discrete(9)})
     (rows,) = rows_of(tmp_path / "log.jsonl", space, spaces.Discrete(2), masked=True)
-    assert {key: values[0].tolist() for key, values in rows.seen.items()} == {
+    assert {key: values[0].tolist() for key, values in rows.columns.items()} == {
         "observation.arm": [1, 2],
         "observation.speed": 7,
         "mask": [0, 1],
@@ -125,7 +125,7 @@ def test_files_whose_columns_are_in_different_orders_are_not_mixed_up(tmp_path):
     with pytest.raises(UsageError, match=r"b\.csv has its columns in another order"):
         rows_of(tmp_path)
     rows = rows_of(tmp_path, columns={"obs": ["obs_x", "obs_y"]})
-    assert [each.seen["observation"][0].tolist() for each in rows] == [[1, 2], [1, 2]]
+    assert [each.columns["observation"][0].tolist() for each in rows] == [[1, 2], [1, 2]]
 
 
 @pytest.mark.parametrize("header", ["obs,action,terminated,note", "obs,action,note,terminated"])

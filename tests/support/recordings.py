@@ -29,10 +29,12 @@ def rows_of(given, observations=None, actions=None, *, columns=None, masked=Fals
 def apart(rows):
     step = 0
     for index, length in enumerate(rows.lengths):
-        seen = {key: values[step + index : step + index + length + 1] for key, values in rows.seen.items()}
+        seen = {key: values[step + index : step + index + length + 1] for key, values in rows.columns.items()}
         own, step = slice(step, step + length), step + length
         rewards = None if rows.rewards is None else rows.rewards[own]
-        yield SimpleNamespace(seen=seen, actions=rows.actions[own], rewards=rewards, terminated=rows.terminated[index])
+        yield SimpleNamespace(
+            columns=seen, actions=rows.actions[own], rewards=rewards, terminated=rows.terminated[index]
+        )
 
 
 def signs(episodes=12, steps=20, seed=0):

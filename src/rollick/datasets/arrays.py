@@ -24,7 +24,7 @@ _FROM_INFO = (*MASK_NAMES, *LIKELY_NAMES, "TimeLimit.truncated")
 
 
 def from_python(name: str, data: Mapping[str, Any] | Sequence[Any], columns: Patterns) -> Dataset:
-    """A source from one mapping of arrays, or from a sequence of episodes that are each such a mapping."""
+    """A data set from one mapping of arrays, or from a sequence of episodes that are each such a mapping."""
     if not isinstance(data, Mapping):
         return EpisodeList(name, data, columns)
     given = _with_info(data)
@@ -49,10 +49,10 @@ def from_npz(path: Path, columns: Patterns) -> Dataset:
                 with archive.open(member) as stream:
                     return _spilled(stream)
 
-            used = {index for indices in roles.columns.values() for index in indices}
+            used = {key for keys in roles.names.values() for key in keys}
             given: dict[str, Any] = dict.fromkeys(members)
             for index, key in enumerate(members):
-                if index in used:
+                if key in used:
                     given[key] = mapped(unpacked, members[key])
                 elif index in roles.doubtful:
                     with suppress(ValueError):
@@ -106,10 +106,9 @@ def _roles(where: str, names: list[str], columns: Patterns) -> Roles:
 
 def _fields(where: str, given: dict[str, Any], roles: Roles) -> dict[str, Any]:
     """The arrays of each role. Several are the keys of a Dict if dots say so, and else the columns of a table."""
-    keys = list(given)
     fields: dict[str, Any] = {}
-    for role, indices in roles.columns.items():
-        parts = {keys[index]: _as_arrays(given[keys[index]], f"{where}: {keys[index]}") for index in indices}
+    for role, keys in roles.names.items():
+        parts = {key: _as_arrays(given[key], f"{where}: {key}") for key in keys}
         if role in ("obs", "next_obs", "action") and all("." in key for key in parts):
             fields[role] = {key.partition(".")[2]: part for key, part in parts.items()}
         elif len(parts) == 1:
@@ -158,12 +157,11 @@ def _steps(value: Any) -> int:
 
 
 def _from_named(name: str, given: dict[str, Any], roles: Roles, columns: Patterns) -> Dataset:
-    fields, keys = _fields(name, given, roles), list(given)
+    fields = _fields(name, given, roles)
     steps = _steps(fields["action"])
     if _steps(fields["obs"]) == steps + 1 and "episode" not in fields:
         return EpisodeList(name, [mapped(lambda each: each[:] if isinstance(each, Spilled) else each, given)], columns)
-    names = {role: ", ".join(keys[index] for index in indices) for role, indices in roles.columns.items()}
-    return Transitions(name, Fields(**fields), names, roles.unused, _doubts(given, roles, steps))
+    return Transitions(name, Fields(**fields), roles, _doubts(given, roles, steps))
 
 
 class EpisodeList(Dataset):
@@ -190,21 +188,18 @@ class EpisodeList(Dataset):
         ends = {role: _ends(where, role, fields[role], steps) for role in FLAGS if role in fields}
         follows = fields.get("next_obs") if _steps(observations) == steps else None
         doubts = [doubt for doubt in _doubts(given, roles, steps) if doubt.kind == "ending"]
-        unclear = "done" if ends.get("done") and not {"terminated", "truncated"} & ends.keys() else None
+        unclear = roles.names["done"][0] if ends.get("done") and not {"terminated", "truncated"} & ends.keys() else None
         if steps > 1 and (doubts or follows is not None):
             ended = (np.arange(steps) == steps - 1) & any(ends.values())
-            found = Grouping(
-                where, Fields(observations, fields["action"], follows, truncated=ended), doubts, lambda _: where
-            )
+            rows = Fields(observations, fields["action"], follows, truncated=ended)
+            found = Grouping(where, rows, doubts, lambda _: where)
             if found.breaks:
                 raise UsageError(
                     f"{where}: the next observation of step {found.starts[1] - 1} is not the observation that "
                     "follows. Split the episode there."
                 )
             unclear = unclear or found.unclear
-        if unclear and not self.unclear:
-            name = list(given)[roles.columns["done"][0]] if unclear == "done" else unclear
-            self.unclear = unclear_ending(where, name)
+        self.unclear = self.unclear or (unclear and unclear_ending(where, unclear))
         # Without rewards nothing is estimated from the last observation, so it may be missing.
         if _steps(observations) == steps and (follows is not None or "reward" not in fields):
             following = observations if follows is None else follows

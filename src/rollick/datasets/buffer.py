@@ -1,4 +1,4 @@
-"""Lanes that hold a window of recorded episodes, and hand it to a learner a slice at a time."""
+"""A buffer that holds a window of recorded episodes, and hands it to a learner a slice at a time."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -47,7 +47,7 @@ class DatasetBuffer(RolloutBuffer):
         for some in episodes:
             start, taken = bounds[-1], bounds[-1] + some.decisions
             closing = start + (some.lengths + 1).cumsum() - 1
-            for key, values in some.seen.items():
+            for key, values in some.columns.items():
                 columns[key][start : closing[-1] + 1] = values
             columns[ACTION][taken] = some.actions
             columns[ACTION][closing] = columns[ACTION][closing - 1]

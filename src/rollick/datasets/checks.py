@@ -20,7 +20,7 @@ _ROUNDING = 1e-6  # how far beyond its bound, as a share of that, an action may 
 class Rows:
     """E episodes of T decisions in all, end to end, in the form of lanes."""
 
-    seen: Columns  # the seat's columns, T + E rows: each episode has a closing row
+    columns: Columns  # what the seat observes and its mask, T + E rows: each episode has a closing row
     actions: np.ndarray  # [T, width], as the policy learns them
     rewards: np.ndarray | None  # [T]
     terminated: np.ndarray  # [E]
@@ -28,7 +28,7 @@ class Rows:
 
     @property
     def decisions(self) -> np.ndarray:
-        """The rows of `seen` that have an action. [T]"""
+        """The rows of `columns` that have an action. [T]"""
         return _decisions(self.lengths)
 
 
@@ -40,12 +40,12 @@ def checked(joined: Joined, lengths: np.ndarray, seat: Seat, to_actions: Callabl
     """`to_actions` turns commands into what a policy learns. An error names the right place only for one episode."""
     episode, steps = joined.steps, int(lengths.sum())
     try:
-        seen = _observations(episode, seat, lengths)
+        observed = _observations(episode, seat, lengths)
         values = _leaves(episode, episode.actions, seat.action.commands, steps, steps)
         actions = to_actions(np.concatenate([each.reshape(steps, -1) for each in values.values()], 1, dtype=np.float32))
         if seat.masked:
-            seen[MASK] = _masks(episode, seat, actions, lengths)
-        return Rows(seen, actions, _rewards(episode, steps), joined.terminated, lengths)
+            observed[MASK] = _masks(episode, seat, actions, lengths)
+        return Rows(observed, actions, _rewards(episode, steps), joined.terminated, lengths)
     except UsageError as error:
         raise UsageError(f"{episode.where}: {error}") from None
 

@@ -1,4 +1,4 @@
-"""A recorded episode, and what every place that holds some has in common."""
+"""A recorded episode, and the base class of data sets."""
 
 import math
 from abc import ABC, abstractmethod
@@ -85,7 +85,7 @@ class Dataset(ABC):
                 yield _joined(held)
                 held, size = {}, 0
             held[index], last = episode, form
-            size += numbers_in_row(episode.observations) * (self.lengths[index] + 1)
+            size += row_size(episode.observations) * (self.lengths[index] + 1)
         if held:
             yield _joined(held)
 
@@ -111,7 +111,7 @@ def arrays_in(value: Any) -> list[Any]:
     return found
 
 
-def numbers_in_row(value: Any) -> int:
+def row_size(value: Any) -> int:
     return max(sum(math.prod(array.shape[1:]) for array in arrays_in(value)), 1)
 
 

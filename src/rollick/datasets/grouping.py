@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollick.datasets.episode import NUMBERS_AT_ONCE, arrays_in, mapped, numbers_in_row
+from rollick.datasets.episode import NUMBERS_AT_ONCE, arrays_in, mapped, row_size
 from rollick.errors import UsageError
 
 FLAGS = ("terminated", "truncated", "done", "first")
@@ -86,7 +86,7 @@ class Grouping:
         fields, order, jumps = self._fields, self._order, np.zeros(self._count, bool)
         if fields.next_obs is None:
             return jumps
-        size = max(NUMBERS_AT_ONCE // numbers_in_row(fields.obs), 1)
+        size = max(NUMBERS_AT_ONCE // row_size(fields.obs), 1)
 
         def compare(own: Any, after: Any) -> None:
             if own.shape != after.shape:

@@ -1,4 +1,4 @@
-"""Takes a learner through its episodes again and again, with no more of them in memory than one window."""
+"""Loads a data set epoch after epoch, with no more of it in memory than one window of episodes."""
 
 import re
 import zlib
@@ -52,8 +52,8 @@ class Selection:
                     self._refuse_other_order(source, table)
                 yield joined.steps.where, self._checked(source, joined)
 
-    def load(self, window: DatasetBuffer, chosen: Sequence[int]) -> None:
-        window.fill((rows for _, rows in self.read(chosen)), int(self.lengths[chosen].sum()) + len(chosen))
+    def load(self, buffer: DatasetBuffer, chosen: Sequence[int]) -> None:
+        buffer.fill((rows for _, rows in self.read(chosen)), int(self.lengths[chosen].sum()) + len(chosen))
 
     def _checked(self, source: Dataset, joined: Joined) -> Rows:
         indices, seat = joined.indices, self._seat
@@ -87,8 +87,8 @@ def checksum(rows: Rows, so_far: int) -> int:
     """Episode by episode, and in float32, so that it does not depend on how they are read or held."""
     steps = np.r_[0, rows.lengths.cumsum()]
     episodes = np.arange(len(steps))
-    seen = (values.astype(np.float32) if values.itemsize > 4 else values for values in rows.seen.values())
-    arrays = [(values, steps + episodes) for values in seen]
+    observed = (values.astype(np.float32) if values.itemsize > 4 else values for values in rows.columns.values())
+    arrays = [(values, steps + episodes) for values in observed]
     arrays += [(rows.actions, steps), *([] if rows.rewards is None else [(rows.rewards, steps)])]
     arrays += [(rows.terminated, episodes)]
     parts = [(memoryview(array.tobytes()), (bounds * array[:1].nbytes).tolist()) for array, bounds in arrays]
@@ -101,8 +101,8 @@ def checksum(rows: Rows, so_far: int) -> int:
 class DatasetLoader:
     """Each epoch splits the episodes at random into even windows of about `rows` rows at most."""
 
-    def __init__(self, episodes: Selection, window: DatasetBuffer, rows: int, seed: int) -> None:
-        self.episodes, self.window, self._seed = episodes, window, seed
+    def __init__(self, episodes: Selection, buffer: DatasetBuffer, rows: int, seed: int) -> None:
+        self.episodes, self.buffer, self._seed = episodes, buffer, seed
         self._total = int(episodes.lengths.sum()) + len(episodes)
         self.windows = -(-self._total // rows)
         #: The steps handed out, the episodes whose pass is complete, and the epoch and window under way.
@@ -116,18 +116,18 @@ class DatasetLoader:
 
     def advance(self) -> None:
         """Make the next slice ready."""
-        if self.window.exhausted:
+        if self.buffer.exhausted:
             self._part += 1
             if self._part == len(self._parts):
                 self._epoch, self._part = self._epoch + 1, 0
                 self._parts = self._split() if self.windows > 1 else self._parts
             self._begin_pass(load=self.windows > 1 or not self.steps)
-        self.steps += self.window.deal()
-        self.finished += len(self._parts[self._part]) * self.window.exhausted
+        self.steps += self.buffer.deal()
+        self.finished += len(self._parts[self._part]) * self.buffer.exhausted
 
     def state_dict(self) -> dict[str, Any]:
         position = {"steps": self.steps, "finished": self.finished, "epoch": self._epoch, "part": self._part}
-        return position | {"windows": self.windows, "window": self.window.state_dict()}
+        return position | {"windows": self.windows, "window": self.buffer.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.finished, self.windows = state["steps"], state["finished"], state["windows"]
@@ -135,7 +135,7 @@ class DatasetLoader:
         self._parts = self._split()
         if self._part >= 0:
             self._begin_pass(load=True)
-            self.window.load_state_dict(state["window"])
+            self.buffer.load_state_dict(state["window"])
 
     def _split(self) -> list[list[int]]:
         order = seeds.generator(self._seed, "epoch", self._epoch).permutation(len(self.episodes))
@@ -146,5 +146,5 @@ class DatasetLoader:
 
     def _begin_pass(self, load: bool) -> None:
         if load:
-            self.episodes.load(self.window, self._parts[self._part])
-        self.window.begin_pass(seeds.generator(self._seed, "pass", self._epoch, self._part))
+            self.episodes.load(self.buffer, self._parts[self._part])
+        self.buffer.begin_pass(seeds.generator(self._seed, "pass", self._epoch, self._part))

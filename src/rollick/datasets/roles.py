@@ -74,11 +74,10 @@ class Roles:
         self._free = dict(enumerate(self._folded))
         #: The columns of each role that has any.
         self.columns: dict[str, list[int]] = {}
-        #: What follows the role's name in a column's, such as ".arm" or "_2".
-        self.parts: dict[int, str] = {}
         #: Roles and patterns that were given, and match nothing.
         self.missing: list[tuple[str, str]] = []
-        self._stems: dict[int, str] = {}
+        #: The role's name in a column's, and what follows it, such as ("obs", ".arm").
+        self._halves: dict[int, tuple[str, str]] = {}
         for role, patterns in self._given.items():
             for pattern in patterns:
                 self._take_given(role, pattern)
@@ -89,6 +88,11 @@ class Roles:
             if role == "obs" and "next_obs" not in given:
                 self._pair_next()
         self.columns.pop("ignore", None)
+
+    @cached_property
+    def names(self) -> dict[str, list[str]]:
+        """The names of each role's columns."""
+        return {role: [self._names[index] for index in indices] for role, indices in self.columns.items()}
 
     @property
     def unused(self) -> list[str]:
@@ -103,8 +107,7 @@ class Roles:
 
     def refuse_doubts(self, where: str) -> None:
         """Refuse names that could be read in two ways."""
-        for role, indices in self.columns.items():
-            names = [self._names[index] for index in indices]
+        for role, names in self.names.items():
             if len(set(names)) < len(names) or (role not in WIDE and len(names) > 1):
                 raise UsageError(f"{where} has {role} more than once: {listed(names)}. Rename or remove one.")
             if role in WIDE and role not in self._given and (odd := self._odd(role)):
@@ -131,7 +134,7 @@ class Roles:
                 stem, part = match.groupdict().get("stem", name), match.groupdict().get("part") or ""
                 if role not in _ABOUT or not _has_word(part, _ABOUT[role]):
                     found.append(index)
-                    self._stems[index], self.parts[index] = stem, part
+                    self._halves[index] = stem, part
         self._take(role, found)
 
     def _take(self, role: str, indices: list[int]) -> None:
@@ -155,18 +158,18 @@ class Roles:
             following = [twins[_short(self._folded[index])] for index in present]
             paired = set(following)
             self.columns["obs"], self.columns["next_obs"] = [each for each in own if each not in paired], following
-            for index, twin in zip(present, following, strict=True):
+            for twin in following:
                 self._free.pop(twin, None)
-                self._stems[twin], self.parts[twin] = "next", self.parts.get(index, "")
+                self._halves[twin] = "next", ""
 
     def _odd(self, role: str) -> list[int]:
         """The columns that are not named in the way of the others, as action_cost is not beside action_0."""
         forms: dict[tuple[str, int], list[int]] = {}
         for index in self.columns[role]:
-            part = self.parts[index]
+            stem, part = self._halves[index]
             either = role in _EITHER and not part.startswith(".") and _has_word(part, _EITHER[role])
             form = 3 if either else 2 if re.search(r"[^\W\d_]", part) else 1 if part else 0
-            forms.setdefault((self._stems[index], form), []).append(index)
+            forms.setdefault((stem, form), []).append(index)
         return [index for form in sorted(forms, key=lambda form: form[1])[1:] for index in forms[form]]
 
 

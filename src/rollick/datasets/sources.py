@@ -1,4 +1,4 @@
-"""From what the user names to sources of episodes."""
+"""From what the user names to data sets."""
 
 import os
 from pathlib import Path

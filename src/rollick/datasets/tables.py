@@ -170,10 +170,9 @@ class _Parser:
             raise UsageError(f"{self._path}: {doubt}")
         fields: dict[str, Any] = dict(spilled)
         fields |= {role: Flat(fields[role], self._names(role)) for role in WIDE if role in fields and role != "mask"}
-        names = {role: listed(self._names(role)) for role in self._columns}
         doubts = [Doubt(header[index], kind, codes[index]) for index, kind in doubtful.items()]
         titles = list(self._ids["episode"])
-        return Transitions(str(self._path), Fields(**fields, lines=numbers), names, self._roles.unused, doubts, titles)
+        return Transitions(str(self._path), Fields(**fields, lines=numbers), self._roles, doubts, titles)
 
     def _read_all(self, role: str, chunk: list[tuple[int, list[Any]]]) -> np.ndarray:
         """[lines, numbers]"""

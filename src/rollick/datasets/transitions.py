@@ -2,24 +2,15 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, Literal
 
 import numpy as np
 
 from rollick.datasets.checks import listed
-from rollick.datasets.episode import (
-    NUMBERS_AT_ONCE,
-    Dataset,
-    Episode,
-    Joined,
-    Labels,
-    arrays_in,
-    mapped,
-    numbers_in_row,
-)
+from rollick.datasets.episode import NUMBERS_AT_ONCE, Dataset, Episode, Joined, Labels, arrays_in, mapped, row_size
 from rollick.datasets.grouping import Doubt, Fields, Grouping
-from rollick.datasets.roles import ROLES
+from rollick.datasets.roles import ROLES, Roles
 from rollick.errors import UsageError
 
 
@@ -46,18 +37,13 @@ class Spilled:
 
 
 class Transitions(Dataset):
-    """`names` are what the log calls each role, and `titles` what it calls the episodes' numbers."""
+    """A log with a transition in each row. `titles` are what it calls the episodes' numbers."""
 
     def __init__(
-        self,
-        name: str,
-        fields: Fields,
-        names: Mapping[str, str],
-        unused: Sequence[str] = (),
-        doubts: Sequence[Doubt] = (),
-        titles: Sequence[str] = (),
+        self, name: str, fields: Fields, roles: Roles, doubts: list[Doubt], titles: Sequence[str] = ()
     ) -> None:
-        self.name, self._fields, self._names, self._unused, self._titles = name, fields, names, unused, titles
+        self.name, self._fields, self._unused, self._titles = name, fields, roles.unused, titles
+        self._names = names = {role: listed(columns) for role, columns in roles.names.items()}
         self._refuse_uneven()
         if hasattr(fields.mask, "shape") and fields.mask.shape[1:] in ((), (1,)):
             # Some libraries call "not terminated" a mask.
@@ -75,13 +61,13 @@ class Transitions(Dataset):
     def read_joined(self, indices: Sequence[int]) -> Iterator[Joined]:
         chosen = np.array(indices, np.int64)
         rows = (self._starts[chosen + 1] - self._starts[chosen] + 1).cumsum()
-        parts = rows * numbers_in_row(self._fields.obs) // NUMBERS_AT_ONCE
+        parts = rows * row_size(self._fields.obs) // NUMBERS_AT_ONCE
         for part in np.split(chosen, np.flatnonzero(np.diff(parts)) + 1) if len(chosen) else ():
             yield Joined(part.tolist(), self._end_to_end(part), self._terminated[part])
 
     def describe(self) -> list[str]:
         lines = ["; ".join(f"{role} from {self._names[role]}" for role in ROLES if role in self._names)]
-        lines += [f"not used: {listed(list(self._unused))}"] if self._unused else []
+        lines += [f"not used: {listed(self._unused)}"] if self._unused else []
         lines += [f"{self._breaks:,} episodes end where the next observation does not follow"] if self._breaks else []
         if self._fields.reward is not None and not self.unclear and not self._terminated.any():
             lines += ["no episode is marked as terminated, so each counts as cut off"]

@@ -189,7 +189,7 @@ class DatasetStage(Stage):
                         "or use --algo bc, which needs none."
                     )
                 if fresh and not inherited and selection is learned:
-                    policy.inputs.update({key: values[some.decisions] for key, values in some.seen.items()})
+                    policy.inputs.update({key: values[some.decisions] for key, values in some.columns.items()})
                 total = checksum(some, total)
         if len(held_out):
             held_out.load(learner.held_out, list(range(len(held_out))))
