@@ -8,7 +8,7 @@ from support.tools import QUICK, quick_run, read_csv
 from support.toys import Constant
 
 import rollick
-from rollick.evaluation.results import mean_interval
+from rollick.evaluation.statistics import mean_interval
 from rollick.runs import read_metrics
 
 SETS = {

@@ -16,6 +16,7 @@ from typing import Any
 
 from rollick.config.config import Config
 from rollick.errors import RollickError, UsageError, require
+from rollick.processes import count_cores
 
 _SECONDS_TO_ANSWER = 4
 # Ray's servers speak HTTP/2, so they answer its greeting with a frame of settings (RFC 9113, section 3.4).
@@ -55,10 +56,6 @@ def connected(config: Config, cores: float) -> Iterator[None]:
         yield
 
 
-def local_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _keep_private() -> None:
     """Keep a local cluster on loopback, and closed to the machine's other users. The variables stay set."""
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -84,7 +81,7 @@ def _start_here(ray: Any, scratch: str, cores: float, options: dict[str, Any]) -
     runtime = options["runtime_env"]
     runtime["env_vars"] = {"HOME": str(Path.home())} | runtime.get("env_vars", {})
     with environment({"HOME": scratch, "PYTHONUSERBASE": site.getuserbase()}):
-        ray.init("local", include_dashboard=False, num_cpus=max(local_cores(), math.ceil(cores)), **options)
+        ray.init("local", include_dashboard=False, num_cpus=max(count_cores(), math.ceil(cores)), **options)
 
 
 @contextmanager

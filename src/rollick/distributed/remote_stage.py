@@ -1,4 +1,4 @@
-"""A run's worlds on remote collectors, which play in rounds and are heard in a fixed order."""
+"""Collecting on Ray rollout workers, which play in rounds and whose results are taken in a fixed order."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -89,7 +89,7 @@ class RemoteStage(Stage):
             # Episodes that nobody has heard of yet would be missing from the checkpoint.
             if self._interrupted and not self._episodes:
                 return False
-            self._welcome()
+            self._add_replacements()
             quotas = {index: self._quota(lanes) for index, lanes in self._lanes.items()}
             results = self._ask("collect", dict.fromkeys(self._live, (quotas, self.ticks, self._prompt)))
             for index, result in results.items():
@@ -116,11 +116,11 @@ class RemoteStage(Stage):
             self._controls[name, world] = value
 
     def evaluation_suite(self) -> Any:
-        return _RemoteExaminer(self._evaluate) if self._run.remote_evaluation else None
+        return _RemoteSuite(self._evaluate) if self._run.remote_evaluation else None
 
     def metrics(self) -> dict[str, float]:
-        worker_group = {"collectors/live": len(self._live), "collectors/replaced": self._counters["replaced"]}
-        return info_metrics(self._numbers.take(), self._owners) | worker_group
+        counts = {"collectors/live": len(self._live), "collectors/replaced": self._counters["replaced"]}
+        return info_metrics(self._numbers.take(), self._owners) | counts
 
     def describe(self) -> list[str]:
         run = self._run
@@ -177,22 +177,22 @@ class RemoteStage(Stage):
 
     def _evaluate(self, seed: int, episodes: int | None) -> Evaluation:
         while True:
-            self._welcome()
+            self._add_replacements()
             for evaluation in self._ask("evaluate", {min(self._live): (self._players, seed, episodes)}).values():
                 if evaluation is not None:
                     return evaluation
 
     def _ask(self, task: str, arguments: Mapping[int, Sequence[Any]]) -> dict[int, Any]:
-        """Give some collectors a task. All that are live hear the news, since it is told only once."""
+        """Give some workers a task. All that are live get the update, since each change is sent only once."""
         tasks = {index: (task, arguments[index]) if index in arguments else ("listen", ()) for index in self._live}
         controls, self._unsent = self._unsent, []
         return self._send(self._weight_sync.news(), controls, tasks)
 
     def _send(
-        self, worker_update: WorkerUpdate, controls: list[Control], tasks: Mapping[int, Sequence[Any]]
+        self, update: WorkerUpdate, controls: list[Control], tasks: Mapping[int, Sequence[Any]]
     ) -> dict[int, Any]:
         orders = {index: (self._controls_of(index, controls), *task) for index, task in tasks.items()}
-        answers = self._workers.serve(cloudpickle.dumps(worker_update), orders)
+        answers = self._workers.serve(cloudpickle.dumps(update), orders)
         for index in sorted(tasks.keys() - answers.keys()):
             self._replace(index)
         return answers
@@ -212,7 +212,7 @@ class RemoteStage(Stage):
         self._announce(f"Collector {index} was lost at step {self.steps:,}, with its episodes. It is being replaced.")
         self._workers.start(index, self._counters["generation"])
 
-    def _welcome(self) -> None:
+    def _add_replacements(self) -> None:
         """Bring in the replacements that are ready. If no collector is left, wait for one."""
         while opened := self._workers.opened(at_least=0 if self._live else 1):
             for index in [index for index, answer in opened.items() if answer is None]:
@@ -223,10 +223,10 @@ class RemoteStage(Stage):
             self._live |= self._send(self._weight_sync.everything(), self._every_control(), tasks).keys()
 
     def _abandon(self, worlds: Iterable[int]) -> None:
-        seats = len(self.seats)
+        n_seats = len(self.seats)
         for world in worlds:
             for lanes in self._lanes.values():
-                for lane in range(world * seats, (world + 1) * seats):
+                for lane in range(world * n_seats, (world + 1) * n_seats):
                     lanes.abandon(lane)
 
     def _every_control(self) -> list[Control]:
@@ -242,7 +242,7 @@ class RemoteStage(Stage):
 
 
 @dataclass(frozen=True)
-class _RemoteExaminer:
+class _RemoteSuite:
     run: Callable[[int, int | None], Evaluation]
 
     def close(self) -> None:

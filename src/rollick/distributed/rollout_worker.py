@@ -1,4 +1,4 @@
-"""A remote collector: the one collector, with its share of the worlds and copies of the players."""
+"""A rollout worker: a collector on another process or machine, with its share of the worlds and copies of the players."""
 
 import pickle
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ class RolloutResult:
 
 
 class RolloutWorker:
-    """It knows nothing of Ray. After `open`, everything goes through `serve`."""
+    """Plays rounds for the learner, and knows nothing of Ray. After `open`, everything goes through `serve`."""
 
     _collector: Collector
 
@@ -66,10 +66,10 @@ class RolloutWorker:
         self._began = np.zeros(worlds.count)
         return worlds.name, dict(zip(worlds.seat_names, worlds.seats, strict=True)), worlds.count
 
-    def serve(self, worker_update: bytes, controls: Sequence[Control], task: str, arguments: Sequence[Any]) -> Any:
+    def serve(self, update: bytes, controls: Sequence[Control], task: str, arguments: Sequence[Any]) -> Any:
         """Catch up with the run, then call the method `task`."""
         with self._config.guard():
-            self._hear(pickle.loads(worker_update))
+            self._apply(pickle.loads(update))
         for control in controls:
             self._worlds.control(*control)
         return getattr(self, task)(*arguments)
@@ -142,35 +142,33 @@ class RolloutWorker:
         if self._suite is not None:
             self._suite.close()
 
-    def _hear(self, worker_update: WorkerUpdate) -> None:
+    def _apply(self, update: WorkerUpdate) -> None:
         known = len(self._actors)
-        for index, role in enumerate(worker_update.roles, known):
+        for index, role in enumerate(update.roles, known):
             if isinstance(role, bytes):
                 actor = pickle.loads(role)
             else:
-                actor = role.make(worker_update.weights[index], self._engine, self._worlds.acting.size)
+                actor = role.make(update.weights[index], self._engine, self._worlds.acting.size)
                 use_precision(actor.policy, self._config.run.precision)
             _stream_of(actor).reseed(derive(self._seed, "actor", index))
             self._actors.append(actor)
             if known:
                 self._collector.add(actor)
-        for index, weights in worker_update.weights.items():
+        for index, weights in update.weights.items():
             network: Any = self._actors[index]
             network.policy.load_state_dict(weights, strict=False)
         self._engine.check()
         for index, send_buffer in self._send_buffers().items():
-            send_buffer.set_gamma(worker_update.gammas[index])
-        if worker_update.lineups is not None:
+            send_buffer.set_gamma(update.gammas[index])
+        if update.lineups is not None:
             # Each starts at another place in the table, or all would meet the same opponents at the same time.
-            lineups = np.roll(
-                worker_update.lineups, self._index * len(worker_update.lineups) // self._config.run.collectors, 0
-            )
+            lineups = np.roll(update.lineups, self._index * len(update.lineups) // self._config.run.collectors, 0)
             if known:
                 self._collector.set_lineups(lineups)
             else:
-                self._collector = Collector(self._worlds, self._actors, lineups, **worker_update.options)
+                self._collector = Collector(self._worlds, self._actors, lineups, **update.options)
                 self._collector.rehearse()
-        self._collector.set_team_spirit(worker_update.options["team_spirit"])
+        self._collector.set_team_spirit(update.options["team_spirit"])
 
     def _send_buffers(self) -> dict[int, SendBuffer]:
         return {index: actor.lanes for index, actor in enumerate(self._actors) if isinstance(actor.lanes, SendBuffer)}

@@ -1,4 +1,4 @@
-"""The Ray actors that house a run's remote collectors."""
+"""A run's rollout workers, as Ray actors."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -14,7 +14,7 @@ _SECONDS_TO_CLOSE = 5
 
 
 class WorkerGroup:
-    """Collectors are known by their index. One that is lost is left out of whatever a method returns."""
+    """Workers are known by their index. One that is lost is left out of whatever a method returns."""
 
     def __init__(self, config: Config) -> None:
         self._config, run = config, config.run
@@ -26,13 +26,13 @@ class WorkerGroup:
 
         self._ray: Any = ray
         needs = {"num_cpus": run.collector_cpus, "num_gpus": run.collector_gpus}
-        self._house = self._ray.remote(RolloutWorker).options(scheduling_strategy="SPREAD", **needs)
+        self._actor_class = self._ray.remote(RolloutWorker).options(scheduling_strategy="SPREAD", **needs)
 
     def start(self, index: int, generation: int) -> None:
-        """Begin to open a collector, in place of any that had this index."""
+        """Begin to open a worker, in place of any that had this index."""
         if index in self._actors:
             self._ray.kill(self._actors[index])
-        self._actors[index] = actor = self._house.remote()
+        self._actors[index] = actor = self._actor_class.remote()
         self._opening[index] = actor.open.remote(self._config, index, generation)
 
     def opened(self, at_least: int) -> dict[int, Any]:
@@ -52,15 +52,13 @@ class WorkerGroup:
 
     def require_room(self) -> None:
         """A cluster of our own will never grow, so there is no use in waiting for it."""
-        run = self._config.run
-        if run.ray in (None, "local") and run.collectors * run.collector_gpus > self._ray.cluster_resources().get(
-            "GPU", 0
-        ):
+        run, gpus = self._config.run, self._ray.cluster_resources().get("GPU", 0)
+        if run.ray in (None, "local") and run.collectors * run.collector_gpus > gpus:
             raise UsageError(f"collector_gpus asks for more than this machine's {self._capacity()}. Lower it.")
 
-    def serve(self, worker_update: bytes, orders: Mapping[int, Sequence[Any]]) -> dict[int, Any]:
-        """Call `RolloutWorker.serve` on some collectors at once, and wait for them all."""
-        shared = self._ray.put(worker_update) if len(worker_update) > _LARGEST_INLINE else worker_update
+    def serve(self, update: bytes, orders: Mapping[int, Sequence[Any]]) -> dict[int, Any]:
+        """Call `RolloutWorker.serve` on some workers at once, and wait for them all."""
+        shared = self._ray.put(update) if len(update) > _LARGEST_INLINE else update
         return self._gather(
             {index: self._actors[index].serve.remote(shared, *order) for index, order in orders.items()}
         )

@@ -1,4 +1,4 @@
-"""What an evaluation found, and how sure it is."""
+"""The results of an evaluation."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,18 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollick.collector.episodes import summarize
-
-CONFIDENCE = 0.95
-
-
-def mean_interval(values: np.ndarray) -> tuple[float, float]:
-    """Student's interval for the mean. It is NaN for a single value."""
-    from scipy.special import stdtrit
-
-    if len(values) < 2:
-        return math.nan, math.nan
-    margin = stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1) / math.sqrt(len(values))
-    return float(values.mean() - margin), float(values.mean() + margin)
+from rollick.evaluation.statistics import mean_interval
 
 
 def describe_results(results: dict[str, np.ndarray]) -> dict[str, float]:

@@ -1,8 +1,13 @@
-"""Summaries over seeds."""
+"""Means over episodes and over seeds, with their 95% confidence intervals. One value has NaN for those."""
 
 import math
 
 import numpy as np
+
+
+def mean_interval(values: np.ndarray) -> tuple[float, float]:
+    """Student's interval for the mean."""
+    return _interval(float(values.mean()), values, len(values))
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
@@ -13,18 +18,20 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
 
 
 def over_seeds(values: np.ndarray) -> tuple[float, float, float]:
-    """The interquartile mean of [seeds], and the ends of its 95% interval. One seed has NaN for those.
+    """The interquartile mean of [seeds], and the ends of its interval.
 
     It is Student's interval for a trimmed mean (Yuen 1974). A bootstrap never leaves the values' range, which for
     three seeds misses the truth one time in four.
     """
+    middle, cut, ordered = float(interquartile_mean(values)), len(values) // 4, np.sort(values)
+    return middle, *_interval(middle, ordered.clip(ordered[cut], ordered[-1 - cut]), len(values) - 2 * cut)
+
+
+def _interval(middle: float, winsorized: np.ndarray, kept: int) -> tuple[float, float]:
+    """For the mean of the `kept` values in the middle. The others have been moved in to the nearest of those."""
     from scipy.special import stdtrit
 
-    middle, count = float(interquartile_mean(values)), len(values)
-    if count < 2:
-        return middle, math.nan, math.nan
-    cut, ordered = count // 4, np.sort(values)
-    kept, winsorized = count - 2 * cut, ordered.clip(ordered[cut], ordered[-1 - cut])
-    error = math.sqrt(count * winsorized.var() / (kept * (kept - 1)))
-    margin = float(stdtrit(kept - 1, 0.975)) * error
-    return middle, middle - margin, middle + margin
+    if kept < 2:
+        return math.nan, math.nan
+    margin = float(stdtrit(kept - 1, 0.975)) * math.sqrt(len(winsorized) * winsorized.var() / (kept * (kept - 1)))
+    return middle - margin, middle + margin

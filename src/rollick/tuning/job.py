@@ -1,11 +1,12 @@
-"""The life of a process that plays trials for a search on this machine."""
+"""The child process of a local search. It imports little, so that it is deaf to Ctrl-C before PyTorch loads."""
 
 import multiprocessing
 import os
 import signal
-import threading
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
+
+from rollick.processes import end_with_parent
 
 
 def serve(line: Connection) -> None:
@@ -14,7 +15,8 @@ def serve(line: Connection) -> None:
         os.setpgrp()  # A Ctrl-C is the search's to deal with; here it would count as a failed trial.
     else:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if (parent := multiprocessing.parent_process()) is not None:
+        end_with_parent(parent.join)
     from rollick.tuning.trial import explain
 
     with suppress(EOFError, OSError):
@@ -30,10 +32,3 @@ def serve(line: Connection) -> None:
                 line.send(("ended", explain(error)))
             else:
                 line.send(("ended", None))
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

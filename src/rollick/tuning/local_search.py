@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from rollick.distributed.connection import local_cores
+from rollick.processes import count_cores
 from rollick.tuning.job import serve
 from rollick.tuning.study import Study
 from rollick.tuning.trial import Trial
@@ -37,7 +37,7 @@ class _Job:
 
 def run_trials(study: Study, trust: bool) -> None:
     plan = study.plan
-    width = plan.search.jobs or max(local_cores() // plan.cores, 1)
+    width = plan.search.jobs or max(count_cores() // plan.cores, 1)
     busy: dict[Any, _Job] = {}
     idle: list[_Job] = []
     try:
@@ -50,7 +50,7 @@ def run_trials(study: Study, trust: bool) -> None:
             if not busy:
                 return
             for line in wait(list(busy)):
-                if not _attend(study, busy[line]):
+                if not _take_answer(study, busy[line]):
                     job = busy.pop(line)
                     if job.process.is_alive():
                         idle.append(job)
@@ -59,8 +59,8 @@ def run_trials(study: Study, trust: bool) -> None:
             job.close()
 
 
-def _attend(study: Study, job: _Job) -> bool:
-    """Take in a job's answer. Returns whether its trial goes on."""
+def _take_answer(study: Study, job: _Job) -> bool:
+    """Returns whether the job's trial goes on."""
     try:
         kind, content = job.line.recv()
     except (EOFError, OSError):

@@ -57,7 +57,7 @@ def run_trials(study: Study, trust: bool) -> None:
                 name="search",
                 storage_path=storage,
                 verbose=0,
-                callbacks=[_Scribe(study)],
+                callbacks=[_StudyReporter(study)],
                 failure_config=tune.FailureConfig(max_failures=1),
                 checkpoint_config=tune.CheckpointConfig(num_to_keep=_KEPT_CHECKPOINTS, checkpoint_at_end=False),
             ),
@@ -115,7 +115,7 @@ class _Suggester(_Unsaved, Searcher):
         return Searcher.FINISHED if started is None else {"trial": {"number": started[0], "values": started[1]}}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scribe tells the study."""
+        """`_StudyReporter` tells the study."""
 
     def get_state(self) -> dict[str, Any]:
         return {}
@@ -124,7 +124,7 @@ class _Suggester(_Unsaved, Searcher):
         """The study is on disk already."""
 
 
-class _Scribe(_Unsaved, tune.Callback):
+class _StudyReporter(_Unsaved, tune.Callback):
     def __init__(self, study: Study) -> None:
         self._study = study
 

@@ -9,22 +9,24 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rollick.activity import working
 from rollick.errors import RollickError, UsageError
+from rollick.processes import count_cores, end_with_parent
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import new_folder
 from rollick.text import counted, number
 
 _MOST_SEEDS = 1000
 _SECONDS_TO_SAVE = 120
+# Not `multiprocessing`, which would run the calling script again. A search wants that, for what the script registers.
 _LAUNCH = "from rollick.tuning.seeds import serve; serve()"
 
 
@@ -77,12 +79,11 @@ def train_seeds(
     for path in paths.values():
         if path.exists() and not resume:
             raise UsageError(f"{path} exists already. Go on with it by adding --resume, or choose another --out.")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    width = min(max(cores // max(run.threads, run.workers), 1), len(seeds))
+    width = min(max(count_cores() // max(run.threads, run.workers), 1), len(seeds))
     announce(f"Training {counted(len(seeds), 'seed')} in {out}, {width} at a time.")
-    orders = [_Order({**settings, "seed": seed}, path, resume, trust) for seed, path in paths.items()]
+    starts = [partial(_Child, settings, seed, path, resume=resume, trust=trust) for seed, path in paths.items()]
     try:
-        return _supervise(orders, width, announce)
+        return _supervise(starts, width, announce)
     except KeyboardInterrupt:
         announce(f"The runs are saved. To go on, repeat the command with --out {shlex.quote(str(out))} --resume.")
         raise
@@ -91,19 +92,11 @@ def train_seeds(
             out.rmdir()  # which fails unless no run began
 
 
-@dataclass(frozen=True)
-class _Order:
-    settings: dict[str, Any]
-    path: Path
-    resume: bool
-    trust: bool
-
-
 class _Child:
-    """It saves and stops when its input closes, which also happens when this process is killed."""
+    """The process of one seed. It saves and stops when its input closes, as it also does if this process is killed."""
 
-    def __init__(self, order: _Order) -> None:
-        self.seed, self.path = order.settings["seed"], order.path
+    def __init__(self, settings: Mapping[str, Any], seed: int, path: Path, **options: bool) -> None:
+        self.seed, self.path = seed, path
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [sys.executable, "-c", _LAUNCH],
@@ -116,7 +109,7 @@ class _Child:
         )
         assert self.process.stdin is not None
         self._line = self.process.stdin
-        self._line.write(pickle.dumps(order))
+        self._line.write(pickle.dumps(({**settings, "seed": seed}, {"out": path, **options})))
 
     def status(self) -> str:
         rows = read_metrics(self.path) if self.path.is_dir() else []
@@ -146,13 +139,13 @@ class _Child:
             self._log.close()
 
 
-def _supervise(orders: Sequence[_Order], width: int, announce: Callable[[str], None]) -> list[Outcome]:
-    waiting, running, outcomes = list(orders), list[_Child](), list[Outcome]()
+def _supervise(starts: Sequence[Callable[[], _Child]], width: int, announce: Callable[[str], None]) -> list[Outcome]:
+    waiting, running, outcomes = list(starts), list[_Child](), list[Outcome]()
     try:
         with working(lambda: "; ".join(child.status() for child in running.copy())):
             while waiting or running:
                 while waiting and len(running) < width:
-                    running.append(_Child(waiting.pop(0)))
+                    running.append(waiting.pop(0)())
                 time.sleep(0.1)
                 for child in [child for child in running if child.process.poll() is not None]:
                     outcomes.append(outcome := child.outcome())
@@ -170,14 +163,14 @@ def _supervise(orders: Sequence[_Order], width: int, announce: Callable[[str], N
 
 def serve() -> None:
     """The life of a child process."""
-    order: _Order = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_stop_with_parent, args=(os.dup(0),), daemon=True).start()
+    settings, options = pickle.load(sys.stdin.buffer)
+    end_with_parent(partial(os.read, os.dup(0), 1), _SECONDS_TO_SAVE)
     # Between updates, where the trainer has no handler of its own, this leaves through `close`, which saves.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from rollick.training.trainer import Trainer
 
-        with Trainer.from_settings(order.settings, out=order.path, resume=order.resume, trust=order.trust) as trainer:
+        with Trainer.from_settings(settings, **options) as trainer:
             trainer.train()
             if trainer.config.run.env is not None:
                 trainer.evaluate()
@@ -186,10 +179,3 @@ def serve() -> None:
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit("It was interrupted.")
-
-
-def _stop_with_parent(line: int) -> None:
-    os.read(line, 1)
-    signal.raise_signal(signal.SIGTERM)
-    time.sleep(_SECONDS_TO_SAVE)
-    os._exit(1)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rollick.collector.actor import Actor
@@ -47,7 +48,7 @@ def arena(
     *,
     opening: int = 0,
     deterministic: bool = True,
-    seed: int = 0,
+    seed: int = USUAL_SEED,
     trust: bool = False,
     **settings: Any,
 ) -> Standings:
@@ -62,14 +63,13 @@ def arena(
     if len(named) < 2:
         raise UsageError("An arena needs two players or more, such as: random minimax:2")
     with closing(make_worlds(match, worlds_seed(seed), count=1, evaluation=True)) as worlds:
-        game_spec, engine = GameSpec.of(worlds, match.env_kwargs), Engine()
-        sides = _sides(game_spec, match.teams)
-        entrants = {name: _enter(name, player, game_spec, match, engine, trust) for name, player in named.items()}
+        game_spec = GameSpec.of(worlds, match.env_kwargs)
+        sides, entrants = _sides(game_spec, match.teams), _entrants(named, game_spec, match, Engine(), trust)
         standings = Tournament(worlds, sides, entrants, match.opening).play(match.games, seed)
-    for_nothing = standings.games - round(standings.evidence.sum() / 2)
-    if for_nothing > standings.games / 4:
+    repeats = standings.games - round(standings.evidence.sum() / 2)
+    if repeats > standings.games / 4:
         warnings.warn(
-            f"{for_nothing:,} of {standings.games:,} games repeated another move for move, and add nothing to the "
+            f"{repeats:,} of {standings.games:,} games repeated another move for move, and add nothing to the "
             "ratings. For narrower intervals, vary the games with --opening or --sample.",
             stacklevel=2,
         )
@@ -98,9 +98,7 @@ class ArenaCallback(Callback):
                 None if (policy := policies[index]) is None else NetworkActor(LEARNER, policy, seat, engine, explore)
                 for index, seat in enumerate(worlds.seats)
             ]
-            others = {
-                name: _enter(name, each, game_spec, match, engine) for name, each in _named(match.players).items()
-            }
+            others = _entrants(_named(match.players), game_spec, match, engine)
             self._tournament = Tournament(worlds, sides, {LEARNER: own, **others}, match.opening)
         except BaseException:
             worlds.close()
@@ -138,17 +136,18 @@ def _sides(game_spec: GameSpec, teams: Sequence[Sequence[str]]) -> list[list[int
     return sides
 
 
-def _enter(
-    name: str, player: Any, game_spec: GameSpec, match: MatchSettings, engine: Engine, trust: bool = False
-) -> list[Actor | None]:
-    """A player's actor for each seat that it fits."""
-    actors: list[Actor | None] = []
-    for seat in range(len(game_spec.seats)):
-        try:
-            explore = not match.deterministic
-            actors.append(make_actor(player, game_spec, seat, name=name, explore=explore, engine=engine, trust=trust))
-        except MisfitError:
-            if seat == len(game_spec.seats) - 1 and not any(actors):
-                raise
-            actors.append(None)
-    return actors
+def _entrants(
+    players: Mapping[str, Any], game_spec: GameSpec, match: MatchSettings, engine: Engine, trust: bool = False
+) -> dict[str, list[Actor | None]]:
+    """Each player's actor for each seat that it fits. One that fits none is refused."""
+    entrants: dict[str, list[Actor | None]] = {name: [] for name in players}
+    make = partial(make_actor, explore=not match.deterministic, engine=engine, trust=trust)
+    for name, actors in entrants.items():
+        for seat in range(len(game_spec.seats)):
+            try:
+                actors.append(make(players[name], game_spec, seat, name=name))
+            except MisfitError:
+                if seat == len(game_spec.seats) - 1 and not any(actors):
+                    raise
+                actors.append(None)
+    return entrants
