@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.clusters import HomeCrew
+from support.clusters import LocalWorkerGroup
 from support.runs import assert_resumes_exactly, assert_same
 from support.toy_envs import Counter
 from support.toys import Cue, Faulty
@@ -24,7 +24,7 @@ GAME = "rollick/TicTacToe-v0"
 
 @pytest.fixture(autouse=True)
 def _no_ray(monkeypatch):
-    monkeypatch.setattr(remote_stage, "WorkerGroup", HomeCrew)
+    monkeypatch.setattr(remote_stage, "WorkerGroup", LocalWorkerGroup)
 
 
 class Heard(rollick.Callback):
@@ -35,7 +35,7 @@ class Heard(rollick.Callback):
         self.episodes += zip(episodes.worlds.tolist(), episodes.began.tolist(), episodes.ticks.tolist(), strict=True)
 
 
-def crew_of(trainer):
+def group_of(trainer):
     return trainer.stage._workers
 
 
@@ -75,8 +75,8 @@ def test_every_collector_plays_with_the_learners_weights_and_the_pools():
         trainer.stage.state_dict()
         actors = trainer.stage._weight_sync.actors
         assert trainer.roster.matchmaker.pool.taken > len(actors) > 2  # so some places have been reused
-        for outpost in crew_of(trainer).outposts.values():
-            assert_same([weights(each.policy) for each in actors], [weights(each.policy) for each in outpost._actors])
+        for worker in group_of(trainer).workers.values():
+            assert_same([weights(each.policy) for each in actors], [weights(each.policy) for each in worker._actors])
 
 
 def test_collectors_differ_in_their_worlds_and_their_draws():
@@ -101,10 +101,10 @@ def test_a_curriculums_phase_reaches_every_collector_and_a_replacement():
     phases = [{"env": {"level": 1}, "promote": 0}, {"env": {"level": 7}}]
     with rollick.Trainer(Counter, curriculum={"phases": phases, "episodes": 4}, **PPO) as trainer:
         trainer.train(128)
-        crew_of(trainer).dead.add(1)
+        group_of(trainer).dead.add(1)
         trainer.train(256)
-        for outpost in crew_of(trainer).outposts.values():
-            assert next(iter(outpost._worlds.observation[0].values()))[:, 1].tolist() == [7, 7]
+        for worker in group_of(trainer).workers.values():
+            assert next(iter(worker._worlds.observation[0].values()))[:, 1].tolist() == [7, 7]
 
 
 def test_an_unknown_control_is_refused_at_the_start():
@@ -116,8 +116,8 @@ def test_the_others_go_on_while_a_lost_collector_is_replaced():
     heard = []
     with rollick.Trainer(Counter, announce=heard.append, report_every=64, **PPO) as trainer:
         trainer.train(64)
-        crew_of(trainer).dead.add(0)
-        crew_of(trainer).delay = 3
+        group_of(trainer).dead.add(0)
+        group_of(trainer).delay = 3
         reports = [report.metrics for report in trainer.iterate(512)]
     assert [reports[0]["collectors/live"], reports[-1]["collectors/live"]] == [1, 2]
     assert (reports[-1]["collectors/replaced"], reports[-1]["mean_length"], reports[-1]["steps"]) == (1, 3, 512)
@@ -127,7 +127,7 @@ def test_the_others_go_on_while_a_lost_collector_is_replaced():
 def test_a_lost_episode_is_not_joined_to_its_replacements():
     with rollick.Trainer(Counter, "dqn", **DQN) as trainer:
         trainer.train(32)
-        crew_of(trainer).dead.update((0, 1))
+        group_of(trainer).dead.update((0, 1))
         trainer.train(200)
         columns = trainer.roster.learning[0].learner.lanes.columns
         rows, clock = np.flatnonzero(columns["kind"] == COMPLETE), next(iter(columns.values()))[:, 0]
@@ -137,7 +137,7 @@ def test_a_lost_episode_is_not_joined_to_its_replacements():
 
 def test_a_collector_that_keeps_dying_ends_the_run(monkeypatch):
     with rollick.Trainer(Counter, **PPO) as trainer:
-        monkeypatch.setattr(HomeCrew, "serve", lambda *_: {})
+        monkeypatch.setattr(LocalWorkerGroup, "serve", lambda *_: {})
         with pytest.raises(EnvError, match="Collector 0 died 3 times in a row"):
             trainer.train(64)
 
@@ -159,7 +159,7 @@ def test_a_remote_evaluation_equals_a_local_one():
         with rollick.Trainer("CartPole-v1", remote_evaluation=remote, **PPO) as trainer:
             trainer.train(128)
             returns.append(trainer.evaluate(3).returns.tolist())
-            assert (crew_of(trainer).outposts[0]._suite is not None) == remote
+            assert (group_of(trainer).workers[0]._suite is not None) == remote
     assert returns[0] == returns[1]
 
 
@@ -198,17 +198,17 @@ def test_naming_the_trainable_does_not_import_ray():
 
 
 def test_a_signal_between_the_rounds_of_one_rollout_loses_no_episode(tmp_path, monkeypatch):
-    def serve(worker_group, worker_update, orders):
+    def serve(worker_group, update, orders):
         if orders[0][1] != "collect":
-            return usual(worker_group, worker_update, orders)
+            return usual(worker_group, update, orders)
         signal.raise_signal(signal.SIGINT)
-        monkeypatch.setattr(HomeCrew, "serve", usual)
+        monkeypatch.setattr(LocalWorkerGroup, "serve", usual)
         worker_group.dead.add(1)  # so that the round falls short of the quota
-        return usual(worker_group, worker_update, orders)
+        return usual(worker_group, update, orders)
 
-    usual, heard = HomeCrew.serve, Heard()
+    usual, heard = LocalWorkerGroup.serve, Heard()
     with rollick.Trainer(Cue, out=tmp_path, callbacks=[heard], **PPO) as trainer:
-        monkeypatch.setattr(HomeCrew, "serve", serve)
+        monkeypatch.setattr(LocalWorkerGroup, "serve", serve)
         with pytest.raises(KeyboardInterrupt):
             trainer.train(1000)
     assert len(heard.episodes) == trainer.stage.episodes > 0

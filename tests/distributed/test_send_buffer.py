@@ -1,4 +1,4 @@
-"""Rows that travel in parcels, beside a twin collector that writes them directly."""
+"""Rows that travel in batches, beside a twin collector that writes them directly."""
 
 from contextlib import closing
 

@@ -12,11 +12,11 @@ def copied(value):
     return pickle.loads(cloudpickle.dumps(value))
 
 
-class HomeCrew:
+class LocalWorkerGroup:
     """A `WorkerGroup` whose collectors live in this process, and get copies of whatever they are sent."""
 
     def __init__(self, config):
-        self.config, self.outposts, self.opening = config, {}, {}
+        self.config, self.workers, self.opening = config, {}, {}
         #: The collectors that have died, and the rounds that a replacement takes to start.
         self.dead, self.delay = set(), 0
 
@@ -25,9 +25,9 @@ class HomeCrew:
 
     def start(self, index, generation):
         self.dead.discard(index)
-        self.outposts[index] = RolloutWorker()
+        self.workers[index] = RolloutWorker()
         with torch.random.fork_rng(devices=[]):
-            self.opening[index] = self.outposts[index].open(copied(self.config), index, generation)
+            self.opening[index] = self.workers[index].open(copied(self.config), index, generation)
 
     def opened(self, at_least):
         if self.opening and self.delay and not at_least:
@@ -36,11 +36,11 @@ class HomeCrew:
         opened, self.opening = self.opening, {}
         return opened
 
-    def serve(self, worker_update, orders):
+    def serve(self, update, orders):
         live = sorted(orders.keys() - self.dead)
         with torch.random.fork_rng(devices=[]):
-            return {index: copied(self.outposts[index].serve(worker_update, *copied(orders[index]))) for index in live}
+            return {index: copied(self.workers[index].serve(update, *copied(orders[index]))) for index in live}
 
     def close(self):
-        for outpost in self.outposts.values():
-            outpost.close()
+        for worker in self.workers.values():
+            worker.close()

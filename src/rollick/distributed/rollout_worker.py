@@ -1,4 +1,4 @@
-"""A rollout worker: a collector on another process or machine, with its share of the worlds and copies of the players."""
+"""A rollout worker: a remote collector, with its share of the worlds and its own copies of the players."""
 
 import pickle
 from collections.abc import Mapping, Sequence

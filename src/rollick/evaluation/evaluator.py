@@ -9,13 +9,14 @@ from typing import Any
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.collector.episodes import Sides
-from rollick.config.config import Config, make_config
+from rollick.config.config import Config
 from rollick.config.environments import open_worlds
-from rollick.config.evaluation import LONGEST_EPISODE, EvaluationSet
+from rollick.config.evaluation import LONGEST_EPISODE
+from rollick.config.variants import OWN, config_of_set, saved_config, with_run_settings
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, make_worlds
 from rollick.envs.base import Worlds
-from rollick.errors import RollickError, UsageError, unknown
+from rollick.errors import RollickError, UsageError
 from rollick.evaluation.actors import evaluation_actors
 from rollick.evaluation.play import USUAL_SEED, StepObserver, play_episodes, worlds_seed
 from rollick.evaluation.results import Evaluation
@@ -24,13 +25,8 @@ from rollick.loading.run import PathLike
 from rollick.players.make import check_fit
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
-from rollick.runs import Which, locate
+from rollick.runs import Which
 from rollick.selfplay.matchup import rival_sides
-from rollick.settings import merge, unknown_setting, untrusted
-
-#: What stands for the run's own environment among the names of its evaluation sets.
-OWN = "default"
-_CHANGEABLE = (*EnvSettings.model_fields, "eval_sets")
 
 
 class Evaluator:
@@ -50,7 +46,7 @@ class Evaluator:
         in_training: bool = False,
     ) -> "Evaluator":
         """`in_training`, its copy is numbered after the run's own, which may have taken ports by their numbers."""
-        alone = _changed(config, workers=0, restarts=0) if render else config
+        alone = with_run_settings(config, workers=0, restarts=0) if render else config
         index = config.run.n_envs if in_training else 0
         worlds = open_worlds(alone, worlds_seed(), count=1, evaluation=True, render=render, first_index=index)
         try:
@@ -140,42 +136,6 @@ class EvaluationSuite:
         self._resources.close()
 
 
-def config_of_set(config: Config, name: str) -> Config:
-    """The run as it would be in one of its evaluation sets."""
-    if name == OWN:
-        return config
-    if name not in config.run.eval_sets:
-        raise unknown("evaluation set", name, [OWN, *config.run.eval_sets])
-    chosen: EvaluationSet = config.run.eval_sets[name]
-    changes = {key: value for key, value in chosen if key != "episodes" and value is not None}
-    inherited = config.run.env_kwargs if chosen.env is None else {}
-    return _changed(config, **changes | {"env_kwargs": merge(inherited, chosen.env_kwargs)})
-
-
-def _changed(config: Config, **changes: Any) -> Config:
-    return dataclasses.replace(config, run=config.run.model_copy(update=changes))
-
-
-def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] = {}) -> Config:
-    """A run's config, with changes to its environment. Another `env` gets none of the run's `env_kwargs` or sets."""
-    folder, _ = locate(run)
-    saved = folder.config()
-    for name in changes:
-        if name in saved and name not in _CHANGEABLE:
-            raise UsageError(f"{name} belongs to training. Only the environment's settings and eval_sets change here.")
-        if name not in _CHANGEABLE:
-            raise unknown_setting(name, _CHANGEABLE)
-    # An object is taken for the run's own environment, which a folder cannot store.
-    if isinstance(changes.get("env"), str) and changes["env"] != saved.get("env"):
-        saved |= {"env_kwargs": {}, "eval_sets": {}}
-    # What the caller names is the caller's own, even in a stranger's run.
-    named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
-    own = EnvSettings(**named)
-    with untrusted(folder.untrusted_source(trust)):
-        config = make_config(merge(saved, changes), trust=trust, fresh=False)
-    return _changed(config, **{name: getattr(own, name) for name in named})
-
-
 def evaluate(
     source: Policy | PathLike,
     /,
@@ -197,8 +157,8 @@ def evaluate(
     changes = env_settings | ({} if env is None else {"env": env})
     if not isinstance(source, Policy):
         config, policies = saved_config(source, trust, changes), load_all(source, checkpoint, trust=trust)
-        with closing(EvaluationSuite(config, policies, deterministic)) as evaluation_suite:
-            return evaluation_suite.run(seed, episodes, max_steps)
+        with closing(EvaluationSuite(config, policies, deterministic)) as suite:
+            return suite.run(seed, episodes, max_steps)
     if checkpoint is not None:
         raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
     if env is None:

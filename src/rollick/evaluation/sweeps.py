@@ -7,8 +7,9 @@ from contextlib import closing
 from typing import Any
 
 from rollick.config.config import Config
+from rollick.config.variants import OWN
 from rollick.errors import RollickError, UsageError
-from rollick.evaluation.evaluator import OWN, EvaluationSuite
+from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.evaluation.results import Evaluation, describe_results
 from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike

@@ -12,11 +12,11 @@ from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.config.config import Config
 from rollick.config.environments import open_worlds
+from rollick.config.variants import saved_config
 from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
 from rollick.errors import RollickError, UsageError, unknown
-from rollick.evaluation.evaluator import saved_config
 from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike
 from rollick.players.assignment import Assignment, assign_seats

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollick.config.config import Config, make_config
+from rollick.config.variants import saved_config
 from rollick.envs import EnvSettings
 from rollick.errors import UsageError
-from rollick.evaluation.evaluator import saved_config
 from rollick.loading.policies import env_settings_for, load_all
 from rollick.loading.run import PathLike
 from rollick.policies import Policy

@@ -10,9 +10,9 @@ import numpy as np
 import safetensors.numpy
 
 from rollick.config.config import Config
+from rollick.config.variants import saved_config
 from rollick.envs.construction.factory import EnvFactory
 from rollick.errors import RollickError, UsageError, require
-from rollick.evaluation.evaluator import saved_config
 from rollick.loading.policies import load, load_all
 from rollick.loading.run import PathLike
 from rollick.players.make import label

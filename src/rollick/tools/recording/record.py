@@ -14,13 +14,13 @@ from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.config.environments import open_worlds
 from rollick.config.evaluation import LONGEST_EPISODE
+from rollick.config.variants import saved_config
 from rollick.datasets.minari_reader import plain_path
 from rollick.engine import Engine
 from rollick.envs import EnvSettings, Worlds, make_worlds
 from rollick.envs.settings import ADAPTING
 from rollick.errors import UsageError
 from rollick.evaluation.actors import evaluation_actors
-from rollick.evaluation.evaluator import saved_config
 from rollick.evaluation.play import play_episodes, worlds_seed
 from rollick.loading.policies import env_settings_for, load_all, refuse_unwrapped
 from rollick.loading.run import PathLike, open_run

@@ -12,8 +12,9 @@ from pydantic import model_validator
 from rollick.collector.collector import Collector
 from rollick.config.config import Config
 from rollick.config.evaluation import LONGEST_EPISODE
+from rollick.config.variants import OWN, config_of_set
 from rollick.errors import UsageError, unknown
-from rollick.evaluation.evaluator import OWN, Evaluator, config_of_set
+from rollick.evaluation.evaluator import Evaluator
 from rollick.evaluation.play import StepObserver, play_episodes
 from rollick.loading.policies import build_policy
 from rollick.loading.run import PathLike
