@@ -72,7 +72,7 @@ def require_batch(policy: Policy, rows: int) -> None:
     """Refuse a batch whose inputs and activations cannot fit, each beside its gradient and its copy on the tape."""
     if policy.device.type == "cpu":
         units = sum(weights.numel() for name, weights in policy.named_parameters() if "bias" in name)
-        inputs = sum(leaf.size for leaf in policy.seat.observation.leaves if leaf.key in policy.inputs.readings)
+        inputs = sum(leaf.size for leaf in policy.seat.observation.leaves if leaf.key in policy.inputs.preprocessors)
         require_memory(rows * (inputs + units) * 3 * 4, f"A batch of {rows:,} rows")
 
 

@@ -61,7 +61,7 @@ def batch_rows(rollout: RolloutBuffer, sequences: int, batch_size: int | None = 
 
 def example_batch(policy: Policy, rollout: RolloutBuffer, rows: int) -> Columns:
     require_batch(policy, rows)
-    names = [*policy.inputs.readings, ACTION, LOG_PROB, VALUE, ADVANTAGE, RETURN, WEIGHT]
+    names = [*policy.inputs.preprocessors, ACTION, LOG_PROB, VALUE, ADVANTAGE, RETURN, WEIGHT]
     example = rollout.example(names + ([MASK] if policy.seat.masked else []), rows)
     if policy.memory_size:
         example |= rollout.example([FIRST], rows) | rollout.example([MEMORY], rows // rollout.sequence_length)

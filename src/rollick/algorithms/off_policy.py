@@ -110,7 +110,7 @@ class OffPolicyLearner(Learner):
         """
         policy, replay, shape = self.policy, self.lanes, self.batch_shape()
         require_batch(policy, shape.width * (shape.burn_in + shape.length))
-        example = shape.example(replay, [*policy.inputs.readings, *([MASK] if policy.seat.masked else [])])
+        example = shape.example(replay, [*policy.inputs.preprocessors, *([MASK] if policy.seat.masked else [])])
 
         def program(function: Step, name: str, rates: bool = False) -> Program:
             def learn(batch: Batch) -> dict[str, Tensor]:

@@ -133,7 +133,12 @@ class OfflineLearner(Learner):
             memory = policy.decide(batch, explore=False).memory if policy.memory_size else None
             return function(batch) | ({} if memory is None else {MEMORY: memory})
 
-        names = [*policy.inputs.readings, ACTION, *[MASK] * policy.seat.masked, *[FIRST] * bool(policy.memory_size)]
+        names = [
+            *policy.inputs.preprocessors,
+            ACTION,
+            *[MASK] * policy.seat.masked,
+            *[FIRST] * bool(policy.memory_size),
+        ]
         example = window.example(names, window.width * window.sequence_length)
         example |= window.example([MEMORY], window.width) if policy.memory_size else {}
         return self.engine.record(scan, example, name)

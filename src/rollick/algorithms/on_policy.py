@@ -82,7 +82,7 @@ class OnPolicyLearner(Learner):
         self.width = setup.width
         self.explained = [0.0, 0]
         self.optimizer = self._make_optimizer()
-        seen = [*policy.inputs.readings, *([MEMORY] if policy.memory_size else [])]
+        seen = [*policy.inputs.preprocessors, *([MEMORY] if policy.memory_size else [])]
         example = rollout.example(seen, min(rounded(rollout.quota + 2 * setup.width), _LARGEST_SWEEP))
         self._values = self.engine.record(self._value_of, example, "values")
         self._sweep = BatchedInference(rollout, self._values, self._values.inputs, self._values.outputs)

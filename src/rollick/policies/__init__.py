@@ -6,13 +6,13 @@ from rollick.policies.decision import DRIFT, FIRST, MEMORY, SEAT, Batch, Decisio
 from rollick.policies.distributions.actions import ActionDistribution, Distributions, masked
 from rollick.policies.distributions.continuous import Gaussian, correlated
 from rollick.policies.distributions.families import GaussianFamily
-from rollick.policies.inputs import Inputs
 from rollick.policies.networks.heads import make_head
 from rollick.policies.networks.layers import initialised, mlp
 from rollick.policies.networks.pretrained import restoring
 from rollick.policies.networks.trunk import Trunk
 from rollick.policies.policy import Policy
 from rollick.policies.policy_distribution import PolicyDistribution
+from rollick.policies.preprocessing.inputs import Inputs
 from rollick.policies.settings import ActorCriticSettings, ModelSettings
 from rollick.policies.weights import Transfer
 

@@ -61,7 +61,7 @@ class ActorCritic(Policy):
 
     def evaluate(self, batch: Batch) -> tuple[ActionDistribution, Tensor]:
         """The action distribution and the value [N] of each row, with shared layers run once."""
-        prepared = self.inputs(batch, self.inputs.readings)
+        prepared = self.inputs(batch, self.inputs.preprocessors)
         encoded = self.actor.encode(prepared)
         features, _ = self._actor_features(batch, prepared, encoded)
         shared = {"none": None, "encoder": encoded, "trunk": features}[self.share]
@@ -72,7 +72,7 @@ class ActorCritic(Policy):
         return self._distribution(batch, prepared, self._actor_features(batch, prepared)[0])
 
     def values(self, batch: Batch) -> Tensor:
-        prepared = self.inputs(batch, self.inputs.readings)
+        prepared = self.inputs(batch, self.inputs.preprocessors)
         if self.share == "trunk":
             return self._values(batch, prepared, self._actor_features(batch, prepared)[0])
         return self._values(batch, prepared, self.actor.encode(prepared) if self.share == "encoder" else None)

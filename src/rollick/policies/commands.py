@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
-from rollick.policies.preprocessors import UNBOUNDED, constant
+from rollick.policies.preprocessing.preprocessors import UNBOUNDED, constant
 from rollick.spaces import ActionLayout, Leaf
 
 #: The largest magnitude that still lies inside (-1, 1), where squashed and Beta densities are finite.

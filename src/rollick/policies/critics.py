@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from rollick.policies.commands import require_bounds
 from rollick.policies.decision import Batch
 from rollick.policies.exploring import ExploringPolicy
-from rollick.policies.inputs import Inputs
 from rollick.policies.networks.heads import make_head
 from rollick.policies.networks.layers import initialised
 from rollick.policies.networks.trunk import Trunk
+from rollick.policies.preprocessing.inputs import Inputs
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Seat
 

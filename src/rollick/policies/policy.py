@@ -17,9 +17,9 @@ from rollick.policies.decision import DRIFT, MEMORY, SEAT, Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution
 from rollick.policies.holding import Holding
 from rollick.policies.inference import Inference, as_rows
-from rollick.policies.inputs import Inputs, short_name
 from rollick.policies.networks.trunk import Trunk
 from rollick.policies.policy_distribution import PolicyDistribution, shaped
+from rollick.policies.preprocessing.inputs import Inputs, short_name
 from rollick.policies.settings import ModelSettings
 from rollick.policies.weights import Transfer, check_same, match
 from rollick.seeds import derive

@@ -12,13 +12,13 @@ from rollick.policies.commands import vouched_for
 from rollick.policies.decision import MEMORY, Batch, Decision
 from rollick.policies.distributions.actions import ILLEGAL, ActionDistribution, masked
 from rollick.policies.exploring import ExploringPolicy
-from rollick.policies.inputs import Inputs
 from rollick.policies.networks.heads import make_head
 from rollick.policies.networks.layers import LinearClass, mlp
 from rollick.policies.networks.trunk import Trunk
 from rollick.policies.noisy import NoisyLinear, perturbed
 from rollick.policies.policy_distribution import shaped
-from rollick.policies.preprocessors import constant
+from rollick.policies.preprocessing.inputs import Inputs
+from rollick.policies.preprocessing.preprocessors import constant
 from rollick.policies.settings import ModelSettings
 from rollick.settings import Field
 from rollick.spaces import MASK, Seat

@@ -14,7 +14,7 @@ from rollick.errors import UsageError
 from rollick.native import at, next_below, next_uniform, record_at
 from rollick.policies import script_state
 from rollick.policies.commands import bounds_of
-from rollick.policies.preprocessors import UNBOUNDED
+from rollick.policies.preprocessing.preprocessors import UNBOUNDED
 from rollick.spaces import MASK, ActionLayout, Columns, Seat
 from rollick.spaces.layout import MASK_KEY
 

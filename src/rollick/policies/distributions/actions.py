@@ -12,7 +12,7 @@ from rollick.engine import Noise
 from rollick.policies.commands import continuous_columns
 from rollick.policies.distributions.continuous import Continuous
 from rollick.policies.distributions.families import Family
-from rollick.policies.preprocessors import constant
+from rollick.policies.preprocessing.preprocessors import constant
 from rollick.spaces import ActionLayout
 
 #: The logit of an illegal action. Its probability is exactly 0, and unlike with minus infinity, 0 times it is too.

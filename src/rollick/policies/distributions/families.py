@@ -10,7 +10,7 @@ from rollick.errors import UsageError
 from rollick.policies.commands import require_bounds
 from rollick.policies.distributions.continuous import QUADRATURE, Beta, Continuous, FromTorch, Gaussian, Squashed
 from rollick.policies.networks.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
-from rollick.policies.preprocessors import constant
+from rollick.policies.preprocessing.preprocessors import constant
 from rollick.policies.settings import ActorCriticSettings
 from rollick.spaces import ActionLayout
 

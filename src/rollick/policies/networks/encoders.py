@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.decision import Batch
-from rollick.policies.inputs import Inputs, for_own_module, short_name
 from rollick.policies.networks.cnn import Cnn
 from rollick.policies.networks.layers import flat
 from rollick.policies.networks.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
 from rollick.policies.networks.pretrained import Pretrained, load_weights
-from rollick.policies.preprocessors import Picture
+from rollick.policies.preprocessing.inputs import Inputs, for_own_module, short_name
+from rollick.policies.preprocessing.preprocessors import Picture
 from rollick.policies.settings import BUILT_IN_ENCODERS, ModelSettings
 
 _BUILT_IN = {name: name for name in BUILT_IN_ENCODERS}

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.decision import Batch
-from rollick.policies.inputs import Inputs, choose_key, for_own_module
 from rollick.policies.networks.layers import ACTION_GAIN, HIDDEN_GAIN, LinearClass, initialised, mlp
 from rollick.policies.networks.parts import (
     TRIAL_ROWS,
@@ -19,6 +18,7 @@ from rollick.policies.networks.parts import (
     required_arguments,
     shape_of,
 )
+from rollick.policies.preprocessing.inputs import Inputs, choose_key, for_own_module
 from rollick.policies.settings import ModelSettings
 
 

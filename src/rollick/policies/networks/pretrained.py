@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from rollick.errors import UsageError, require
 from rollick.policies.networks.parts import dry_run, positive
-from rollick.policies.preprocessors import Picture
+from rollick.policies.preprocessing.preprocessors import Picture
 from rollick.policies.weights import check_same
 
 _BUILDING = {"trust_remote_code": False, "dtype": torch.float32, "attn_implementation": "eager"}

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from rollick.policies.decision import Batch
-from rollick.policies.inputs import Inputs
 from rollick.policies.networks.encoders import Joined, make_encoder
 from rollick.policies.networks.layers import LinearClass, mlp
 from rollick.policies.networks.recurrent import MEMORIES
+from rollick.policies.preprocessing.inputs import Inputs
 from rollick.policies.settings import ModelSettings
 
 _USUAL_LAYERS = (64, 64)

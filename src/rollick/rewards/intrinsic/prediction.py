@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollick.policies.normalizer import as_floats
+from rollick.policies.preprocessing.normalizer import as_floats
 from rollick.rewards.intrinsic.bonus import BONUS, Arrays, Bonus, NetworkOptions, squared_error
 from rollick.rewards.intrinsic.regions import RegionTree
 from rollick.rewards.intrinsic.senses import Senses, Step

@@ -12,8 +12,8 @@ from rollick.errors import UsageError, unknown
 from rollick.experience import ACTION, NEXT
 from rollick.policies import Batch, Inputs, ModelSettings, Policy
 from rollick.policies.commands import bounds_of, continuous_columns
-from rollick.policies.inputs import dict_keys
-from rollick.policies.preprocessors import UNBOUNDED, constant
+from rollick.policies.preprocessing.inputs import dict_keys
+from rollick.policies.preprocessing.preprocessors import UNBOUNDED, constant
 
 _CLIP = 5.0  # standard deviations, as in Burda et al. 2019
 

@@ -27,7 +27,7 @@ from rollick.loading.run import PathLike, open_run
 from rollick.players.assignment import matching
 from rollick.players.make import GameSpec, label, make_actor
 from rollick.policies import Policy
-from rollick.policies.preprocessors import UNBOUNDED
+from rollick.policies.preprocessing.preprocessors import UNBOUNDED
 from rollick.policies.scripted import Random
 from rollick.runs import Which, check_output
 from rollick.seeds import derive, generator

@@ -10,8 +10,8 @@ import numpy as np
 
 from rollick.errors import require
 from rollick.policies import Policy
-from rollick.policies.inputs import short_name
-from rollick.policies.preprocessors import Picture
+from rollick.policies.preprocessing.inputs import short_name
+from rollick.policies.preprocessing.preprocessors import Picture
 from rollick.spaces.preprocessing import grey
 
 _PURPOSE = "Drawing frames"
@@ -100,14 +100,14 @@ def bars(values: Mapping[str, float], height: int) -> np.ndarray:
     return np.asarray(image)
 
 
-def as_picture(reading: Picture, values: np.ndarray) -> np.ndarray:
+def as_picture(preprocessor: Picture, values: np.ndarray) -> np.ndarray:
     """The latest frame of an observation, for people. Planes that are no colours become shades of grey."""
-    axes, is_bytes = reading.axes, values.dtype == np.uint8
+    axes, is_bytes = preprocessor.axes, values.dtype == np.uint8
     values = values.astype(np.float32).transpose([axes.index(axis) for axis in "SHWC" if axis in axes])
     values = np.atleast_3d(values[-1] if "S" in axes else values)
-    if values.shape[2] != 3 or reading.codes:
+    if values.shape[2] != 3 or preprocessor.codes:
         values = (values * np.arange(1, values.shape[2] + 1)).mean(2, keepdims=True).repeat(3, 2)
-    if reading.codes or not is_bytes or not 32 <= values.max() <= 255:
+    if preprocessor.codes or not is_bytes or not 32 <= values.max() <= 255:
         values = 255 * (values - values.min()) / (np.ptp(values) or 1)
     return values.astype(np.uint8)
 

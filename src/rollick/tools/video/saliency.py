@@ -14,7 +14,7 @@ from torch.nn.grad import conv2d_input
 from rollick.policies import DRIFT, MEMORY, Policy, Trunk
 from rollick.policies.networks.cnn import Cnn
 from rollick.policies.networks.encoders import Joined, Own
-from rollick.policies.preprocessors import OneHot
+from rollick.policies.preprocessing.preprocessors import OneHot
 from rollick.spaces import MASK
 
 _MOST_OUTPUTS = 16
@@ -67,7 +67,7 @@ class Saliency:
         for key, gradient in _gradients(outputs, others).items():
             if key in pictures:
                 maps[key] = gradient.sum(0)
-            elif isinstance(self.policy.inputs.readings[key], OneHot):
+            elif isinstance(self.policy.inputs.preprocessors[key], OneHot):
                 features[key] = gradient[others[key][0] != 0]
             else:
                 features[key] = gradient
@@ -91,7 +91,7 @@ class Saliency:
 
         with ExitStack() as hooks, torch.enable_grad():
             for key in self._keys:
-                hooks.enter_context(policy.inputs.readings[key].register_forward_hook(note_input(key)))
+                hooks.enter_context(policy.inputs.preprocessors[key].register_forward_hook(note_input(key)))
             for key, network in self._networks.items():
                 for part in network.modules():
                     if isinstance(part, nn.Conv2d):

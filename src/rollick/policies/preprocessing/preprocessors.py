@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollick.policies.contrast import Contrast
-from rollick.policies.normalizer import Normalizer, as_floats
+from rollick.policies.preprocessing.contrast import Contrast
+from rollick.policies.preprocessing.normalizer import Normalizer, as_floats
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Leaf
 from rollick.spaces.pictures import FEW_CODES

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError, unknown
 from rollick.policies.decision import SEAT, Batch
-from rollick.policies.preprocessors import Items, Magnitudes, OneHot, Picture, Preprocessor, board_axes
+from rollick.policies.preprocessing.preprocessors import Items, Magnitudes, OneHot, Picture, Preprocessor, board_axes
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Layout, Leaf, Seat
 
@@ -32,26 +32,32 @@ class Inputs(nn.Module):
             if seat.state is None:
                 raise UsageError("central_critic needs the state of the world, and this environment gives none.")
             hidden += seat.state.leaves
-        self.readings: dict[str, Preprocessor] = {leaf.key: self._reading(leaf, settings) for leaf in seen + hidden}
+        self.preprocessors: dict[str, Preprocessor] = {
+            leaf.key: self._preprocessor(leaf, settings) for leaf in seen + hidden
+        }
         if settings.central_critic and seats > 1:
-            self.readings[SEAT] = OneHot(np.zeros(1), np.array([seats]))
-        for key, reading in self.readings.items():
+            self.preprocessors[SEAT] = OneHot(np.zeros(1), np.array([seats]))
+        for key, preprocessor in self.preprocessors.items():
             # torch keeps dots for its own paths, and `seat` is taken.
-            self.add_module("seat_index" if key == SEAT else key.replace(".", ":"), reading)
+            self.add_module("seat_index" if key == SEAT else key.replace(".", ":"), preprocessor)
         self.actor_keys = [leaf.key for leaf in seen]
-        self.critic_keys = [key for key in self.readings if key not in self.actor_keys]
-        self.shapes = {key: reading.shape for key, reading in self.readings.items()}
-        self.pictures = {key: reading for key, reading in self.readings.items() if isinstance(reading, Picture)}
-        self._normalizers = {key: each.normalizer for key, each in self.readings.items() if each.normalizer is not None}
-        self._contrasts = {key: each.contrast for key, each in self.readings.items() if each.contrast is not None}
+        self.critic_keys = [key for key in self.preprocessors if key not in self.actor_keys]
+        self.shapes = {key: preprocessor.shape for key, preprocessor in self.preprocessors.items()}
+        self.pictures = {
+            key: preprocessor for key, preprocessor in self.preprocessors.items() if isinstance(preprocessor, Picture)
+        }
+        self._normalizers = {
+            key: each.normalizer for key, each in self.preprocessors.items() if each.normalizer is not None
+        }
+        self._contrasts = {key: each.contrast for key, each in self.preprocessors.items() if each.contrast is not None}
         #: Whether `update` has anything to do.
         self.adapts = bool(self._normalizers or self._contrasts)
 
     def forward(self, batch: Batch, keys: Iterable[str] | None = None) -> Batch:
         """The prepared `keys`, by default all that `batch` holds. Each is [N, *shapes[key]]."""
         if keys is None:
-            keys = [key for key in self.readings if key in batch]
-        return {key: self.readings[key](batch[key]) for key in keys}
+            keys = [key for key in self.preprocessors if key in batch]
+        return {key: self.preprocessors[key](batch[key]) for key in keys}
 
     def update(self, columns: Mapping[str, np.ndarray]) -> None:
         """Fold rows of raw columns into the running statistics. Columns that are absent are left as they are."""
@@ -69,7 +75,7 @@ class Inputs(nn.Module):
     def describe(self) -> list[str]:
         return [f"{key} is {picture.describe()}" for key, picture in self.pictures.items()]
 
-    def _reading(self, leaf: Leaf, settings: ModelSettings) -> Preprocessor:
+    def _preprocessor(self, leaf: Leaf, settings: ModelSettings) -> Preprocessor:
         if leaf.key == self.items_key:
             return Items(leaf, settings)
         if axes := self.seat.pictures.get(leaf.key) or board_axes(leaf):

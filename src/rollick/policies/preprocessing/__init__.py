@@ -1,0 +1,1 @@
+"""From raw observations to what networks read: scaling, one-hot coding and running statistics."""
