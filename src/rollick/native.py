@@ -221,16 +221,6 @@ def record_at(_: Any, address: Any, dtype: Any, index: Any) -> Any:
 
 
 @intrinsic
-def void_pointer(_: Any, address: Any) -> Any:
-    """An address in the form that `numba.carray` takes."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], cgutils.voidptr_t)
-
-    return numba.types.voidptr(numba.int64), emit
-
-
-@intrinsic
 def call(_: Any, address: Any, argument: Any) -> Any:
     """Run the routine with this address and context."""
 

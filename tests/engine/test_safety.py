@@ -294,7 +294,7 @@ def test_a_torch_whose_private_calls_have_changed_trains_eagerly(monkeypatch, ch
 
     expected, _ = weights("eager")
     monkeypatch.setattr("rollick.engine.recording.tracer.schema_of", changed)
-    monkeypatch.setattr(trial, "recorder_fault", functools.cache(trial.recorder_fault.__wrapped__))
+    monkeypatch.setattr(trial, "tracer_fault", functools.cache(trial.tracer_fault.__wrapped__))
     found, (reason,) = weights("auto")
     assert "has changed a private call" in reason
     assert_same(found, expected)

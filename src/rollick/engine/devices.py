@@ -1,7 +1,8 @@
 """Programs whose tensors live on a GPU. Inputs and outputs stay NumPy arrays, and cross in their own types."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,60 +109,52 @@ class _Runner:
     def _capture(self) -> None:
         """In a run that goes past every stop and is then undone, as a trial is, so that one capture serves for good."""
         with Journal() as journal:
-            written = (view.buffer for node in self._trace.nodes for view in node.written)
-            for storage in [buffer.storage for buffer in written if buffer.kind is Kind.OUTSIDE]:
-                journal.keep(storage)
+            for buffer in {view.buffer for node in self._trace.nodes for view in node.written}:
+                if buffer.kind is Kind.OUTSIDE:
+                    journal.keep(buffer.storage)
             for tensor in self._inputs.values():
                 journal.keep(tensor.untyped_storage())
             stream = torch.cuda.Stream()
             torch.cuda.synchronize()
             try:
-                with torch.cuda.stream(stream), _Capture() as capture:
+                with torch.cuda.stream(stream), _graphs() as steps:
                     outputs = {key: value.detach() for key, value in self._function(dict(self._inputs)).items()}
             except RuntimeError as error:
                 raise RecordingRefused(f"{self._name} cannot be a CUDA graph: {error}. Use engine=eager.") from error
             finally:
                 torch.cuda.synchronize()
-        self._steps, self._outputs = capture.steps, outputs
+        self._steps, self._outputs = steps, outputs
 
 
-class _Capture:
-    """Turns one run into graphs, with the calls that need the host between them.
+@contextmanager
+def _graphs() -> Iterator[list[Any]]:
+    """Captures what runs within it as CUDA graphs, with the calls that need the host between them."""
+    steps: list[Any] = []
+    pool = torch.cuda.graph_pool_handle()
 
-    Capturing computes nothing, so each graph is replayed as soon as it ends.
-    """
+    def begin() -> None:
+        steps.append(torch.cuda.CUDAGraph())
+        steps[-1].capture_begin(pool)
 
-    def __init__(self) -> None:
-        self.steps: list[Any] = []
-        self._pool = torch.cuda.graph_pool_handle()
-        self._graph: Any = None
-
-    def __enter__(self) -> "_Capture":
-        self._begin()
-        watching.observer = self._observe
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        watching.observer = None
-        if self._graph is not None:
-            self._end()
-
-    def _begin(self) -> None:
-        self._graph = torch.cuda.CUDAGraph()
-        self._graph.capture_begin(self._pool)
-
-    def _end(self) -> None:
-        graph, self._graph = self._graph, None
+    def end() -> None:
         with warnings.catch_warnings(action="ignore"):  # of an empty graph, as between two draws
-            graph.capture_end()
-        graph.replay()
-        self.steps.append(graph)
+            steps[-1].capture_end()
+        steps[-1].replay()  # since capturing computes nothing
 
-    def _observe(self, primitive: Primitive, arguments: dict[str, Any]) -> Any:
+    def observe(primitive: Primitive, arguments: dict[str, Any]) -> Any:
         if primitive.name not in _ON_HOST:
             return primitive.function(**arguments)
-        self._end()
-        result = primitive.function(**arguments)
-        self.steps.append(_HostCall(primitive, arguments, result))
-        self._begin()
+        end()
+        try:
+            result = primitive.function(**arguments)
+            steps.append(_HostCall(primitive, arguments, result))
+        finally:
+            begin()
         return result
+
+    begin()
+    try:
+        with watching.through(observe):
+            yield steps
+    finally:
+        end()

@@ -2,7 +2,7 @@
 
 For a strided 1x1 convolution of a channels-last input with fewer channels than a vector has lanes, oneDNN writes past
 its workspace while it sums the weight's gradient (uxlfoundation/oneDNN#6035). That corrupts the heap, the gradient, or
-both. The detour is in torch's dispatcher, which every backward pass goes through, whoever wrote or runs the module.
+both. The patch is in torch's dispatcher, which every backward pass goes through, whoever wrote or runs the module.
 """
 
 import functools
@@ -28,7 +28,7 @@ def without_onednn() -> Iterator[None]:
 
 @functools.cache
 def guard_convolutions() -> torch.library.Library:
-    """The detour lasts as long as the result, which the cache keeps."""
+    """The patch lasts as long as the result, which the cache keeps."""
     original = torch.library.get_kernel("aten::convolution_backward", "CPU").call_boxed
 
     def backward(

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor
@@ -14,6 +15,14 @@ from rollick.engine.errors import Stopped
 class _Watching(threading.local):
     #: While a function is being tried out, what is told of each primitive in place of running it.
     observer: Callable[["Primitive", dict[str, Any]], Any] | None = None
+
+    @contextmanager
+    def through(self, observer: Callable[["Primitive", dict[str, Any]], Any]) -> Iterator[None]:
+        outer, self.observer = self.observer, observer
+        try:
+            yield
+        finally:
+            self.observer = outer
 
 
 watching = _Watching()

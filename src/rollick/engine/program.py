@@ -29,7 +29,7 @@ def notice_moved(tensors: Sequence[torch.Tensor]) -> None:
 
 
 class Program:
-    """Made by `Engine.record`. Compiled code runs it by calling `address` with `context`, holding the GIL."""
+    """A recorded function. Compiled code runs it by calling `address` with `context`, holding the GIL."""
 
     def __init__(self, function: Function, example: Mapping[str, np.ndarray], name: str, backend: str) -> None:
         self.name = name

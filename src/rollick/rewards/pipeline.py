@@ -11,7 +11,7 @@ from rollick.means import RunningMeans
 from rollick.policies import Policy
 from rollick.rewards.intrinsic import IntrinsicReward, make_bonuses
 from rollick.rewards.settings import RewardSettings
-from rollick.rewards.shaping import Transitions, UserFunction, early_failures, potential_difference, transitions_of
+from rollick.rewards.shaping import Transitions, UserFunction, early_failures, potential_difference
 from rollick.seeds import derive
 from rollick.settings import to_data
 
@@ -41,7 +41,7 @@ class RewardPipeline:
         rows = buffer.take(fresh)
         rewards = settings.extrinsic_scale.at(steps, progress) * rows[REWARD]
         if self._functions or settings.failure_penalty:
-            for name, added in self._shaped(transitions_of(rows, self._policy, buffer, self._lengths)).items():
+            for name, added in self._shaped(Transitions(rows, self._policy, buffer, self._lengths)).items():
                 self._means.add(f"shaping/{name}", float(added.sum()), count)
                 rewards += added
         for reward in self._intrinsic:

@@ -20,12 +20,12 @@ from rollick.settings import Part
 class Transitions:
     """A batch of new transitions. Every attribute has a first axis with a row for each, inside any Dict or Tuple.
 
-    `step` is how many decisions the seat had made earlier in its episode.
+    `step` is how many decisions the seat had made earlier in its episode. `lengths` keeps that count for each lane.
     """
 
-    def __init__(self, rows: Mapping[str, np.ndarray], policy: Policy, lanes: Lanes, step: np.ndarray) -> None:
-        self._rows, self._policy, self._lanes = rows, policy, lanes
-        self.step = step
+    def __init__(self, rows: Mapping[str, np.ndarray], policy: Policy, buffer: Lanes, lengths: np.ndarray) -> None:
+        self._rows, self._policy, self._buffer = rows, policy, buffer
+        self.step = number_steps(rows["lane"], rows[FIRST], lengths)
 
     def __len__(self) -> int:
         return len(self.step)
@@ -74,8 +74,8 @@ class Transitions:
     @property
     def discount(self) -> np.ndarray:
         """The learner's weight of the next state's value: gamma, or 0 after a true ending."""
-        span = self._rows["span"] if self._lanes.spec.by_tick else 1
-        return np.where(self.terminated, 0.0, self._lanes.shared["gamma"][0] ** span)
+        span = self._rows["span"] if self._buffer.spec.by_tick else 1
+        return np.where(self.terminated, 0.0, self._buffer.shared["gamma"][0] ** span)
 
     def _observed(self, prefix: str) -> Any:
         layout = self._policy.seat.observation
@@ -90,10 +90,6 @@ def number_steps(lanes: np.ndarray, first: np.ndarray, lengths: np.ndarray) -> n
         steps[row] = 0 if first[row] else lengths[lanes[row]]
         lengths[lanes[row]] = steps[row] + 1
     return steps
-
-
-def transitions_of(rows: Mapping[str, np.ndarray], policy: Policy, lanes: Lanes, lengths: np.ndarray) -> Transitions:
-    return Transitions(rows, policy, lanes, number_steps(rows["lane"], rows[FIRST], lengths))
 
 
 class UserFunction:

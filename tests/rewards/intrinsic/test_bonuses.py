@@ -18,29 +18,31 @@ RAW = {"scale": 1, "normalize": "none", "squash": "none"}
 NOISE, LEARNABLE = 0, 1
 
 
-def make_drive(name, observation, action, engine="tape", **options):
+def make_reward(name, observation, action, engine="tape", **options):
     policy = make_policy(observation, action)
-    (bonus,) = make_bonuses([Part(name, **RAW | options)], policy, lanes=1, seed=0).values()
+    (bonus,) = make_bonuses([Part(name, **RAW | options)], policy, n_lanes=1, seed=0).values()
     lanes = Lanes(LaneSpec(policy.seat, 1), 1, quota=256)
     return IntrinsicReward(name, bonus, lanes, Engine(engine), seed=0)
 
 
-def pay(drive, before, action, after):
+def pay(intrinsic, before, action, after):
     count = len(action)
     rows = {"observation": before, ACTION: action.reshape(count, -1), NEXT + "observation": after}
     rows = {name: np.float32(column) for name, column in rows.items()}
-    return drive.pay(rows | {"lane": np.zeros(count, np.int32), FIRST: np.zeros(count, np.uint8)}, count, 1, 0.0)
+    return intrinsic.pay(rows | {"lane": np.zeros(count, np.int32), FIRST: np.zeros(count, np.uint8)}, count, 1, 0.0)
 
 
 def two_zones(name, rounds=20, **options):
-    """A drive, and each round's mean bonus for an action whose outcome is noise and one that flips the sign."""
-    drive, rng = make_drive(name, spaces.Box(-1, 1, (1,)), spaces.Discrete(2), **options), np.random.default_rng(0)
+    """The reward, and each round's mean bonus for an action whose outcome is noise and one that flips the sign."""
+    intrinsic, rng = make_reward(name, spaces.Box(-1, 1, (1,)), spaces.Discrete(2), **options), np.random.default_rng(0)
     means = []
     for _ in range(rounds):
         before, action = rng.uniform(-1, 1, (512, 1)), rng.integers(2, size=512)
-        bonus = pay(drive, before, action, np.where(action[:, None] == NOISE, rng.uniform(-1, 1, (512, 1)), -before))
+        bonus = pay(
+            intrinsic, before, action, np.where(action[:, None] == NOISE, rng.uniform(-1, 1, (512, 1)), -before)
+        )
         means.append([bonus[action == zone].mean() for zone in (NOISE, LEARNABLE)])
-    return drive, np.array(means)
+    return intrinsic, np.array(means)
 
 
 def test_novelty_fades_to_the_error_that_cannot_be_learned():
@@ -51,15 +53,15 @@ def test_novelty_fades_to_the_error_that_cannot_be_learned():
 
 
 def test_intermediate_novelty_peaks_at_the_preferred_error():
-    drive, _ = two_zones("intermediate-novelty", rounds=1, preferred=0.5, tolerance=2)
-    measured = drive.bonus.inspect(np.zeros((9, 1)), np.ones(9, int), np.linspace(-1, 1, 9)[:, None])
+    intrinsic, _ = two_zones("intermediate-novelty", rounds=1, preferred=0.5, tolerance=2)
+    measured = intrinsic.bonus.inspect(np.zeros((9, 1)), np.ones(9, int), np.linspace(-1, 1, 9)[:, None])
     np.testing.assert_allclose(measured["bonus"], np.exp(-((measured["error"] - 0.5) ** 2) / 4), rtol=1e-5)
 
 
 def test_noise_is_no_surprise_but_a_broken_rule_is():
-    drive, means = two_zones("surprise", rounds=40)
+    intrinsic, means = two_zones("surprise", rounds=40)
     assert means[-5:, NOISE].mean() == pytest.approx(1, abs=0.15)
-    assert drive.bonus.inspect([0.5], LEARNABLE, [0.5])["bonus"] > 8
+    assert intrinsic.bonus.inspect([0.5], LEARNABLE, [0.5])["bonus"] > 8
 
 
 def test_familiarity_is_the_inverse_error_and_stops_at_the_floor():
@@ -69,49 +71,49 @@ def test_familiarity_is_the_inverse_error_and_stops_at_the_floor():
 
 
 def test_progress_is_paid_only_where_the_error_falls():
-    drive, means = two_zones("progress", learning_rate=3e-4)
+    intrinsic, means = two_zones("progress", learning_rate=3e-4)
     noise, learnable = means[2:].mean(0)
     assert learnable > 0.01
     assert abs(noise) < learnable / 2
-    assert drive.metrics()["bonus/progress/regions"] > 2
+    assert intrinsic.metrics()["bonus/progress/regions"] > 2
 
 
 def test_rnd_pays_for_what_it_has_not_seen():
-    drive, rng = make_drive("rnd", spaces.Discrete(6), spaces.Discrete(2)), np.random.default_rng(0)
-    target = {name: value.clone() for name, value in drive.bonus.target.state_dict().items()}
-    pay(drive, np.zeros(6000), np.zeros(6000), rng.integers(5, size=6000))
-    *seen, unseen = drive.bonus.inspect(np.zeros(6, int), np.zeros(6, int), np.arange(6))["bonus"]
+    intrinsic, rng = make_reward("rnd", spaces.Discrete(6), spaces.Discrete(2)), np.random.default_rng(0)
+    target = {name: value.clone() for name, value in intrinsic.bonus.target.state_dict().items()}
+    pay(intrinsic, np.zeros(6000), np.zeros(6000), rng.integers(5, size=6000))
+    *seen, unseen = intrinsic.bonus.inspect(np.zeros(6, int), np.zeros(6, int), np.arange(6))["bonus"]
     assert unseen > 20 * max(seen)
-    assert all(torch.equal(value, target[name]) for name, value in drive.bonus.target.state_dict().items())
+    assert all(torch.equal(value, target[name]) for name, value in intrinsic.bonus.target.state_dict().items())
 
 
 @pytest.mark.parametrize("name", ["icm", "e3b"])
 def test_an_inverse_models_features_keep_what_actions_change_and_drop_the_rest(name):
-    drive = make_drive(name, spaces.Box(-9, 9, (2,)), spaces.Box(-1, 1, (1,)), passes=8, learning_rate=3e-3)
+    intrinsic = make_reward(name, spaces.Box(-9, 9, (2,)), spaces.Box(-1, 1, (1,)), passes=8, learning_rate=3e-3)
     rng = np.random.default_rng(0)
     before, action = rng.normal(size=(4000, 2)), rng.uniform(-1, 1, 4000)
-    pay(drive, before, action, np.stack([before[:, 0] + action, rng.normal(size=4000)], 1))
+    pay(intrinsic, before, action, np.stack([before[:, 0] + action, rng.normal(size=4000)], 1))
     with torch.no_grad():
         moved, flickered = (
-            drive.bonus.features({"observation": torch.stack([-x, x])}).diff(dim=0).norm() for x in torch.eye(2)
+            intrinsic.bonus.features({"observation": torch.stack([-x, x])}).diff(dim=0).norm() for x in torch.eye(2)
         )
     assert moved > 3 * flickered
 
 
 def test_the_random_bonus_is_uniform_and_new_each_time():
-    drive, zeros = make_drive("random", spaces.Discrete(2), spaces.Discrete(2)), np.zeros(2000)
-    first, second = pay(drive, zeros, zeros, zeros), pay(drive, zeros, zeros, zeros)
+    intrinsic, zeros = make_reward("random", spaces.Discrete(2), spaces.Discrete(2)), np.zeros(2000)
+    first, second = pay(intrinsic, zeros, zeros, zeros), pay(intrinsic, zeros, zeros, zeros)
     assert np.quantile(first, [0, 0.25, 0.75, 1]) == pytest.approx([0, 0.25, 0.75, 1], abs=0.04)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
 
 
 def test_a_bonus_learns_as_often_from_single_rows_as_from_rollouts():
     rows = np.random.default_rng(0).integers(5, size=(3, 200))
-    whole, single = (make_drive("rnd", spaces.Discrete(5), spaces.Discrete(5), buffer_size=48) for _ in range(2))
+    whole, single = (make_reward("rnd", spaces.Discrete(5), spaces.Discrete(5), buffer_size=48) for _ in range(2))
     pay(whole, *rows)
     for row in rows.T:
         pay(single, *row[:, None])
-    states = [drive.state_dict()["practice"] for drive in (whole, single)]
+    states = [intrinsic.state_dict()["practice"] for intrinsic in (whole, single)]
     assert [state["steps"] for state in states] == [3, 3]
     for state in states:
         assert np.roll(state["buffer"]["observation"], -(200 % 48)).tolist() == rows[0, -48:].tolist()

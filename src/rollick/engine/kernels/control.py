@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from rollick.engine.kernels.code import Code, Writer
-from rollick.engine.kernels.values import Value
+from rollick.engine.kernels.code import Code, Value, Writer
 
 
 def _call(code: Code, calls: Value, position: Value) -> Value:

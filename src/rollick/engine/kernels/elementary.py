@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rollick.engine.kernels.values import FLOAT, INT32, Value, where
+from rollick.engine.kernels.code import FLOAT, INT32, Value, where
 
 _LOG_TWO_HIGH = 0.693359375  # so few digits that its multiples are exact
 _LOG_TWO_LOW = math.log(2) - _LOG_TWO_HIGH

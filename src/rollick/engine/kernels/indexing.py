@@ -8,9 +8,8 @@ import functools
 from collections.abc import Iterator
 
 from rollick.engine.kernels import BAD_INDEX
-from rollick.engine.kernels.code import Code, Span, Writer
+from rollick.engine.kernels.code import Code, Span, Value, Writer
 from rollick.engine.kernels.cpu import cpu
-from rollick.engine.kernels.values import Value
 
 INDEXED_TYPES = {
     "gather": ("float32", "int64", "bool"),

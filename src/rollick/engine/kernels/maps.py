@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rollick.engine.kernels import elementary
-from rollick.engine.kernels.code import TYPES, Code, Writer
+from rollick.engine.kernels.code import BOOL, DOUBLE, FLOAT, INT, INT32, TYPES, Code, Value, Writer, where
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import erf, exp, maximum, minimum, relu, sigmoid, softplus, tanh
-from rollick.engine.kernels.values import BOOL, DOUBLE, FLOAT, INT, INT32, Value, where
 
 Formula = Callable[..., Value]
 

@@ -5,11 +5,10 @@ import itertools
 from collections.abc import Iterator
 from enum import IntEnum
 
-from rollick.engine.kernels.code import Code, Span, Writer
+from rollick.engine.kernels.code import FLOAT, Code, Span, Value, Writer, where
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import relu
 from rollick.engine.kernels.reductions import folded
-from rollick.engine.kernels.values import FLOAT, Value, where
 
 #: The numbers of planes, such as colours or stacked frames, that have a kernel to interleave them.
 PLANES = (2, 3, 4)

@@ -9,10 +9,9 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 
-from rollick.engine.kernels.code import Code, Writer
+from rollick.engine.kernels.code import DOUBLE, FLOAT, Code, Value, Writer, where
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import maximum, minimum
-from rollick.engine.kernels.values import DOUBLE, FLOAT, Value, where
 
 Combine = Callable[[Value, Value], Value]
 _REDUCTIONS: dict[str, tuple[Combine, float]] = {

@@ -5,11 +5,10 @@ import math
 from collections.abc import Iterator
 
 from rollick.engine.kernels import NOT_FINITE
-from rollick.engine.kernels.code import Code, Writer
+from rollick.engine.kernels.code import DOUBLE, FLOAT, INT32, Code, Value, Writer, where
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import log, sin_pi, sqrt
 from rollick.engine.kernels.reductions import folded
-from rollick.engine.kernels.values import DOUBLE, FLOAT, INT32, Value, where
 
 
 def _flushed(average: Value) -> Value:

@@ -19,13 +19,13 @@ _lock = threading.RLock()
 
 
 @contextmanager
-def _replaced(owner: Any, name: str, recorder: Tracer, detour: Callable[..., Any]) -> Iterator[None]:
+def _replaced(owner: Any, name: str, tracer: Tracer, patch: Callable[..., Any]) -> Iterator[None]:
     original, is_own, thread = getattr(owner, name), name in vars(owner), threading.get_ident()
 
     def replacement(*args: Any, **options: Any) -> Any:
-        if recorder.paused or threading.get_ident() != thread:
+        if tracer.paused or threading.get_ident() != thread:
             return original(*args, **options)
-        return detour(recorder, original, *args, **options)
+        return patch(tracer, original, *args, **options)
 
     setattr(owner, name, replacement)
     try:
@@ -34,18 +34,18 @@ def _replaced(owner: Any, name: str, recorder: Tracer, detour: Callable[..., Any
         setattr(owner, name, original) if is_own else delattr(owner, name)
 
 
-def _read(recorder: Tracer, original: Any, tensor: Tensor, *args: Any, **options: Any) -> Any:
+def _read(tracer: Tracer, original: Any, tensor: Tensor, *args: Any, **options: Any) -> Any:
     name = original.__name__.strip("_")
-    is_first = recorder.trace.refusal is None
+    is_first = tracer.trace.refusal is None
     value = original(tensor, *args, **options)
     # An array shares the tensor's memory, so even a constant could be changed through it.
-    if is_first and (name in ("numpy", "dlpack") or not recorder.is_constant(tensor)):
-        recorder.trace.refusal = READS_A_VALUE.format("an if or a bool" if name == "bool" else name)
+    if is_first and (name in ("numpy", "dlpack") or not tracer.is_constant(tensor)):
+        tracer.trace.refusal = READS_A_VALUE.format("an if or a bool" if name == "bool" else name)
     return value
 
 
-def _backward(recorder: Tracer, original: Any, *args: Any, **options: Any) -> None:
-    recorder.trace.refuse("backward() keeps gradients in Python; use an optimiser's minimize() or torch.autograd.grad")
+def _backward(tracer: Tracer, original: Any, *args: Any, **options: Any) -> None:
+    tracer.trace.refuse("backward() keeps gradients in Python; use an optimiser's minimize() or torch.autograd.grad")
     original(*args, **options)
 
 
@@ -63,11 +63,11 @@ def _lstm(_: Tracer, original: Any, *args: Any, **options: Any) -> Any:
 
 
 @contextmanager
-def patches(recorder: Tracer) -> Iterator[None]:
+def patches(tracer: Tracer) -> Iterator[None]:
     with _lock, ExitStack() as stack:
         for name in _READERS:
-            stack.enter_context(_replaced(Tensor, name, recorder, _read))
-        stack.enter_context(_replaced(torch.autograd, "backward", recorder, _backward))
-        stack.enter_context(_replaced(nn.functional, "one_hot", recorder, _one_hot))
-        stack.enter_context(_replaced(nn.LSTM, "forward", recorder, _lstm))
+            stack.enter_context(_replaced(Tensor, name, tracer, _read))
+        stack.enter_context(_replaced(torch.autograd, "backward", tracer, _backward))
+        stack.enter_context(_replaced(nn.functional, "one_hot", tracer, _one_hot))
+        stack.enter_context(_replaced(nn.LSTM, "forward", tracer, _lstm))
         yield

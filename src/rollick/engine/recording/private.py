@@ -1,4 +1,4 @@
-"""Every use of what torch does not promise to keep. Where it has changed, `trial.recorder_fault` says so."""
+"""Every use of what torch does not promise to keep. Where it has changed, `trial.tracer_fault` says so."""
 
 import functools
 from collections.abc import Iterator

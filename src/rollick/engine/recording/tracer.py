@@ -176,7 +176,7 @@ class Tracer(DispatchMode):
 
 
 def _untraced(function: Callable[..., Any], *args: Any) -> Any:
-    """The recorder's own work is hidden from whoever watches the function's Python calls."""
+    """The tracer's own work is hidden from whoever watches the function's Python calls."""
     tracer = sys.gettrace()
     sys.settrace(None)
     try:

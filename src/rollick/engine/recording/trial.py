@@ -53,23 +53,20 @@ def contents(view: View) -> np.ndarray:
 def try_out(function: Function, inputs: Mapping[str, np.ndarray], runner: Runner = run_plainly) -> Trial:
     guards = Guards()
     with Journal() as journal, conditions():
-        recorder, tensors, outer = Tracer(journal, runner), as_tensors(inputs), watching.observer
-        trace, watching.observer = recorder.trace, recorder.observe
-        try:
-            with patches(recorder), recorder:
-                with guards.watching(function):
-                    results = function(tensors)
-                if not isinstance(results, Mapping) or not all(isinstance(each, Tensor) for each in results.values()):
-                    raise TypeError("A recorded function must return a dict of tensors.")
-                results = {key: each.detach().float() for key, each in results.items()}
-        finally:
-            watching.observer = outer
-        trace.outputs = {key: view for key, each in results.items() if (view := recorder.view(each)) is not None}
+        tracer, tensors = Tracer(journal, runner), as_tensors(inputs)
+        with watching.through(tracer.observe), patches(tracer), tracer:
+            with guards.watching(function):
+                results = function(tensors)
+            if not isinstance(results, Mapping) or not all(isinstance(each, Tensor) for each in results.values()):
+                raise TypeError("A recorded function must return a dict of tensors.")
+            results = {key: each.detach().float() for key, each in results.items()}
+        trace = tracer.trace
+        trace.outputs = {key: view for key, each in results.items() if (view := tracer.view(each)) is not None}
         if (generator := journal.drawn_from()) is not None:
             trace.refuse(f"it draws from {generator}, and a tape would repeat that draw for good; use Noise")
-        if _overlap(recorder.outside):
+        if _overlap(tracer.outside):
             trace.refuse("it writes to memory that another of its tensors shares through NumPy")
-        outside = set() if trace.refusal or trace.device else set(recorder.outside)
+        outside = set() if trace.refusal or trace.device else set(tracer.outside)
         written = dict.fromkeys(view for node in trace.nodes for view in node.written if view.buffer in outside)
         outputs = {key: as_array(each) for key, each in results.items()}
         return Trial(trace, outputs, {view: contents(view) for view in written}, guards)
@@ -86,7 +83,7 @@ def _overlap(buffers: list[Buffer]) -> bool:
 
 
 @functools.cache
-def recorder_fault() -> str | None:
+def tracer_fault() -> str | None:
     """Why this version of torch cannot be recorded, as a trial of a function whose effects are known shows."""
     total, module = torch.zeros(2, dtype=torch.float32, device="cpu"), nn.Module()
     module.register_buffer("total", total)
@@ -104,23 +101,19 @@ def recorder_fault() -> str | None:
 
 def _try_unrecorded(function: Function, inputs: Mapping[str, np.ndarray], refusal: str) -> Trial:
     """A trial for the outputs' shapes alone. Nothing tells which tensors it changes, so all are put back."""
-    trace, tensors, outer = Trace(), as_tensors(inputs), watching.observer
+    trace, tensors = Trace(), as_tensors(inputs)
     trace.refuse(refusal)
-    with Journal() as journal, conditions():
+    with Journal() as journal, conditions(), watching.through(lambda called, arguments: called.function(**arguments)):
         for each in gc.get_objects():
             if type(each) in (Tensor, nn.Parameter) and each.layout is torch.strided and not each.is_meta:
                 journal.keep(each.untyped_storage())
-        watching.observer = lambda primitive, arguments: primitive.function(**arguments)
-        try:
-            outputs = {key: as_array(each) for key, each in function(tensors).items()}
-        finally:
-            watching.observer = outer
+        outputs = {key: as_array(each) for key, each in function(tensors).items()}
     return Trial(trace, outputs, {}, Guards())
 
 
 def record(function: Function, inputs: Mapping[str, np.ndarray]) -> tuple[Trial, Fingerprint]:
     """Two runs, which must do the same. What both have touched outlives a call, and the function must not change it."""
-    if (fault := recorder_fault()) is not None:
+    if (fault := tracer_fault()) is not None:
         return _try_unrecorded(function, inputs, fault), Fingerprint([])
     first = try_out(function, inputs)
     tensors = Fingerprint(tensor_places(first.trace.tensors.values()))

@@ -1,6 +1,6 @@
-"""Plans convolutions as products whose rows are found through tables. No picture is unfolded or padded in memory.
+"""Plans convolutions as products whose rows are found through tables. No image is unfolded or padded in memory.
 
-Places that use the same part of the window form a box: the inside of a picture is one, each edge and corner another.
+Places that use the same part of the window form a box: the inside of an image is one, each edge and corner another.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from rollick.engine.memory import Axis, View, merged
 from rollick.engine.tape.packing import Packer, column_groups, team_for
 from rollick.engine.tape.steps import Convolution, Correlation, Fixed, Step, Taps
 
-#: A filter's gradient is added up over as many pictures at once as fill this many bytes, which stay in the cache.
+#: A filter's gradient is added up over as many images at once as fill this many bytes, which stay in the cache.
 _CACHED = 256 * 1024
 
 
@@ -52,8 +52,8 @@ def plan_convolution(p: Packer, step: Convolution) -> None:
     paired = step.in_bfloat16 and cpu().multiplies_pairs and left.shape[-1] % 2 == 0
     if paired:
         left, right = p.paired(left, -1), p.paired(p.copied(right), -2)
-    pictures, threads = out.shape[0], team_for(out.size * math.prod(right.shape[:-1]))
-    share = pictures if threads is None else -(-pictures // (2 * threads.size))
+    images, threads = out.shape[0], team_for(out.size * math.prod(right.shape[:-1]))
+    share = images if threads is None else -(-images // (2 * threads.size))
     tasks: defaultdict[int, list[Step]] = defaultdict(list)
     for width, column, columns in _strips(out.shape[-1]):
         strip = p.copied(right.narrowed(-1, column, columns))
@@ -62,9 +62,9 @@ def plan_convolution(p: Packer, step: Convolution) -> None:
         for box in _boxes(step.taps, out.shape[1:-1], strides[1:], strip.strides):
             depth = [*box.depth, (left.shape[-1], (left.strides[-1], strip.strides[-2]))]
             tallest = window_heights(width)[0]
-            group = tallest // math.gcd(tallest, len(box.places))  # the fewest pictures that fill whole tiles
-            for start in range(0, pictures, share):
-                for first, count, times in _groups(start, min(share, pictures - start), group):
+            group = tallest // math.gcd(tallest, len(box.places))  # the fewest images that fill whole tiles
+            for start in range(0, images, share):
+                for first, count, times in _groups(start, min(share, images - start), group):
                     views = [view.narrowed(0, first, count * times) for view in own]
                     views.insert(2, strip)
                     part = _Box(_every(np.outer(range(count), strides[0]), box.places), depth, box.skip)
@@ -79,8 +79,8 @@ def plan_correlation(p: Packer, step: Correlation) -> None:
     paired = step.in_bfloat16 and cpu().multiplies_pairs and left.shape[0] % 2 == 0
     if paired:
         left, right = p.paired(left, 0), p.paired(right, 0)
-    pictures, threads = left.shape[0], team_for(right.size * math.prod(out.shape[:-1]))
-    group = max(1, _CACHED * pictures // (4 * (left.size + right.size)))
+    images, threads = left.shape[0], team_for(right.size * math.prod(out.shape[:-1]))
+    group = max(1, _CACHED * images // (4 * (left.size + right.size)))
     strides = np.array([out.strides[:-1], left.strides[1:], out.strides[:-1], out.strides[:-1]]).T
     tasks = []
     for box in _boxes(step.taps, out.shape[:-2], strides[:-1], right.strides[1:]):
@@ -88,7 +88,7 @@ def plan_correlation(p: Packer, step: Correlation) -> None:
         share = len(places) if threads is None else -(-len(places) // (24 * threads.size)) * 24
         for (width, column, columns), row in itertools.product(_strips(out.shape[-1]), range(0, len(places), share)):
             sums, strip, task = out.narrowed(-1, column, columns), right.narrowed(-1, column, columns), []
-            for first, count, times in _groups(0, pictures, group):
+            for first, count, times in _groups(0, images, group):
                 views = [sums, *(view.narrowed(0, first, count * times) for view in (left, strip)), sums, sums]
                 depth = [(count, (left.strides[0], right.strides[0])), *box.depth]
                 part = _Box(places[row : row + share], depth, box.skip)
@@ -107,7 +107,7 @@ def _strips(columns: int) -> Iterator[tuple[int, int, int]]:
 
 
 def _groups(start: int, total: int, size: int) -> list[tuple[int, int, int]]:
-    """Whole groups of pictures, and then the rest: the first picture, how many are in a group, and how many groups."""
+    """Whole groups of images, and then the rest: the first image, how many are in a group, and how many groups."""
     both = (start, size, total // size), (start + total - total % size, total % size, 1)
     return [(first, count, times) for first, count, times in both if count * times]
 
@@ -146,11 +146,11 @@ def _call(
     width: int,
     finish: Finish,
     paired: bool,
-    pictures: int,
+    images: int,
     times: int,
     moving: Sequence[int] = (0, 1, 3, 4),
 ) -> Step:
-    """The kernel runs `times` times, and after each the `moving` views go on by so many pictures."""
+    """The kernel runs `times` times, and after each the `moving` views go on by so many images."""
     rows = len(box.places)
     height = min(window_heights(width), key=lambda each: -(-rows // each) * (each + 1))
     places = np.pad(box.places, ((0, -rows % height), (0, 0)), "edge")  # the last tile repeats its last row
@@ -159,7 +159,7 @@ def _call(
     for count, strides in outer:
         runs = _every(runs, np.outer(np.arange(count), strides))
     tables = [View.constant(np.ascontiguousarray(table), torch.int64) for table in (places, runs)]
-    moves = tuple(pictures * view.strides[0] * (index in moving) for index, view in enumerate(views))
+    moves = tuple(images * view.strides[0] * (index in moving) for index, view in enumerate(views))
     numbers = len(places), views[0].shape[-1], len(runs), length, finish, *steps, *moves[1:3]
     step = Fixed(tile_name("window", height, width, paired), views + tables, *numbers, outer=[(times, moves)])
     step.multiplications = times * rows * views[0].shape[-1] * len(runs) * length * (1 + paired)

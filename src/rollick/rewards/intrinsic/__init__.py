@@ -32,7 +32,7 @@ BUILT_IN: dict[str, type[Bonus]] = {
 }
 
 
-def make_bonuses(parts: Sequence[Part], policy: Policy, lanes: int, seed: int) -> dict[str, Bonus]:
+def make_bonuses(parts: Sequence[Part], policy: Policy, n_lanes: int, seed: int) -> dict[str, Bonus]:
     """The bonuses that parts name, under the names that reports give them. Their weights depend on the seed alone."""
     bonuses: dict[str, Bonus] = {}
     for index, part in enumerate(parts):
@@ -46,6 +46,6 @@ def make_bonuses(parts: Sequence[Part], policy: Policy, lanes: int, seed: int) -
             raise error.under(f"motivation.{name}") from None
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive(seed, "bonus", index))
-            bonus = found(Senses(policy, lanes, options.keys), options)
+            bonus = found(Senses(policy, n_lanes, options.keys), options)
         bonuses[f"{name}.{index}" if name in bonuses else name] = bonus.eval()
     return bonuses

@@ -82,7 +82,7 @@ class Bonus(nn.Module):
         return {}
 
     def encoder(self) -> Encoder:
-        """A new module from a step's observation to [N, size]: a CNN for pictures, and vectors as they are."""
+        """A new module from a step's observation to [N, size]: a CNN for images, and vectors as they are."""
         senses = self.senses
         return make_encoder(senses.inputs, senses.settings.model_copy(update={"encoder": self.options.encoder}))
 

@@ -21,19 +21,19 @@ _MAX_GRAD_NORM = 5.0
 class BonusTrainer:
     """Keeps the latest transitions, and takes a gradient step on some of them for every `batch_size / passes` new."""
 
-    def __init__(self, name: str, bonus: Bonus, lanes: Lanes, engine: Engine, seed: int) -> None:
+    def __init__(self, name: str, bonus: Bonus, buffer: Lanes, engine: Engine, seed: int) -> None:
         options = bonus.options
         if not isinstance(options, NetworkOptions):
             raise UsageError(f"The bonus {name} has trainable parameters, so its Options must be NetworkOptions.")
         self._name, self._bonus, self._options = name, bonus, options
-        row_bytes = sum(column.nbytes for column in lanes.example(bonus.senses.columns, 1).values())
+        row_bytes = sum(column.nbytes for column in buffer.example(bonus.senses.columns, 1).values())
         self._capacity = options.buffer_size or max(min(_USUAL_ROWS, _USUAL_BYTES // row_bytes), options.batch_size)
-        self._buffer = lanes.example(bonus.senses.columns, self._capacity)
+        self._latest = buffer.example(bonus.senses.columns, self._capacity)
         self._rows = self._steps = 0
         self._random = generator(seed, "minibatches")
         trainable = [parameter for parameter in bonus.parameters() if parameter.requires_grad]
         self._optimizer = Adam(trainable, options.learning_rate, max_grad_norm=_MAX_GRAD_NORM)
-        example = lanes.example(bonus.senses.columns, options.batch_size)
+        example = buffer.example(bonus.senses.columns, options.batch_size)
         self._program = engine.record(self._learn, example, f"{name} update")
 
     def learn(self, columns: Arrays, count: int) -> list[float]:
@@ -42,7 +42,7 @@ class BonusTrainer:
         while start < count:
             head = self._rows % self._capacity
             size = min(count - start, self._capacity - head)
-            for name, kept in self._buffer.items():
+            for name, kept in self._latest.items():
                 kept[head : head + size] = columns[name][start : start + size]
             start, self._rows = start + size, self._rows + size
             if due := int(self._rows * options.passes / options.batch_size) - self._steps:
@@ -56,18 +56,18 @@ class BonusTrainer:
             "steps": self._steps,
             "random": self._random.bit_generator.state,
             "optimizer": self._optimizer.state_dict(),
-            "buffer": {name: kept[: self._rows].copy() for name, kept in self._buffer.items()},
+            "buffer": {name: kept[: self._rows].copy() for name, kept in self._latest.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._rows, self._steps, self._random.bit_generator.state = state["rows"], state["steps"], state["random"]
         self._optimizer.load_state_dict(state["optimizer"])
-        for name, kept in self._buffer.items():
+        for name, kept in self._latest.items():
             kept[: self._rows] = state["buffer"][name]
 
     def _step(self, rows: np.ndarray) -> float:
         for name, target in self._program.inputs.items():
-            self._buffer[name].take(rows, 0, target, "clip")
+            self._latest[name].take(rows, 0, target, "clip")
         self._steps += 1
         return float(self._program()["loss"])
 

@@ -20,16 +20,18 @@ _WIDEST_BATCH = 256
 
 
 class IntrinsicReward:
-    def __init__(self, name: str, bonus: Bonus, lanes: Lanes, engine: Engine, seed: int) -> None:
+    """Measures, scales and trains one bonus."""
+
+    def __init__(self, name: str, bonus: Bonus, buffer: Lanes, engine: Engine, seed: int) -> None:
         self.name, self.bonus = name, bonus
-        self._lanes, self._engine = lanes, engine
+        self._buffer, self._engine = buffer, engine
         self._scaling, self._means = Scaling(bonus.options), RunningMeans()
         learns = any(parameter.requires_grad for parameter in bonus.parameters())
-        self._trainer = BonusTrainer(name, bonus, lanes, engine, seed) if learns else None
+        self._trainer = BonusTrainer(name, bonus, buffer, engine, seed) if learns else None
         self._programs: dict[int, Program] = {}
         self._measures = type(bonus).measure is not Bonus.measure
         if self._measures:
-            self._program(lanes.quota)
+            self._program(buffer.quota)
 
     def pay(self, rows: Arrays, count: int, steps: int, progress: float) -> np.ndarray | float:
         """What is added to the rewards of `count` new rows. [N]"""
@@ -93,7 +95,7 @@ class IntrinsicReward:
         """Counts share the programs of powers of two."""
         width = min(1 << (count - 1).bit_length(), _WIDEST_BATCH)
         if width not in self._programs:
-            example = self._lanes.example(self.bonus.senses.columns, width)
+            example = self._buffer.example(self.bonus.senses.columns, width)
             self._programs[width] = self._engine.record(self._score, example, self.name)
         return self._programs[width]
 

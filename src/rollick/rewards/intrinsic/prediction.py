@@ -18,7 +18,7 @@ _WIDEST_EXEMPLAR = 32
 class Novelty(Bonus):
     """The forward model's error (eq. 9): the root mean square over the features of the next observation.
 
-    A vector's features are its standardised values, and a picture's those of a fixed random CNN.
+    A vector's features are its standardised values, and an image's those of a fixed random CNN.
     """
 
     def __init__(self, senses: Senses, options: NetworkOptions) -> None:

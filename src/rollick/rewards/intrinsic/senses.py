@@ -26,12 +26,12 @@ class Step:
     #: One-hot choices, then continuous values, from -1 to 1 where they have bounds. [N, action_size]
     action: Tensor
     next_observation: Batch
-    #: The columns that these were made from, as the lanes store them.
+    #: The columns that these were made from, as the buffer stores them.
     stored: Batch
 
 
 class Senses(nn.Module):
-    """Prepares transitions. It keeps running statistics of its own, whether or not the policy has any.
+    """A bonus's preprocessor. It keeps running statistics of its own, whether or not the policy has any.
 
     It sees the named `keys` of a Dict observation, or else all that the actor sees. `lanes` is the number of seats in
     all worlds, each of which has an episode under way.
@@ -43,9 +43,9 @@ class Senses(nn.Module):
     centre: Tensor
     reach: Tensor
 
-    def __init__(self, policy: Policy, lanes: int, keys: Sequence[str] = ()) -> None:
+    def __init__(self, policy: Policy, n_lanes: int, keys: Sequence[str] = ()) -> None:
         super().__init__()
-        self.seat, self.lanes, self.commands = policy.seat, lanes, copy.deepcopy(policy.commands).cpu()
+        self.seat, self.lanes, self.commands = policy.seat, n_lanes, copy.deepcopy(policy.commands).cpu()
         hidden = _all_but(policy, keys) if keys else policy.settings.critic_keys
         self.settings = ModelSettings(
             activation="relu", clip_observations=_CLIP, picture_codes=policy.settings.picture_codes, critic_keys=hidden
@@ -53,7 +53,7 @@ class Senses(nn.Module):
         self.inputs = Inputs(self.seat, self.settings)
         self.keys = self.inputs.actor_keys
         self.leaves = [leaf for leaf in self.seat.observation.leaves if leaf.key in self.keys]
-        #: The columns of the lanes that a step is made from.
+        #: The columns of the buffer that a step is made from.
         self.columns = [*self.keys, ACTION, *(NEXT + key for key in self.keys)]
 
         layout = self.seat.action
