@@ -60,7 +60,7 @@ def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
     )
     worlds = trainer.stage.worlds
     if worlds.routine is None:
-        trainer.stage.collector.step_through(clock.wrap("step", worlds.step))
+        worlds.step = clock.wrap("step", worlds.step)
     optimizer = next(part for name, part in learner.parts().items() if name.startswith("optimizer"))
 
     def counts() -> tuple[int, int, int]:

@@ -12,7 +12,7 @@ import hashlib
 import pickle
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -178,6 +178,11 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.array)
+
+
+def addresses(arrays: Mapping[str, np.ndarray], names: Iterable[str]) -> np.ndarray:
+    """Where the named arrays lie, with 0 for one that is absent. It does not keep them alive."""
+    return np.array([arrays[name].ctypes.data if name in arrays else 0 for name in names], np.int64)
 
 
 class Routine:

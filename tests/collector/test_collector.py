@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.worlds import SEAT, Bazaar, Counter
@@ -5,6 +7,7 @@ from support.worlds import SEAT, Bazaar, Counter
 from rollick.collector.collector import Collector
 from rollick.collector.episodes import Episodes
 from rollick.experience import LaneSpec, RolloutBuffer, rows
+from rollick.experience.columns import Column
 from rollick.spaces import TERMINATED, TRUNCATED
 
 ENDINGS = {rows.TERMINAL: TERMINATED, rows.CUT: TRUNCATED}
@@ -24,7 +27,7 @@ def learn(rollout, collector, times):
     learned = {}
     for _ in range(times):
         assert collector.collect()
-        rollout.estimate(1.0)
+        rollout.select_complete_rows()
         assert len(rollout.rows) == rollout.ready >= rollout.quota
         for row in rollout.rows:
             one = {name: values.item() for name, values in rollout.take(np.array([row])).items()}
@@ -161,3 +164,17 @@ def test_an_actors_results_are_the_means_of_its_seats():
     results = Episodes(np.array(table)).of(0)
     np.testing.assert_array_equal(results["return"], [2, 2, 3, 2])
     np.testing.assert_array_equal(results["length"], [1.5, 1, 2, 2])
+
+
+def test_an_extra_output_of_an_actor_is_kept_with_its_row():
+    class Searcher(Counter):
+        def bind(self, rows, members, count):
+            binding = super().bind(rows, members, count)
+            return replace(binding, outputs={**binding.outputs, "visits": np.tile(np.float32([3, 4]), (rows, 1))})
+
+    rollout = RolloutBuffer(LaneSpec(SEAT, 2, 1, extra=(Column("visits", (2,)),)), 10, 0)
+    collector = Collector(Bazaar(2, 1, 0), [Searcher(lanes=rollout)], [0])
+    collector.reset()
+    collector.collect()
+    rollout.select_complete_rows()
+    assert rollout.take(rollout.rows)["visits"].tolist() == [[3, 4]] * len(rollout.rows) != []

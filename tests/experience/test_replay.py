@@ -12,8 +12,9 @@ from rollick.collector.collector import Collector
 from rollick.errors import UsageError
 from rollick.experience import ACTION, FIRST, MEMORY, NEXT, REWARD, WEIGHT, LaneSpec
 from rollick.experience import replay as replay_module
+from rollick.experience.columns import AHEAD, DISCOUNT
 from rollick.experience.replay import ReplayBuffer
-from rollick.experience.sampling import AHEAD, DISCOUNT, BatchShape, Sampler
+from rollick.experience.sampling import BatchShape, Sampler
 from rollick.runs import Segments
 from rollick.spaces import MASK, TERMINATED
 

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from rollick.collector.actor import Actor, Binding
 from rollick.envs import Worlds
+from rollick.experience.columns import carried_columns
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Layout, Seat
 
 SEAT = Seat(Layout(spaces.Box(0, 1e6, (1,))), ActionLayout(spaces.Discrete(5)))
@@ -86,7 +87,7 @@ class Bazaar(Worlds):
 class Counter(Actor):
     """Its action is its observation modulo 5, and its memory counts its decisions in the episode."""
 
-    seat, memory_size = SEAT, 1
+    seat, carried = SEAT, carried_columns(memory_size=1)
 
     def __init__(self, name="counter", lanes=None):
         self.name, self.lanes = name, lanes

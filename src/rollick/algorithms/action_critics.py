@@ -13,7 +13,7 @@ from rollick.algorithms.off_policy import OffPolicy, OffPolicyLearner
 from rollick.engine import Adam, Noise, Target
 from rollick.errors import UsageError
 from rollick.experience import ACTION, REWARD, WEIGHT
-from rollick.experience.sampling import DISCOUNT
+from rollick.experience.columns import DISCOUNT
 from rollick.policies import Batch
 from rollick.policies.critics import QActorCritic
 from rollick.policies.settings import Width

@@ -77,7 +77,8 @@ class MARWILLearner(OfflineLearner):
 
     def begin_pass(self) -> None:
         super().begin_pass()
-        self.lanes.estimate(self.current("gae_lambda"))
+        self.lanes.select_complete_rows()
+        self.lanes.compute_advantages(self.current("gae_lambda"))
 
     def step(self, batch: Batch) -> None:
         settings, share = self.settings, batch[WEIGHT]

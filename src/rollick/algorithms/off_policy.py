@@ -203,5 +203,5 @@ class OffPolicyLearner(Learner):
         """
         replay = self.lanes
         if replay.written - self._counted > min(self._counted // 16, _LONGEST_UNCOUNTED):
-            self.policy.inputs.update(replay.take(replay.seen_since(self._counted)))
+            self.policy.inputs.update(replay.take(replay.observed_since(self._counted)))
             self._counted = replay.written

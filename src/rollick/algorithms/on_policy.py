@@ -102,7 +102,8 @@ class OnPolicyLearner(Learner):
             self.optimizer.set_learning_rate(0.0 if self.warming_up else self.current("learning_rate"), "actor")
         if not self._sweep.run():
             self._values.raise_failure()
-        rollout.estimate(self.current("gae_lambda"))
+        rollout.select_complete_rows()
+        rollout.compute_advantages(self.current("gae_lambda"))
         self.explained = [self.explained[0] + rollout.explained_variance, self.explained[1] + 1]
         self.improve()
         # Only now, because a normaliser that moved between acting and learning would change the probability ratios.

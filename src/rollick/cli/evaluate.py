@@ -58,10 +58,10 @@ def evaluate(
     changes, sets = options.read_overrides(overrides, env=env), eval_set or ()
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
+    from rollick.collector.collector import StepObserver
     from rollick.config.variants import saved_config
     from rollick.evaluation import sweeps, traces
     from rollick.evaluation.evaluator import EvaluationSuite
-    from rollick.evaluation.play import StepObserver
     from rollick.loading.policies import load_all
     from rollick.runs import check_output
 

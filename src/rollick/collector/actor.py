@@ -1,16 +1,15 @@
 """Whoever decides for seats: to the collector, each is a compiled function from rows of observations to commands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rollick.experience import Lanes
+from rollick.experience.columns import Column
 from rollick.native import Callee
 from rollick.spaces import Seat
-
-COMMAND = "command"
 
 
 @dataclass(frozen=True)
@@ -18,8 +17,8 @@ class Binding:
     """A function with the arrays that it reads and writes. If it can fail, it has `raise_failure`."""
 
     function: Callee
-    inputs: Mapping[str, np.ndarray]  # any of the seat's columns; MEMORY and DRIFT if the actor carries them
-    outputs: Mapping[str, np.ndarray]  # COMMAND; ACTION and LOG_PROB if it has lanes; MEMORY and DRIFT as above
+    inputs: Mapping[str, np.ndarray]  # any of the seat's columns; and those that the actor carries
+    outputs: Mapping[str, np.ndarray]  # COMMAND; what it carries; and the decided columns of its lanes
 
 
 class Actor(ABC):
@@ -29,9 +28,8 @@ class Actor(ABC):
     #: Its columns and commands have this seat's order, however the seats that it plays order their keys.
     seat: Seat
     lanes: Lanes | None = None
-    #: How many floats the collector carries from each of a seat's decisions to its next. They start at 0.
-    memory_size = 0
-    drift_size = 0
+    #: What the collector carries from each of a seat's decisions to its next.
+    carried: Sequence[Column] = ()
 
     @abstractmethod
     def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:

@@ -1,26 +1,36 @@
 """The one collector: it seats actors in worlds, plays, and fills the lanes of those that learn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rollick.collector import loop
-from rollick.collector.actor import COMMAND, Actor, Binding
+from rollick.collector.actor import Actor
 from rollick.collector.episodes import Episodes
 from rollick.collector.faults import explain_bad_input
-from rollick.collector.views import views
+from rollick.collector.tables import ActorTable, seat_record
 from rollick.envs.base import Worlds
 from rollick.errors import RollickError
-from rollick.experience import ACTION, LOG_PROB
 from rollick.experience.lanes import resized
 from rollick.native import Records
-from rollick.policies import DRIFT, MEMORY
-from rollick.spaces import MASK, Columns, Seat
-from rollick.spaces.strays import category_bounds
+from rollick.spaces import Columns
 
 _NEVER = 2**62
 _COUNTERS = ("steps", "ticks", "episodes", "lineup_cursor")
+
+
+class StepObserver:
+    """Follows the ticks of a collector. Override what you need."""
+
+    def before_tick(self, collector: "Collector") -> None:
+        """The acting seats have observed and decided."""
+
+    def after_tick(self, collector: "Collector") -> None:
+        """The worlds have moved on. One that is `over`, and its `collector.seated`, belong to different episodes."""
+
+    def after_episode(self) -> None:
+        """An episode that was played by itself, as in an evaluation, has ended or was cut off."""
 
 
 class Collector:
@@ -42,7 +52,8 @@ class Collector:
         linger: bool = False,
     ) -> None:
         self.worlds = worlds
-        self._step = worlds.step
+        #: They are called around each tick, which then returns to Python even in compiled worlds.
+        self.observers: list[StepObserver] = []
         self.actors: list[Actor] = []
         shape = (worlds.count, len(worlds.seats))
         #: The actor in each seat of each world.
@@ -54,11 +65,11 @@ class Collector:
         self._lingering = np.zeros(shape, np.uint8)
         self._carried = np.zeros((*shape, 0), np.float32)
         self._log = np.zeros((4 * worlds.count + 64, loop.PER_SEAT + 3 * shape[1]))
-        self._tables: list[_ActorTable] = []
+        self._tables: list[ActorTable] = []
         self._records = Records(loop.COLLECTOR, [{"world_count": shape[0], "seat_count": shape[1]}])
         self._records.set(
             0,
-            seats=_seat_records(worlds, teams or range(shape[1])),
+            seats=Records(loop.SEAT, [seat_record(worlds, *pair) for pair in enumerate(teams or range(shape[1]))]),
             **{name: getattr(worlds, name) for name in ("acting", "reward", "ending", "over", "success")},
             elapsed=0 if worlds.elapsed is None else worlds.elapsed,
             seated=self.seated,
@@ -74,8 +85,8 @@ class Collector:
             linger=linger,
             pays_late=worlds.pays_late,
         )
-        if worlds.routine is not None:
-            self._records.set(0, step_address=worlds.routine.address, step_context=worlds.routine.context)
+        self._step_address = 0 if worlds.routine is None else worlds.routine.address
+        self._records.set(0, step_context=0 if worlds.routine is None else worlds.routine.context)
         self._shared = self._records.fields()
         self._advance = loop.advance.bind(self._records)
         for actor in actors:
@@ -98,8 +109,8 @@ class Collector:
     def add(self, actor: Actor) -> int:
         """Let line-ups name another actor. Returns its index."""
         self.actors.append(actor)
-        self._tables.append(_ActorTable(actor, self.worlds))
-        if (missing := actor.memory_size + actor.drift_size - self._carried.shape[2]) > 0:
+        self._tables.append(ActorTable(actor, self.worlds))
+        if (missing := self._tables[-1].carried_size // 4 - self._carried.shape[2]) > 0:
             self._carried = np.pad(self._carried, [(0, 0), (0, 0), (0, missing)])
         self._records.set(
             0,
@@ -120,11 +131,6 @@ class Collector:
     def set_team_spirit(self, team_spirit: float) -> None:
         self._shared["team_spirit"][0] = team_spirit
 
-    def step_through(self, step: Callable[[], None]) -> None:
-        """Play each tick by calling `step`, which must call `worlds.step` and may look on before and after it."""
-        self._step = step
-        self._records.set(0, step_address=0)
-
     def pause_after(self, episodes: int | None) -> None:
         """Also pause whenever this many finished episodes wait to be taken."""
         self._shared["log_limit"][0] = _NEVER if episodes is None else episodes
@@ -141,12 +147,13 @@ class Collector:
     def rehearse(self) -> None:
         """Bind the line-ups' actors now, so that a policy that cannot act fails at the start."""
         for actor in dict.fromkeys(self.lineups.flat):
-            self._tables[actor].provide(self.worlds.count, self.worlds.count)
+            self._tables[actor].provide(self.worlds.count)
 
     def collect(self, max_ticks: int | None = None) -> bool:
         """Play on. Returns False if it was interrupted."""
         self._shared["tick_limit"][0] = _NEVER if max_ticks is None else self.ticks + max_ticks
-        advance, step = self._advance.run, self._step
+        self._shared["step_address"][0] = 0 if self.observers else self._step_address
+        advance, step = self._advance.run, self._observed_step if self.observers else self.worlds.step
         while True:
             while not (status := advance()):
                 step()
@@ -189,6 +196,13 @@ class Collector:
         if restarted:
             self._restart(restarted)
 
+    def _observed_step(self) -> None:
+        for observer in self.observers:
+            observer.before_tick(self)
+        self.worlds.step()
+        for observer in self.observers:
+            observer.after_tick(self)
+
     def _arrays(self) -> Columns:
         return {
             "seated": self.seated,
@@ -201,10 +215,10 @@ class Collector:
 
     def _restart(self, restarted: Sequence[int]) -> None:
         """Forget the episodes of worlds that have been reset, and take in their new ones."""
-        worlds, seats = self.worlds, self.seated.shape[1]
+        worlds, n_seats = self.worlds, self.seated.shape[1]
         for world in restarted:
             for lanes in (actor.lanes for actor in self.actors if actor.lanes is not None):
-                for lane in range(world * seats, (world + 1) * seats):
+                for lane in range(world * n_seats, (world + 1) * n_seats):
                     lanes.abandon(lane)
             for array in self._arrays().values():
                 array[world] = 0
@@ -229,7 +243,7 @@ class Collector:
             self.worlds.raise_failure(culprit)
         table = self._tables[culprit]
         if status == loop.NEEDS_PROGRAM:
-            table.provide(int(table.count[0]), self.worlds.count)
+            table.provide(int(table.count[0]))
         elif status == loop.NEEDS_ROOM:
             for lanes in (actor.lanes for actor in self.actors if actor.lanes is not None):
                 lanes.grow(2 * self.seated.size)
@@ -239,85 +253,9 @@ class Collector:
         elif status == loop.BAD_INPUT:
             raise explain_bad_input(self.worlds, self.steps)
         elif status == loop.ACTOR_FAILED:
-            table.raise_failure(self.worlds.count)
+            table.raise_failure()
         else:
             raise RollickError(
                 f"The policy {table.actor.name!r} chose an action that is not finite at step {self.steps:,}. "
                 "Its weights have diverged: go back to an earlier checkpoint and lower the learning rate."
             )
-
-
-class _ActorTable:
-    """An actor's functions, by the number of seats that act at once."""
-
-    def __init__(self, actor: Actor, worlds: Worlds) -> None:
-        self.actor, lanes = actor, worlds.acting.size
-        self.members, self.count = np.zeros(lanes, np.int64), np.zeros(1, np.int64)
-        self._calls = np.zeros(lanes + 1, np.int64)
-        self._bound: dict[int, tuple[Binding, Records]] = {}
-        self.fields = {
-            "lanes": 0 if actor.lanes is None else actor.lanes.records,
-            "views": views(worlds, actor.seat),
-            "members": self.members,
-            "count": self.count,
-            "calls": self._calls,
-            "memory_size": 4 * actor.memory_size,
-            "drift_size": 4 * actor.drift_size,
-        }
-
-    def provide(self, count: int, worlds: int) -> None:
-        rows = _rows(count, worlds)
-        if rows not in self._bound:
-            binding = self.actor.bind(rows, self.members, self.count)
-            inputs, outputs, keys = binding.inputs, binding.outputs, self.actor.seat.columns(1)
-            fields = {
-                "address": binding.function.address,
-                "context": binding.function.context,
-                "inputs": np.array([inputs[key].ctypes.data if key in inputs else 0 for key in keys], np.int64),
-                **{f"{name}_in": inputs.get(name, 0) for name in (MEMORY, DRIFT)},
-                **{f"{name}_out": outputs.get(name, 0) for name in (MEMORY, DRIFT)},
-                **{name: outputs.get(name, 0) for name in (ACTION, COMMAND, LOG_PROB)},
-            }
-            self._bound[rows] = binding, Records(loop.CALL, [fields])
-        self._calls[count] = self._bound[rows][1].array.ctypes.data
-
-    def raise_failure(self, worlds: int) -> None:
-        function: Any = self._bound[_rows(int(self.count[0]), worlds)][0].function
-        function.raise_failure()
-
-
-def _rows(count: int, worlds: int) -> int:
-    """A seat in every world is the usual case and gets its exact size. Other counts share powers of two."""
-    return count if count % worlds == 0 else 1 << (count - 1).bit_length()
-
-
-def _demand(seat: Seat, key: str, column: np.ndarray) -> dict[str, Any]:
-    low, high = category_bounds(seat).get(key, (0, 0))
-    form = {"count": column[0].size, "itemsize": column.itemsize, "signed": column.dtype == np.int8}
-    return form | {"low": low, "high": high}
-
-
-def _seat_records(worlds: Worlds, teams: Sequence[int]) -> Records:
-    def addresses(columns: Columns) -> np.ndarray:
-        return np.array([column.ctypes.data for column in columns.values()], np.int64)
-
-    table = []
-    for seat, seen, final, commands, team in zip(
-        worlds.seats, worlds.observation, worlds.final_observation, worlds.commands, teams, strict=True
-    ):
-        table.append(
-            {
-                "seen": addresses(seen),
-                "final": addresses(final),
-                "demands": Records(loop.DEMAND, [_demand(seat, key, column) for key, column in seen.items()]),
-                "column_count": len(seen),
-                "commands": commands,
-                "command_size": commands[0].nbytes,
-                "mask": seen.get(MASK, 0),
-                "mask_size": seat.action.mask_size,
-                "ends": np.cumsum(seat.action.categories, dtype=np.int64),
-                "choices": len(seat.action.categories) if seat.masked else 0,
-                "team": team,
-            }
-        )
-    return Records(loop.SEAT, table)

@@ -1,13 +1,10 @@
 """Finds and words what the collector refused to take in."""
 
-import numpy as np
-
+from rollick.collector.loop import LARGEST_REWARD
 from rollick.envs.base import Worlds
 from rollick.errors import EnvError
-from rollick.spaces import MASK, TERMINATED, Columns, Seat
+from rollick.spaces import MASK, TERMINATED
 from rollick.spaces.strays import find_stray, in_words
-
-_LARGEST_REWARD = 1e30
 
 
 def explain_bad_input(worlds: Worlds, steps: int) -> EnvError:
@@ -15,15 +12,17 @@ def explain_bad_input(worlds: Worlds, steps: int) -> EnvError:
     for world in range(worlds.count):
         for index, seat in enumerate(worlds.seats):
             reward, problem = worlds.reward[world, index], None
-            if not abs(reward) < _LARGEST_REWARD:
+            if not abs(reward) < LARGEST_REWARD:
                 problem = f"{in_words(reward)} as the reward"
             if ending := worlds.ending[world, index]:
                 problem = problem or find_stray(
                     seat, worlds.final_observation[index], world, categories=ending != TERMINATED
                 )
             if worlds.acting[world, index]:
-                seen = worlds.observation[index]
-                problem = problem or find_stray(seat, seen, world) or _empty_mask(seat, seen, world)
+                observation = worlds.observation[index]
+                problem = problem or find_stray(seat, observation, world)
+                if seat.masked and not seat.action.allows_any(observation[MASK][world]):
+                    problem = problem or "a mask with no legal action"
             if problem:
                 whose = f" for {worlds.seat_names[index]}" if len(worlds.seats) > 1 else ""
                 return EnvError(
@@ -31,10 +30,3 @@ def explain_bad_input(worlds: Worlds, steps: int) -> EnvError:
                     "Nothing was learned from it."
                 )
     raise AssertionError("The collector refused a tick that is sound.")
-
-
-def _empty_mask(seat: Seat, columns: Columns, world: int) -> str | None:
-    if not seat.masked:
-        return None
-    choices = np.split(columns[MASK][world], np.cumsum(seat.action.categories)[:-1])
-    return None if all(choice.any() for choice in choices) else "a mask with no legal action"

@@ -14,23 +14,27 @@ PAUSED = 1  # a learner has its quota, or a limit was reached
 INTERRUPTED = 2
 NEEDS_PROGRAM = 3  # the actor `culprit` has none for its `count`
 NEEDS_ROOM = 4
-BAD_INPUT = (
-    5  # a world gave a number that is not finite, a category that it has not declared, or a mask that allows nothing
-)
+BAD_INPUT = 5  # a value that cannot be read, or a mask that allows nothing
 ACTOR_FAILED = 6
 BAD_COMMAND = 7
 WORLD_FAILED = 8
 
+LARGEST_REWARD = 1e30
+
 #: The first columns of the episode log. After them come the actor, the return and the decisions of each seat.
 WORLD, BEGAN, TICKS, SUCCESS, PER_SEAT = range(5)
 
-SEAT = record("seen final demands column_count commands command_size mask mask_size ends choices team")
+SEAT = record(
+    "observation final_observation checks column_count commands command_size mask mask_size ends choices team"
+)
 #: What is asked of a column: to be finite if it has floats, and to hold whole numbers from `low` to `high` if given.
-DEMAND = record("count itemsize signed low high")
+CHECK = record("count itemsize signed low high")
 # A seat's columns in an actor's order. An order that is 0 moves nothing. `mask` is room for the rearranged masks.
-VIEW = record("seen final sizes column_count command_order mask_order mask final_mask")
-ACTOR = record("lanes views members count calls memory_size drift_size")
-CALL = record("address context inputs memory_in memory_out drift_in drift_out action command log_prob")
+VIEW = record("observation final_observation sizes column_count command_order mask_order mask final_mask")
+ACTOR = record("lanes views members count calls carried carried_count")
+#: Where a carried column lies among a lane's bytes, and its index in the actor's lanes, or -1 if they do not keep it.
+CARRIED = record("offset size column")
+CALL = record("address context inputs carried_in carried_out command decided decided_count")
 COLLECTOR = record(
     "world_count seat_count seats actor_count actors acting reward ending over success elapsed step_address "
     "step_context seated lineups lineup_count lineup_cursor carried carried_size returns lengths began lingering "
@@ -49,28 +53,28 @@ def _finite(address: int, count: int) -> bool:
 
 
 @helper
-def _number(demand: Any, row: int, index: int) -> float:
-    if demand.itemsize == 8:
+def _number(check: Any, row: int, index: int) -> float:
+    if check.itemsize == 8:
         return at(row, np.float64)[index]
-    if demand.itemsize == 4:
+    if check.itemsize == 4:
         return np.float64(at(row, np.float32)[index])
-    return np.float64(at(row, np.int8)[index] if demand.signed else at(row, np.uint8)[index])
+    return np.float64(at(row, np.int8)[index] if check.signed else at(row, np.uint8)[index])
 
 
 @helper
 def _sound(seat: Any, columns: int, world: int, is_read: bool) -> bool:
     """What follows a true ending is not read, so any category will do there."""
     for column in range(seat.column_count):
-        demand = record_at(seat.demands, DEMAND, column)
-        row = at(columns, np.int64)[column] + world * demand.count * demand.itemsize
-        if demand.itemsize == 4 and not _finite(row, demand.count):
+        check = record_at(seat.checks, CHECK, column)
+        row = at(columns, np.int64)[column] + world * check.count * check.itemsize
+        if check.itemsize == 4 and not _finite(row, check.count):
             return False
-        for index in range(demand.count if demand.itemsize == 8 else 0):
-            if not np.isfinite(np.float32(_number(demand, row, index))):
+        for index in range(check.count if check.itemsize == 8 else 0):
+            if not np.isfinite(np.float32(_number(check, row, index))):
                 return False
-        for index in range(demand.count if demand.low and is_read else 0):
-            value = _number(demand, row, index)
-            if value < at(demand.low, np.float64)[index] or value > at(demand.high, np.float64)[index] or value % 1:
+        for index in range(check.count if check.low and is_read else 0):
+            value = _number(check, row, index)
+            if value < at(check.low, np.float64)[index] or value > at(check.high, np.float64)[index] or value % 1:
                 return False
     return True
 
@@ -94,12 +98,12 @@ def _inspect(self: Any) -> int:
     for world in range(self.world_count):
         for index in range(self.seat_count):
             lane, seat = world * self.seat_count + index, record_at(self.seats, SEAT, index)
-            if not abs(at(self.reward, np.float64)[lane]) < 1e30:
+            if not abs(at(self.reward, np.float64)[lane]) < LARGEST_REWARD:
                 return BAD_INPUT
             ending, acting = at(self.ending, np.uint8)[lane], at(self.acting, np.uint8)[lane]
-            if ending and not _sound(seat, seat.final, world, ending != TERMINATED):
+            if ending and not _sound(seat, seat.final_observation, world, ending != TERMINATED):
                 return BAD_INPUT
-            if acting and not (_sound(seat, seat.seen, world, np.bool_(acting)) and _can_act(seat, world)):
+            if acting and not (_sound(seat, seat.observation, world, np.bool_(acting)) and _can_act(seat, world)):
                 return BAD_INPUT
     for index in range(self.actor_count):
         address = record_at(self.actors, ACTOR, index).lanes
@@ -136,7 +140,22 @@ def _show(self: Any, world: int, index: int, final: int) -> int:
         given = at((view.final_mask if final else seat.mask) + start, np.uint8)
         for entry in range(seat.mask_size):
             at(view.mask + start, np.uint8)[entry] = given[at(view.mask_order, np.int64)[entry]]
-    return view.final if final else view.seen
+    return view.final_observation if final else view.observation
+
+
+@helper
+def _append(self: Any, world: int, index: int, kind: int) -> int:
+    """Add a row to a learning seat's lane, with its observation and what it carries."""
+    lane = world * self.seat_count + index
+    actor = record_at(self.actors, ACTOR, at(self.seated, np.int64)[lane])
+    lanes = record_at(actor.lanes, rows.LANES, 0)
+    row = rows.append(lanes, lane, index, kind, _show(self, world, index, np.int64(kind != rows.OPEN)), world)
+    for number in range(actor.carried_count):
+        part = record_at(actor.carried, CARRIED, number)
+        if part.column >= 0:
+            target = record_at(lanes.columns, rows.COLUMN, part.column).address + row * part.size
+            copy_bytes(target, self.carried + lane * self.carried_size + part.offset, part.size)
+    return row
 
 
 @helper
@@ -146,9 +165,8 @@ def _close(self: Any, world: int, index: int, kind: int) -> None:
     if _lanes_of(self, lane):
         lanes = record_at(_lanes_of(self, lane), rows.LANES, 0)
         if at(lanes.length, np.int64)[lane]:
-            rows.append(lanes, lane, index, kind, _show(self, world, index, np.int64(1)), world, carried)
             won = at(self.over, np.uint8)[world] and at(self.success, np.float32)[world] == 1
-            at(lanes.won, np.uint8)[(lanes.head or lanes.capacity) - 1] = won
+            at(lanes.won, np.uint8)[_append(self, world, index, kind)] = won
     for offset in range(self.carried_size // 4):
         at(carried, np.float32)[offset] = 0
     at(self.lingering, np.uint8)[lane] = 0
@@ -197,8 +215,7 @@ def _take_in(self: Any, world: int) -> None:
     for index in range(self.seat_count):
         lane = world * self.seat_count + index
         if acting[lane] and _lanes_of(self, lane):
-            lanes, seen = record_at(_lanes_of(self, lane), rows.LANES, 0), _show(self, world, index, np.int64(0))
-            rows.append(lanes, lane, index, np.int64(rows.OPEN), seen, world, self.carried + lane * self.carried_size)
+            _append(self, world, index, np.int64(rows.OPEN))
 
 
 @helper
@@ -232,19 +249,17 @@ def _group(self: Any) -> bool:
 @helper
 def _decide(self: Any, actor: Any, count: int) -> int:
     program, members = record_at(at(actor.calls, np.int64)[count], CALL, 0), at(actor.members, np.int64)
-    memory, drift = actor.memory_size, actor.drift_size
     for row in range(count):
         world, index = divmod(members[row], self.seat_count)
         view, carried = record_at(actor.views, VIEW, index), self.carried + members[row] * self.carried_size
-        seen = at(_show(self, world, index, np.int64(0)), np.int64)
+        observation = at(_show(self, world, index, np.int64(0)), np.int64)
         for column in range(view.column_count):
             target, size = at(program.inputs, np.int64)[column], at(view.sizes, np.int64)[column]
-            if target and seen[column]:
-                copy_bytes(target + row * size, seen[column] + world * size, size)
-        if memory:
-            copy_bytes(program.memory_in + row * memory, carried, memory)
-        if drift:
-            copy_bytes(program.drift_in + row * drift, carried + memory, drift)
+            if target and observation[column]:
+                copy_bytes(target + row * size, observation[column] + world * size, size)
+        for number in range(actor.carried_count):
+            part = record_at(actor.carried, CARRIED, number)
+            copy_bytes(at(program.carried_in, np.int64)[number] + row * part.size, carried + part.offset, part.size)
     if call(program.address, program.context) < 0:
         return ACTOR_FAILED
     for row in range(count):
@@ -261,14 +276,12 @@ def _decide(self: Any, actor: Any, count: int) -> int:
                 at(seat.commands + world * size, np.float32)[place] = command[at(order, np.int64)[place]]
         else:
             copy_bytes(seat.commands + world * size, program.command + row * size, size)
-        if memory:
-            copy_bytes(carried, program.memory_out + row * memory, memory)
-        if drift:
-            copy_bytes(carried + memory, program.drift_out + row * drift, drift)
+        for number in range(actor.carried_count):
+            part = record_at(actor.carried, CARRIED, number)
+            copy_bytes(carried + part.offset, at(program.carried_out, np.int64)[number] + row * part.size, part.size)
         at(self.lengths, np.int64)[lane] += 1
         if actor.lanes:
-            lanes = record_at(actor.lanes, rows.LANES, 0)
-            rows.decide(lanes, lane, program.action + row * lanes.action_size, at(program.log_prob, np.float32)[row])
+            rows.amend(record_at(actor.lanes, rows.LANES, 0), lane, program.decided, program.decided_count, row)
             self.steps += 1
     return 0
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from rollick.datasets.checks import Rows
-from rollick.experience.lanes import ACTION, FIRST, MEMORY, REWARD, LaneSpec
-from rollick.experience.rollout import RETURN, RolloutBuffer
+from rollick.experience.columns import ACTION, FIRST, MEMORY, RETURN, REWARD
+from rollick.experience.lanes import LaneSpec
+from rollick.experience.rollout import RolloutBuffer
 from rollick.experience.rows import COMPLETE, CUT, NONE, TERMINAL
 from rollick.spaces import Columns
 
@@ -115,7 +116,7 @@ class DatasetBuffer(RolloutBuffer):
         return self.dealt == len(self._slice)
 
     def choose_slice(self) -> None:
-        """Make the slice what minibatches are dealt from, in place of all that `estimate` chose."""
+        """Make the slice what minibatches are dealt from, in place of all that `select_complete_rows` chose."""
         real = self._slice >= 0
         ends = real.sum(1).cumsum()
         self._lists["order"][: ends[-1]] = self._slice[real]

@@ -1,4 +1,4 @@
-"""Rows on their way from a remote collector to a learner's lanes."""
+"""Rows on their way from a rollout worker to a learner's lanes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from rollick.experience import rows
+from rollick.experience.columns import SEAT, WON
 from rollick.experience.lanes import Lanes, LaneSpec
-from rollick.native import Kernel, Records, at, record, record_at
+from rollick.native import Kernel, Records, addresses, at, record, record_at
 from rollick.spaces import Columns
 
 _LINKS = ("next", "previous")
-_SENT = ("kind", "lane", "seat", "won", "reward", "span", "action", "log_prob", "memory")
-_DELIVERY = record("lanes count repeated first_lane seen " + " ".join(_SENT))
+#: `arrived` are the columns that a row has from the start, and `later` those that it gets while it is open.
+_DELIVERY = record("lanes count repeated first_lane kind lane seat observation arrived arrived_count later later_count")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class RowBatch:
 
 
 class SendBuffer(Lanes):
-    """Lanes that are emptied into parcels. An open row is sent, since the row before needs it, and is also kept."""
+    """Lanes that are emptied into row batches. An open row is sent, since the row before needs it, and is also kept."""
 
     def __init__(self, spec: LaneSpec, whole_episodes: bool) -> None:
         super().__init__(spec, 8 * spec.count, 1)
@@ -55,24 +56,15 @@ class SendBuffer(Lanes):
 
 @Kernel
 def _deliver(context: int) -> int:
-    row_batch = record_at(context, _DELIVERY, 0)
-    lanes = record_at(row_batch.lanes, rows.LANES, 0)
-    for index in range(row_batch.count):
-        lane, kind = (
-            row_batch.first_lane + at(row_batch.lane, np.int32)[index],
-            np.int64(at(row_batch.kind, np.uint8)[index]),
-        )
-        if index >= row_batch.repeated:
-            seat, memory = np.int64(at(row_batch.seat, np.float32)[index]), row_batch.memory + index * lanes.memory_size
-            rows.append(lanes, lane, seat, rows.OPEN if kind == rows.COMPLETE else kind, row_batch.seen, index, memory)
-            at(lanes.won, np.uint8)[(lanes.head or lanes.capacity) - 1] = at(row_batch.won, np.uint8)[index]
-        row = at(lanes.latest, np.int64)[lane]
-        if row >= 0:
-            rows.decide(
-                lanes, lane, row_batch.action + index * lanes.action_size, at(row_batch.log_prob, np.float32)[index]
-            )
-            at(lanes.reward, np.float32)[row] = at(row_batch.reward, np.float32)[index]
-            at(lanes.span, np.float32)[row] = at(row_batch.span, np.float32)[index]
+    self = record_at(context, _DELIVERY, 0)
+    lanes = record_at(self.lanes, rows.LANES, 0)
+    for index in range(self.count):
+        lane, kind = self.first_lane + at(self.lane, np.int32)[index], np.int64(at(self.kind, np.uint8)[index])
+        if index >= self.repeated:
+            seat = np.int64(at(self.seat, np.float32)[index])
+            row = rows.append(lanes, lane, seat, rows.OPEN if kind == rows.COMPLETE else kind, self.observation, index)
+            rows.store(lanes, self.arrived, self.arrived_count, row, index)
+        rows.amend(lanes, lane, self.later, self.later_count, index)
     return 0
 
 
@@ -80,13 +72,18 @@ def deliver(row_batch: RowBatch, lanes: Lanes, first_lane: int) -> None:
     """Write the rows as a collector would have, whose lane 0 is `first_lane` here."""
     columns, count = row_batch.columns, len(row_batch.columns["kind"])
     lanes.grow(count)
-    seen = list(lanes.columns)[: lanes.shared["seen_columns"][0]]
+    arrived = lanes.targets({name: columns[name] for name in (WON, *lanes.spec.names("carried"))})
+    later = lanes.targets({name: columns[name] for name in lanes.spec.names("decided", "summed")})
     fields = {
         "lanes": lanes.records,
         "count": count,
         "repeated": row_batch.repeated,
         "first_lane": first_lane,
-        "seen": np.array([columns[name].ctypes.data for name in seen], np.int64),
-        **{name: columns[name] for name in _SENT if name in columns},
+        "observation": addresses(columns, list(lanes.columns)[: lanes.shared["observed"][0]]),
+        "arrived": arrived,
+        "arrived_count": len(arrived),
+        "later": later,
+        "later_count": len(later),
+        **{name: columns[name] for name in ("kind", "lane", SEAT)},
     }
     _deliver.bind(Records(_DELIVERY, [fields])).run()

@@ -1,4 +1,4 @@
-"""Who plays on the remote collectors, and how they hear of changes."""
+"""Weight sync: which actors play on the rollout workers, and what those are sent when that changes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,16 +32,18 @@ class NetworkRole:
     lanes: LaneSpec | None
     whole_episodes: bool
 
-    def make(self, weights: Weights, engine: Engine, lanes: int) -> NetworkActor:
+    def make(self, weights: Weights, engine: Engine, n_lanes: int) -> NetworkActor:
         with restoring(weights):
             policy = build_policy(*self.policy)
-        send_buffer = None if self.lanes is None else SendBuffer(replace(self.lanes, count=lanes), self.whole_episodes)
+        send_buffer = (
+            None if self.lanes is None else SendBuffer(replace(self.lanes, count=n_lanes), self.whole_episodes)
+        )
         return NetworkActor(self.name, policy, self.seat, engine, self.explore, send_buffer)
 
 
 @dataclass(frozen=True)
 class WorkerUpdate:
-    """What a collector has yet to hear. Actors are known by their index."""
+    """What a worker has yet to hear. Actors are known by their index."""
 
     #: The actors that join. A scripted one comes whole, as a pickle.
     roles: list[NetworkRole | bytes]
@@ -73,13 +75,13 @@ class WeightSync:
 
     def set_lineups(self, lineups: Any) -> None:
         self.lineups = np.array(lineups, np.int64).reshape(-1, self.seated.shape[1])
-        self._recast = True
+        self._new_lineups = True
 
     def set_team_spirit(self, team_spirit: float) -> None:
         self._options["team_spirit"] = team_spirit
 
     def everything(self) -> WorkerUpdate:
-        """For a collector that has just started."""
+        """For a worker that has just started."""
         weights = {index: _weights(actor) for index, actor in self._networks().items()}
         return WorkerUpdate(list(self._roles), weights, self._gammas(), self.lineups, self._options)
 
@@ -89,12 +91,12 @@ class WeightSync:
         for index, actor in self._networks().items():
             if actor.lanes is not None:
                 weights[index] = _weights(actor)
-            elif self._recast or index not in self._frozen:
+            elif self._new_lineups or index not in self._frozen:
                 now, sent = _weights(actor), self._frozen.get(index)
                 if sent is None or not all(np.array_equal(now[name], sent[name]) for name in now):
                     weights[index] = self._frozen[index] = now
-        roles, lineups = self._roles[self._announced :], self.lineups if self._recast else None
-        self._announced, self._recast = len(self._roles), False
+        roles, lineups = self._roles[self._announced :], self.lineups if self._new_lineups else None
+        self._announced, self._new_lineups = len(self._roles), False
         return WorkerUpdate(roles, weights, self._gammas(), lineups, self._options)
 
     def _networks(self) -> dict[int, NetworkActor]:
@@ -105,7 +107,7 @@ class WeightSync:
 
 
 def _weights(actor: NetworkActor) -> Weights:
-    """Each collector keeps a stream of noise of its own."""
+    """Each worker keeps a stream of noise of its own."""
     return {name: value for name, value in actor.policy.state_dict().items() if not name.startswith("noise.")}
 
 

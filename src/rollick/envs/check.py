@@ -156,13 +156,8 @@ def _faults(seat: Seat, rows: Columns, acting: int, rewards: np.ndarray, where: 
         elif (outside := (values < low) | (values > high)).any():
             message = f"{_element(leaf.name, values, outside)} {where}, outside its space {leaf.space}."
             yield leaf.key, Finding("error" if categorical else "warning", " ".join(message.split()))
-    if seat.masked and acting:
-        starts = np.cumsum([0, *seat.action.categories[:-1]])
-        if not np.maximum.reduceat(rows[MASK][:acting], starts, axis=1).all():
-            yield (
-                "mask",
-                Finding("error", f"The mask leaves no legal action {where}. End the episode, or allow a pass."),
-            )
+    if seat.masked and not seat.action.allows_any(rows[MASK][:acting]).all():
+        yield "mask", Finding("error", f"The mask leaves no legal action {where}. End the episode, or allow a pass.")
 
 
 def _element(name: str, values: np.ndarray, chosen: np.ndarray) -> str:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from rollick.collector.actor import Actor
-from rollick.collector.collector import Collector
+from rollick.collector.collector import Collector, StepObserver
 from rollick.collector.episodes import Sides
 from rollick.config.config import Config
 from rollick.config.environments import open_worlds
@@ -18,7 +18,7 @@ from rollick.envs import EnvSettings, make_worlds
 from rollick.envs.base import Worlds
 from rollick.errors import RollickError, UsageError
 from rollick.evaluation.actors import evaluation_actors
-from rollick.evaluation.play import USUAL_SEED, StepObserver, play_episodes, worlds_seed
+from rollick.evaluation.play import USUAL_SEED, play_episodes, worlds_seed
 from rollick.evaluation.results import Evaluation
 from rollick.loading.policies import env_settings_for, load_all
 from rollick.loading.run import PathLike

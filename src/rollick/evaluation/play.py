@@ -8,7 +8,7 @@ import torch
 
 from rollick.activity import working
 from rollick.collector.actor import Actor
-from rollick.collector.collector import Collector
+from rollick.collector.collector import Collector, StepObserver
 from rollick.collector.episodes import Episodes
 from rollick.errors import UsageError
 from rollick.players.network import NetworkActor
@@ -17,19 +17,6 @@ from rollick.settings import parse_count
 
 #: The evaluation seed of every run's own evaluations, and of every command that is given no other.
 USUAL_SEED = 0
-
-
-class StepObserver:
-    """Follows the episodes of an evaluation in a collector's one world. Override what you need."""
-
-    def before_tick(self, collector: Collector) -> None:
-        """The acting seats have observed and decided."""
-
-    def after_tick(self, collector: Collector) -> None:
-        """The world has moved on. If it is `over`, it and `collector.seated` belong to different episodes."""
-
-    def after_episode(self) -> None:
-        """An episode has ended or was cut off."""
 
 
 @contextmanager
@@ -103,19 +90,11 @@ def play_episodes(
     if not (episodes and max_steps):
         raise UsageError("It takes at least one episode, of at least one step.")
 
-    def tick() -> None:
-        for observer in observers:
-            observer.before_tick(collector)
-        collector.worlds.step()
-        for observer in observers:
-            observer.after_tick(collector)
-
     def status() -> str:
         step = collector.ticks - collector.began[0]
         return f"Playing episode {min(count + 1, episodes):,} of {episodes:,}, at its step {step:,}."
 
-    if observers:
-        collector.step_through(tick)
+    collector.observers = list(observers)
     played: list[Episodes] = []
     count = capped = 0
     n_worlds = collector.worlds.count if every_world else 1

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rollick.collector.collector import Collector
+from rollick.collector.collector import Collector, StepObserver
 from rollick.envs.base import Worlds
 from rollick.evaluation.histograms import Histograms, element_name, element_names, histograms
-from rollick.evaluation.play import StepObserver
 from rollick.runs import atomic_write, strict_json
 from rollick.runs.tables import csv_rows
 from rollick.spaces import TERMINATED, TRUNCATED, ActionLayout, Leaf, Seat

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rollick.experience.lanes import MEMORY, NEXT, WEIGHT, Lanes
+from rollick.experience.columns import MEMORY, NEXT, WEIGHT
+from rollick.experience.lanes import Lanes
 from rollick.experience.rollout import ROLLOUT, RolloutBuffer
-from rollick.experience.rows import COLUMN, LANES, TARGET, fetch
-from rollick.native import Callee, Kernel, Records, at, call, copy_bytes, next_below, record, record_at
+from rollick.experience.rows import LANES, fetch, store
+from rollick.native import Callee, Kernel, Records, at, call, next_below, record, record_at
 
 _MINIBATCHES = record("rollout targets target_count memory memory_count weight width shuffle deck parts part")
 _SWEEP = record(
@@ -95,12 +96,9 @@ def _sweep(context: int) -> int:
         status = call(sweep.address, sweep.context)
         if status < 0:
             return status
-        for result in range(sweep.result_count):
-            source = record_at(sweep.results, TARGET, result)
-            column = record_at(lanes.columns, COLUMN, source.column)
-            for slot in range(min(sweep.width, count - start)):
-                row = at(sweep.rows, np.int32)[start + slot] if sweep.rows else start + slot
-                copy_bytes(column.address + row * column.size, source.address + slot * column.size, column.size)
+        for slot in range(min(sweep.width, count - start)):
+            row = at(sweep.rows, np.int32)[start + slot] if sweep.rows else start + slot
+            store(lanes, sweep.results, sweep.result_count, row, slot)
     return 0
 
 

@@ -8,23 +8,25 @@ from typing import Any, Literal
 import numpy as np
 
 from rollick.capacity import require_memory
+from rollick.experience.columns import (
+    ACTION,
+    FIRST,
+    LOG_PROB,
+    NEXT,
+    REWARD,
+    SEAT,
+    WEIGHT,
+    WON,
+    Column,
+    carried_columns,
+)
 from rollick.experience.rows import COLUMN, CUT, LANES, NONE, TARGET
 from rollick.native import Records
 from rollick.spaces import MASK, Columns, Seat
 
-ACTION = "action"  # [action.width], as the policy learns it
-LOG_PROB = "log_prob"  # of the action, under the policy that drew it
-REWARD = "reward"
-MEMORY = "memory"  # the policy's memory before the row
-FIRST = "first"  # 1 in the first row of an episode
-WON = "won"  # in a closing row: 1 if its world reported a success
-SEAT = "seat"  # the seat's index in its world
-NEXT = "next."  # before a column's name: that column of the following row
-WEIGHT = "weight"  # in a batch: each row's share of the mean, and 0 for padding
-
 _BOOKKEEPING = {
-    "kind": np.uint8, "next": np.int32, "previous": np.int32, "lane": np.int32, "span": np.float32,
-    FIRST: np.uint8, WON: np.uint8, SEAT: np.float32, REWARD: np.float32, LOG_PROB: np.float32,
+    "kind": np.uint8, "next": np.int32, "previous": np.int32, "lane": np.int32,
+    FIRST: np.uint8, WON: np.uint8, SEAT: np.float32,
 }  # fmt: skip
 _COUNTERS = ("head", "written", "fresh_count", "ready")
 
@@ -39,6 +41,17 @@ class LaneSpec:
     clip_rewards: Literal["sign"] | float | None = None
     #: Discount by ticks of the world rather than by decisions, as a seat that decides only now and then may need.
     by_tick: bool = False
+    #: Further outputs of the actor that are kept, such as a search's visit counts.
+    extra: tuple[Column, ...] = ()
+
+    @property
+    def columns(self) -> list[Column]:
+        """What a row holds beside its observation and its place in the lane. "span" counts its ticks."""
+        outputs = [Column(ACTION, (self.seat.action.width,)), Column(LOG_PROB), *carried_columns(self.memory_size)]
+        return [*outputs, *self.extra, Column(REWARD, kind="summed"), Column("span", kind="summed")]
+
+    def names(self, *kinds: str) -> list[str]:
+        return [column.name for column in self.columns if column.kind in kinds]
 
 
 class Lanes:
@@ -50,13 +63,11 @@ class Lanes:
     def __init__(self, spec: LaneSpec, capacity: int, quota: int) -> None:
         self.spec = spec
         self.quota = quota
-        seen = spec.seat.columns(1)
-        self.depths = {key: seen[key].shape[1] for key in spec.seat.stacks} if self.ring else {}
+        observation = spec.seat.columns(1)
+        self.depths = {key: observation[key].shape[1] for key in spec.seat.stacks} if self.ring else {}
         #: One row of each column, as a batch holds it.
-        self.blank: Columns = seen | {name: np.zeros(1, dtype) for name, dtype in _BOOKKEEPING.items()}
-        self.blank[ACTION] = np.zeros((1, spec.seat.action.width), np.float32)
-        if spec.memory_size:
-            self.blank[MEMORY] = np.zeros((1, spec.memory_size), np.float32)
+        self.blank: Columns = observation | {name: np.zeros(1, dtype) for name, dtype in _BOOKKEEPING.items()}
+        self.blank |= {column.name: column.zeros(1) for column in spec.columns}
         self.latest = np.full(spec.count, NONE, np.int64)
         self.length = np.zeros(spec.count, np.int64)
         self.records = Records(LANES, [{}])
@@ -65,9 +76,7 @@ class Lanes:
             ring=self.ring,
             quota=quota,
             history=max(self.depths.values(), default=1) - 1,
-            seen_columns=len(seen),
-            action_size=self.blank[ACTION].nbytes,
-            memory_size=4 * spec.memory_size,
+            observed=len(observation),
             latest=self.latest,
             length=self.length,
             by_tick=spec.by_tick,
@@ -103,7 +112,7 @@ class Lanes:
 
     def add_column(self, name: str, shape: tuple[int, ...] = ()) -> None:
         """A float32 column of the learner's own."""
-        self.blank[name] = np.zeros((1, *shape), np.float32)
+        self.blank[name] = Column(name, shape).zeros(1)
         self._allocate(self.capacity)
 
     def example(self, names: Iterable[str], rows: int) -> Columns:
@@ -114,7 +123,7 @@ class Lanes:
         return {name: row.repeat(rows, 0) for name, row in first.items()}
 
     def targets(self, batch: Mapping[str, np.ndarray], prefix: str = "") -> Records:
-        """For `rows.fetch`: where each column goes that the batch holds under `prefix` and its name."""
+        """For `rows.fetch` and `rows.store`: each column that the batch holds under `prefix` and its name."""
         found = [(index, batch.get(prefix + name)) for index, name in enumerate(self.columns)]
         return Records(TARGET, [{"column": index, "address": array} for index, array in found if array is not None])
 

@@ -38,7 +38,7 @@ class ReplayBuffer(Lanes):
         """How many rows have ever been added."""
         return self.shared["written"][0]
 
-    def seen_since(self, written: int) -> np.ndarray:
+    def observed_since(self, written: int) -> np.ndarray:
         """The rows with an observation that were added after the first `written`, as far as they are still there."""
         rows = np.arange(max(written, self.written - self.capacity), self.written) % self.capacity
         return rows[self.columns["kind"][rows] != HISTORY]

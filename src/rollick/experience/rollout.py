@@ -1,23 +1,21 @@
-"""Lanes for on-policy learning: filled, learned from once, and emptied but for the rows that are still open."""
+"""The rollout buffer: filled, learned from once on-policy, and emptied but for the rows that are still open."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from rollick.experience.columns import ADVANTAGE, RETURN, REWARD, VALUE
 from rollick.experience.lanes import Lanes, LaneSpec, resized
-from rollick.experience.rows import COLUMN, COMPLETE, LANES, NONE, OPEN, discount
+from rollick.experience.returns import GAE, gae
+from rollick.experience.rows import COLUMN, COMPLETE, LANES, NONE, OPEN
 from rollick.native import Kernel, Records, at, copy_bytes, helper, record, record_at
-
-VALUE = "value"
-ADVANTAGE = "advantage"
-RETURN = "return"
 
 #: `order` lists the rows to learn from, lane by lane. Sequence i is `order[starts[i]:starts[i + 1]]`.
 ROLLOUT = record(
-    "lanes lane_count column_count value advantage target kept order starts count sequences sequence_length "
+    "lanes lane_count column_count kept order starts count sequences sequence_length "
     "offsets running moments normalize stream",
-    "gae_lambda scale explained",
+    "scale",
 )
 _CLIP_SCALED_REWARD = 10.0
 
@@ -72,30 +70,13 @@ def _track_scale(rollout: Any, lanes: Any) -> None:
 
 
 @Kernel
-def _estimate(context: int) -> int:
-    """Generalised advantage estimation (Schulman et al. 2016, eq. 16), backwards along each lane."""
+def _select(context: int) -> int:
     rollout = record_at(context, ROLLOUT, 0)
     lanes = record_at(rollout.lanes, LANES, 0)
     _mark_kept(rollout, lanes)
     _list_sequences(rollout, lanes)
-    limit = np.inf
     if rollout.normalize:
         _track_scale(rollout, lanes)
-        limit = _CLIP_SCALED_REWARD
-    value, advantage = at(rollout.value, np.float32), at(rollout.advantage, np.float32)
-    errors = error_squares = targets = target_squares = 0.0
-    for index in range(rollout.count - 1, -1, -1):
-        row = np.int64(at(rollout.order, np.int32)[index])
-        following = at(lanes.next, np.int32)[row]
-        later = advantage[following] if at(lanes.kind, np.uint8)[following] == COMPLETE else 0.0
-        reward = min(max(at(lanes.reward, np.float32)[row] * rollout.scale, -limit), limit)
-        target = reward + discount(lanes, row) * (value[following] + rollout.gae_lambda * later)
-        error = target - value[row]
-        at(rollout.target, np.float32)[row], advantage[row] = target, error
-        errors, error_squares = errors + error, error_squares + error * error
-        targets, target_squares = targets + target, target_squares + target * target
-    spread = target_squares - targets * targets / rollout.count
-    rollout.explained = 1 - (error_squares - errors * errors / rollout.count) / spread if spread > 1e-9 else 0.0
     return 0
 
 
@@ -140,6 +121,7 @@ class RolloutBuffer(Lanes):
     ) -> None:
         self.sequence_length = sequence_length
         self.plan = Records(ROLLOUT, [{}])
+        self._gae_records = Records(GAE, [{}])
         self._lists = {name: np.zeros(0, np.int32) for name in ("kept", "order", "starts")}
         super().__init__(spec, quota + quota // 8 + 4 * spec.count, quota)
         for name in (VALUE, ADVANTAGE, RETURN):
@@ -160,17 +142,29 @@ class RolloutBuffer(Lanes):
             scale=1.0,
             **self._saved,
         )
-        self._plan = self.plan.fields()
-        self._estimate, self._carry_over = _estimate.bind(self.plan), _carry_over.bind(self.plan)
+        self._plan, self._gae = self.plan.fields(), self._gae_records.fields()
+        self._select, self._carry_over = _select.bind(self.plan), _carry_over.bind(self.plan)
+        self._run_gae = gae.bind(self._gae_records).run
 
-    def estimate(self, gae_lambda: float) -> None:
-        """Choose the rows to learn from, and fill their ADVANTAGE and RETURN from the VALUE of all rows."""
-        self._plan["gae_lambda"][0] = gae_lambda
-        self._estimate.run()
+    def select_complete_rows(self) -> None:
+        """Choose the `rows` to learn from, and count their rewards toward `reward_scale`."""
+        self._select.run()
+
+    def compute_advantages(
+        self, gae_lambda: float, reward: str = REWARD, value: str = VALUE, into: tuple[str, str] = (ADVANTAGE, RETURN)
+    ) -> None:
+        """Fill the advantages and returns of `rows` by GAE. Every row needs its value. Only REWARD is ever scaled."""
+        fields, index = self._gae, list(self.columns).index
+        scaled = self._plan["normalize"][0] and reward == REWARD
+        fields["scale"][0], fields["limit"][0] = (self.reward_scale, _CLIP_SCALED_REWARD) if scaled else (1.0, math.inf)
+        fields["reward"][0], fields["value"][0] = index(reward), index(value)
+        fields["advantage"][0], fields["target"][0] = map(index, into)
+        fields["gae_lambda"][0], fields["count"][0] = gae_lambda, self._plan["count"][0]
+        self._run_gae()
 
     @property
     def rows(self) -> np.ndarray:
-        """The rows that `estimate` chose."""
+        """The rows that `select_complete_rows` chose."""
         return self._lists["order"][: self._plan["count"][0]]
 
     @property
@@ -179,8 +173,8 @@ class RolloutBuffer(Lanes):
 
     @property
     def explained_variance(self) -> float:
-        """The share of the variance of RETURN that VALUE accounts for."""
-        return self._plan["explained"][0]
+        """The share of the variance of the latest returns that their values account for."""
+        return self._gae["explained"][0]
 
     @property
     def reward_scale(self) -> float:
@@ -202,6 +196,5 @@ class RolloutBuffer(Lanes):
     def _allocate(self, capacity: int) -> None:
         super()._allocate(capacity)
         self._lists = {name: resized(array, capacity + 1) for name, array in self._lists.items()}
-        fields = {"value": VALUE, "advantage": ADVANTAGE, "target": RETURN}
-        addresses = {field: self.columns.get(name, 0) for field, name in fields.items()}
-        self.plan.set(0, column_count=len(self.columns), **addresses, **self._lists)
+        self.plan.set(0, column_count=len(self.columns), **self._lists)
+        self._gae_records.set(0, lanes=self.records, order=self._lists["order"])

@@ -22,8 +22,8 @@ LOST = -2  # the ring has overwritten that row
 COLUMN = record("address size depth")
 TARGET = record("column address")
 LANES = record(
-    "capacity ring head written history columns seen_columns versions shift "
-    "kind next previous lane first won reward span seat action action_size log_prob memory memory_size "
+    "capacity ring head written history columns observed versions shift "
+    "kind next previous lane first won reward span seat "
     "latest length fresh fresh_count ready quota whole_episodes by_tick sign",
     "clip gamma",
 )
@@ -73,14 +73,14 @@ def _claim(lanes: Any, lane: int, kind: int) -> int:
 
 
 @helper
-def append(lanes: Any, lane: int, seat: int, kind: int, sources: int, world: int, memory: int) -> None:
-    """Add what a seat sees. `sources` lists the address of each of its columns, in which its row is `world`."""
+def append(lanes: Any, lane: int, seat: int, kind: int, sources: int, world: int) -> int:
+    """Add an observation, and return its row. It is row `world` of the columns whose addresses `sources` lists."""
     before = at(lanes.latest, np.int64)[lane]
     # A stack whose older frames are in no earlier row brings them along.
     older = lanes.history if before < 0 or (lanes.ring and before == lanes.head) else 0
     for age in range(older, -1, -1):
         row = _claim(lanes, lane, HISTORY if age else kind)
-        for index in range(lanes.seen_columns):
+        for index in range(lanes.observed):
             column = record_at(lanes.columns, COLUMN, index)
             frame = world * column.depth + max(column.depth - 1 - age, 0)
             source = at(sources, np.int64)[index] + frame * column.size
@@ -88,23 +88,34 @@ def append(lanes: Any, lane: int, seat: int, kind: int, sources: int, world: int
     length = at(lanes.length, np.int64)
     at(lanes.first, np.uint8)[row] = length[lane] == 0
     at(lanes.seat, np.float32)[row] = seat
-    if lanes.memory_size:
-        copy_bytes(lanes.memory + row * lanes.memory_size, memory, lanes.memory_size)
     if kind == OPEN:
         length[lane] += 1
     else:
         lanes.ready += lanes.whole_episodes * length[lane]
         length[lane] = 0
         at(lanes.latest, np.int64)[lane] = NONE
+    return row
 
 
 @helper
-def decide(lanes: Any, lane: int, action: int, log_prob: float) -> None:
-    """Give the lane's latest row the action at this address."""
+def store(lanes: Any, sources: int, count: int, row: int, position: int) -> None:
+    """The reverse of `fetch`: fill some of a row's columns from `position` in each of `count` arrays."""
+    for index in range(count):
+        source = record_at(sources, TARGET, index)
+        column = record_at(lanes.columns, COLUMN, source.column)
+        if column.size == 4:
+            at(column.address, np.int32)[row] = at(source.address, np.int32)[position]
+        else:
+            copy_bytes(column.address + row * column.size, source.address + position * column.size, column.size)
+
+
+@helper
+def amend(lanes: Any, lane: int, sources: int, count: int, position: int) -> None:
+    """`store` into the lane's open row, if it has one."""
     row = at(lanes.latest, np.int64)[lane]
-    copy_bytes(lanes.action + row * lanes.action_size, action, lanes.action_size)
-    at(lanes.log_prob, np.float32)[row] = log_prob
-    touch(lanes, row)
+    if row >= 0:
+        store(lanes, sources, count, row, position)
+        touch(lanes, row)
 
 
 @helper
@@ -122,14 +133,6 @@ def pay(lanes: Any, lane: int, reward: float, elapsed: int) -> None:
         span[row] += elapsed
     at(lanes.reward, np.float32)[row] += reward
     touch(lanes, row)
-
-
-@helper
-def discount(lanes: Any, row: int) -> float:
-    """The weight of the next row's value in a complete row's return: 0 after a true ending."""
-    if at(lanes.kind, np.uint8)[at(lanes.next, np.int32)[row]] == TERMINAL:
-        return 0.0
-    return lanes.gamma ** np.float64(at(lanes.span, np.float32)[row]) if lanes.by_tick else lanes.gamma
 
 
 @helper

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rollick.experience.lanes import ACTION, FIRST, MEMORY, NEXT, REWARD, WEIGHT
+from rollick.experience.columns import ACTION, AHEAD, DISCOUNT, FIRST, MEMORY, NEXT, REWARD, WEIGHT
 from rollick.experience.priorities import PRIORITIES, find, put, rate
 from rollick.experience.replay import ReplayBuffer
-from rollick.experience.rows import COMPLETE, LANES, discount, fetch, is_whole
+from rollick.experience.returns import n_step_return
+from rollick.experience.rows import COMPLETE, LANES, fetch, is_whole
 from rollick.native import (
     Kernel,
     Records,
@@ -24,12 +25,9 @@ from rollick.native import (
 )
 from rollick.spaces import MASK, Columns
 
-DISCOUNT = "discount"  # the weight of the value that a return ends on: gamma to the n, or 0 after a true ending
-AHEAD = "ahead"  # in a batch of sequences: which of its rows after the burn-in a return ends on
-
 _SAMPLER = record(
     "lanes priorities stream width n_steps length burn_in in_order cursor rows errors "
-    "seen seen_count following following_count action memory reward discount weight ahead first "
+    "observation observation_count following following_count action memory reward discount weight ahead first "
     "mask mask_rows mask_size ends choices copies copy_count"
 )
 _COPY = record("target source size")
@@ -104,11 +102,7 @@ def _weigh(sampler: Any, count: int) -> None:
 def _look_ahead(sampler: Any, lanes: Any, row: int, position: int) -> tuple[int, int]:
     """Write a row's action, n-step reward and discount. Returns the row that they end on, and how far ahead it is."""
     fetch(lanes, sampler.action, 1, row, position)
-    total, weight, steps = 0.0, 1.0, 0
-    while steps < sampler.n_steps and at(lanes.kind, np.uint8)[row] == COMPLETE:
-        total += weight * at(lanes.reward, np.float32)[row]
-        weight *= discount(lanes, row)
-        row, steps = np.int64(at(lanes.next, np.int32)[row]), steps + 1  # type: ignore[assignment]
+    total, weight, row, steps = n_step_return(lanes, row, sampler.n_steps)
     at(sampler.reward, np.float32)[position], at(sampler.discount, np.float32)[position] = total, weight
     return row, steps
 
@@ -135,7 +129,7 @@ def _fill_sequence(sampler: Any, lanes: Any, slot: int) -> int:
     fetch(lanes, sampler.memory, 1, row, slot)
     importance, count = weight[slot], 0
     for step in range(-sampler.burn_in, sampler.length + sampler.n_steps):
-        fetch(lanes, sampler.seen, sampler.seen_count, row, (step + sampler.burn_in) * width + slot)
+        fetch(lanes, sampler.observation, sampler.observation_count, row, (step + sampler.burn_in) * width + slot)
         # A burn-in that is cut short is padded in front, and the memory is cleared after the padding.
         at(sampler.first, np.uint8)[(step + sampler.burn_in) * width + slot] = step == -burned > -sampler.burn_in
         is_real = at(lanes.kind, np.uint8)[row] == COMPLETE
@@ -179,7 +173,7 @@ def _sample(context: int) -> int:
             learned += _fill_sequence(sampler, lanes, slot)
         else:
             row = at(sampler.rows, np.int64)[min(slot, count - 1)]
-            fetch(lanes, sampler.seen, sampler.seen_count, row, slot)
+            fetch(lanes, sampler.observation, sampler.observation_count, row, slot)
             fetch(lanes, sampler.following, sampler.following_count, _look_ahead(sampler, lanes, row, slot)[0], slot)
             learned += slot < count
     for position in range(sampler.width * sampler.length):
@@ -247,7 +241,7 @@ class Sampler:
         #: The rows of the latest batch. In sequences, -1 is padding.
         self.rows = np.zeros(shape.width * shape.length, np.int64)
         written = [name for name in (REWARD, DISCOUNT, WEIGHT, AHEAD, FIRST) if name in batch]
-        seen = replay.targets({name: batch[name] for name in batch if name not in (*written, ACTION, MEMORY)})
+        observation = replay.targets({name: batch[name] for name in batch if name not in (*written, ACTION, MEMORY)})
         following = replay.targets(batch, NEXT)
         copies = [
             {"target": other[name], "source": batch[name], "size": batch[name].nbytes}
@@ -260,8 +254,8 @@ class Sampler:
             "stream": replay.stream,
             "in_order": in_order,
             "rows": self.rows,
-            "seen": seen,
-            "seen_count": len(seen),
+            "observation": observation,
+            "observation_count": len(observation),
             "following": following,
             "following_count": len(following),
             "copies": Records(_COPY, copies),
@@ -272,7 +266,7 @@ class Sampler:
         }
         if (mask := batch.get(NEXT + MASK, batch.get(MASK))) is not None:
             fields |= {"mask": mask, "mask_rows": len(mask), "mask_size": action.mask_size}
-            fields |= {"ends": np.cumsum(action.categories, dtype=np.int64), "choices": len(action.categories)}
+            fields |= {"ends": action.ends, "choices": len(action.categories)}
         self._records = Records(_SAMPLER, [fields])
         routine = _sample.bind(self._records)
         self.address, self.context, self.run = routine.address, routine.context, routine.run

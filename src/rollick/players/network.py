@@ -1,13 +1,14 @@
-"""Whoever decides for seats: to the collector, each is a compiled function from rows of observations to commands."""
+"""A policy in the form that the collector calls."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rollick.collector.actor import COMMAND, Actor, Binding
+from rollick.collector.actor import Actor, Binding
 from rollick.engine import Engine, Program
-from rollick.experience import ACTION, LOG_PROB, Lanes
-from rollick.policies import DRIFT, MEMORY, Batch, Policy
+from rollick.experience import Lanes
+from rollick.experience.columns import COMMAND, carried_columns
+from rollick.policies import Batch, Policy
 from rollick.spaces import MASK, Seat
 
 
@@ -20,8 +21,7 @@ class NetworkActor(Actor):
         self.name = name
         self.policy = policy
         self.lanes = lanes
-        self.memory_size = policy.memory_size
-        self.drift_size = policy.drift_size
+        self.carried = carried_columns(policy.memory_size, policy.drift_size)
         self.seat = seat.ordered_like(policy.seat)
         self._engine = engine.on(policy.device)
         self.explore = explore
@@ -29,8 +29,8 @@ class NetworkActor(Actor):
 
     def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
         policy, explore = self.policy, self.explore
-        carried = {name: size for name, size in ((MEMORY, self.memory_size), (DRIFT, self.drift_size)) if size}
-        kept = [COMMAND, *carried, *([] if self.lanes is None else [ACTION, LOG_PROB])]
+        carried = {column.name: column.zeros(rows) for column in self.carried}
+        kept = [COMMAND, *carried, *([] if self.lanes is None else self.lanes.spec.names("decided"))]
 
         @torch.no_grad()
         def act(batch: Batch) -> dict[str, Tensor]:
@@ -39,8 +39,7 @@ class NetworkActor(Actor):
 
         read = [*policy.inputs.actor_keys, MASK]
         example = {key: column for key, column in self.seat.columns(rows).items() if key in read}
-        example |= {name: np.zeros((rows, size), np.float32) for name, size in carried.items()}
-        program = self._engine.record(act, example, "act")
+        program = self._engine.record(act, example | carried, "act")
         self._programs.append(program)
         return Binding(program, program.inputs, program.outputs)
 

@@ -1,46 +1,20 @@
 """Scripted players in the form that the collector calls."""
 
-import ctypes
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rollick.collector.actor import COMMAND, Actor, Binding
+from rollick.collector.actor import Actor, Binding
+from rollick.engine.routines import InPython
 from rollick.errors import UsageError
+from rollick.experience.columns import COMMAND, carried_columns
 from rollick.native import Routine
 from rollick.policies import MEMORY
 from rollick.policies.minimax import Minimax
 from rollick.policies.scripted import Random, Script
 from rollick.spaces import MASK, Columns, Seat
-
-_C_FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-
-
-class PythonCallee:
-    """A Python function that compiled code can call. An exception cannot cross that code, so it is kept."""
-
-    context = 0
-
-    def __init__(self, function: Callable[[], None]) -> None:
-        self._function = function
-        self._failure: BaseException | None = None
-        self._entry = _C_FUNCTION(self._run)
-        self.address = ctypes.cast(self._entry, ctypes.c_void_p).value or 0
-
-    def raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure is not None:
-            raise failure
-
-    def _run(self, _: int) -> int:
-        try:
-            self._function()
-        except BaseException as failure:
-            self._failure = failure
-            return -1
-        return 0
 
 
 class ScriptedActor(Actor):
@@ -91,7 +65,7 @@ class _Search(Routine):
 class PythonActor(ScriptedActor):
     rule: Script
     # The collector clears it when a seat's episode ends, which is how a script hears of the next.
-    memory_size = 1
+    carried = carried_columns(memory_size=1)
 
     def __init__(self, name: str, seat: Seat, rule: Script, seat_names: Sequence[str]) -> None:
         super().__init__(name, seat, rule)
@@ -102,8 +76,8 @@ class PythonActor(ScriptedActor):
 
         def decide() -> None:
             for row, lane in enumerate(members[: count[0]].tolist()):
-                seen = {key: column[row] for key, column in columns.items()}
-                commands[row] = self.rule.command(seen, lane, names[lane % len(names)], not begun[row, 0])
+                observation = {key: column[row] for key, column in columns.items()}
+                commands[row] = self.rule.command(observation, lane, names[lane % len(names)], not begun[row, 0])
 
         outputs = {COMMAND: commands, MEMORY: np.ones_like(begun)}
-        return Binding(PythonCallee(decide), columns | {MEMORY: begun}, outputs)
+        return Binding(InPython(decide), columns | {MEMORY: begun}, outputs)

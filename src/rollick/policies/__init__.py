@@ -1,8 +1,9 @@
 """Policies, and the parts that they are built from."""
 
+from rollick.experience.columns import DRIFT, FIRST, MEMORY, SEAT
 from rollick.policies.actor_critic import ActorCritic
 from rollick.policies.commands import Commands, require_bounds
-from rollick.policies.decision import DRIFT, FIRST, MEMORY, SEAT, Batch, Decision
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution, Distributions, masked
 from rollick.policies.distributions.continuous import Gaussian, correlated
 from rollick.policies.distributions.families import GaussianFamily

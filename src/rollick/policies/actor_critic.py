@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
+from rollick.experience.columns import DRIFT, FIRST, MEMORY
 from rollick.policies.commands import Commands, vouched_for
-from rollick.policies.decision import DRIFT, FIRST, MEMORY, Batch, Decision
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution, Distributions
 from rollick.policies.distributions.continuous import Gaussian, correlated
 from rollick.policies.distributions.families import SquashedFamily, make_family

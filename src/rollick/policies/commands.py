@@ -1,14 +1,13 @@
 """From actions, as a policy learns them, to commands, as an environment takes them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
-from rollick.policies.preprocessing.preprocessors import UNBOUNDED, constant
-from rollick.spaces import ActionLayout, Leaf
+from rollick.policies.preprocessing.preprocessors import constant
+from rollick.spaces import ActionLayout
+from rollick.spaces.layout import UNBOUNDED, bounds_of
 
 #: The largest magnitude that still lies inside (-1, 1), where squashed and Beta densities are finite.
 INSIDE = 1 - 1e-6
@@ -18,11 +17,6 @@ DIVERGED = "The policy's action is not finite. Its weights have diverged: load a
 def continuous_columns(layout: ActionLayout) -> np.ndarray:
     """Which of an action's `width` numbers are continuous."""
     return np.concatenate([np.full(leaf.size, leaf.kind == "box") for leaf in layout.leaves])
-
-
-def bounds_of(leaves: Sequence[Leaf]) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and the highest value of each of their numbers, side by side."""
-    return np.concatenate([leaf.low.ravel() for leaf in leaves]), np.concatenate([leaf.high.ravel() for leaf in leaves])
 
 
 def require_bounds(layout: ActionLayout, who: str, advice: str = "Give its Box finite bounds.") -> None:

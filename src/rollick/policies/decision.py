@@ -4,17 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-#: Named tensors with one row per seat or sample: the columns of `Seat.columns`, and those below.
+#: Named tensors with one row per seat or sample: the columns of `Seat.columns`, and those of `experience.columns`.
 Batch = dict[str, Tensor]
-
-#: [B, memory_size]: the memory before the first of the rows. Rows are T x B, time-major; in acting, T is 1.
-MEMORY = "memory"
-#: [T * B]: 1 where a row is the first of its episode, so that memory is cleared before it. Absent in acting.
-FIRST = "first"
-#: [N, drift_size]: the state of exploration noise that is correlated in time. It is 0 at the start of an episode.
-DRIFT = "drift"
-#: [N]: the index of a row's seat, for a central critic. Absent in acting.
-SEAT = "seat"
 
 
 class Decision(NamedTuple):

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
+from rollick.experience.columns import DRIFT
 from rollick.policies.critics import QActorCritic
-from rollick.policies.decision import DRIFT, Batch, Decision
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.settings import ModelSettings
 from rollick.settings import Field
 from rollick.spaces import Seat

@@ -13,13 +13,12 @@ from torch import Tensor
 from rollick.engine import Engine, Noise, Program
 from rollick.engine.devices import on_device
 from rollick.errors import UsageError
+from rollick.experience.columns import COMMAND
 from rollick.native import jit
 from rollick.policies.commands import DIVERGED
 from rollick.policies.decision import Batch, Decision
 from rollick.seeds import derive
 from rollick.spaces import MASK, ActionLayout, Columns, Leaf, Seat
-
-_COMMAND = "command"
 
 
 @jit
@@ -74,7 +73,7 @@ class _Shortcut:
         self.observation, self.values = rows[0, ...], rows.reshape(-1)
         self.shape = self.observation.shape
         self.run = program.run
-        self.command = program.outputs[_COMMAND][0]
+        self.command = program.outputs[COMMAND][0]
         self.unpack: Callable[[np.ndarray], Any] = layout.unpack
         space = layout.space
         self.category = np.dtype(space.dtype).type if isinstance(space, spaces.Discrete) else None
@@ -115,7 +114,7 @@ class Inference:
         seat = self.seat
         self.reader = seat.reader()
         self.leaves = [leaf for leaf in seat.observation.leaves if leaf.key in self.actor_keys]
-        self.ends = np.cumsum(seat.action.categories, dtype=np.int64)
+        self.ends = seat.action.ends
         self.carried: Columns = {}
         self.stand_ins: dict[str, Any] = {}
         if self.critic_keys:
@@ -151,7 +150,7 @@ class Inference:
             target[:rows] = columns[key]
         program.run()
         outputs = program.outputs
-        command = outputs[_COMMAND]
+        command = outputs[COMMAND]
         command = command[:rows].reshape(*leading, -1) if leading else command[0]
         if _first_not_finite(command.ravel()) >= 0:
             raise UsageError(DIVERGED)
@@ -207,7 +206,7 @@ class Inference:
 
         def act(batch: Batch) -> dict[str, Tensor]:
             decision = decide(batch, explore)
-            return {_COMMAND: decision.command} | {name: getattr(decision, name) for name in carried}
+            return {COMMAND: decision.command} | {name: getattr(decision, name) for name in carried}
 
         return self.engine.record(act, {key: column[:1].repeat(rows, 0) for key, column in columns.items()})
 

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from rollick.engine import Noise
 from rollick.errors import UsageError
+from rollick.experience.columns import DRIFT, MEMORY, SEAT
 from rollick.policies.commands import Commands
-from rollick.policies.decision import DRIFT, MEMORY, SEAT, Batch, Decision
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution
 from rollick.policies.holding import Holding
 from rollick.policies.inference import Inference, as_rows

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
+from rollick.experience.columns import MEMORY
 from rollick.policies.commands import vouched_for
-from rollick.policies.decision import MEMORY, Batch, Decision
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ILLEGAL, ActionDistribution, masked
 from rollick.policies.exploring import ExploringPolicy
 from rollick.policies.networks.heads import make_head

@@ -13,10 +13,8 @@ from rollick import native, seeds
 from rollick.errors import UsageError
 from rollick.native import at, next_below, next_uniform, record_at
 from rollick.policies import script_state
-from rollick.policies.commands import bounds_of
-from rollick.policies.preprocessing.preprocessors import UNBOUNDED
 from rollick.spaces import MASK, ActionLayout, Columns, Seat
-from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.layout import MASK_KEY, UNBOUNDED, bounds_of
 
 _DRAW = native.record("masks commands count stream elements width mask_size table command_width")
 # One number of an action. A continuous one has no categories.

@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 from rollick.engine import Noise
 from rollick.errors import UsageError
+from rollick.experience.columns import DRIFT
 from rollick.policies.commands import INSIDE
 from rollick.policies.critics import Move, QActorCritic
-from rollick.policies.decision import DRIFT, Batch, Decision
+from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution, Categoricals, Distributions, masked
 from rollick.policies.distributions.continuous import Gaussian, Squashed, correlated
 from rollick.policies.distributions.families import SquashedFamily

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollick.errors import UsageError
-from rollick.spaces.layout import Layout, Leaf
+from rollick.spaces.layout import Layout, Leaf, bounds_of
 from rollick.spaces.masks import as_flags
 
 
@@ -31,6 +31,8 @@ class ActionLayout:
         self.width = sum(leaf.size for leaf in self.leaves)
         self.categories = [int(count) for leaf in self.leaves if leaf.kind != "box" for count in leaf.categories]
         self.mask_size = sum(self.categories)
+        #: Where each choice ends in a mask.
+        self.ends = np.cumsum(self.categories, dtype=np.int64)
         self.continuous_size = self.width - len(self.categories)
 
     def pack(self, action: Any) -> np.ndarray:
@@ -70,6 +72,10 @@ class ActionLayout:
             f"The mask has shape {legal.shape}, but the action space needs {self.mask_size} entries.{advice}"
         )
 
+    def allows_any(self, mask: np.ndarray) -> np.ndarray:
+        """Whether masks [..., mask_size] leave every choice a legal category. [...]"""
+        return np.asarray(np.maximum.reduceat(mask, self.ends - self.categories, axis=-1).all(-1))
+
     def _flat_mask(self, mask: Any) -> np.ndarray:
         if isinstance(mask, Mapping):
             parts = [leaf.pick(mask) for leaf in self.commands.leaves if leaf.kind != "box"]
@@ -100,10 +106,7 @@ class ActionLayout:
     def _table(self, allowed: Sequence[Any]) -> np.ndarray:
         if not len(allowed):
             raise UsageError("The list of allowed actions is empty. Name at least one.")
-        low, high = (
-            np.concatenate([getattr(leaf, end).reshape(-1) for leaf in self.commands.leaves], dtype=np.float32)
-            for end in ("low", "high")
-        )
+        low, high = (end.astype(np.float32) for end in bounds_of(self.commands.leaves))
         rows = [self.pack(action) for action in allowed]
         for action, row in zip(allowed, rows, strict=True):
             inside = row.shape == low.shape and ((low <= row) & (row <= high)).all()

@@ -1,7 +1,7 @@
 """A nested space as a flat list of leaves, each stored in an array of its own."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +19,8 @@ MASK = "mask"  # the column of a seat's mask
 STATE = "state"  # the root of the columns of a world's state
 MASK_KEY = "action_mask"  # where environments put a mask, in the observation or in `info`
 
+#: Bounds beyond this stand for infinity: environments often declare the largest float32.
+UNBOUNDED = 1e18
 _LARGEST_EXACT_INTEGER = 2**24  # in float32
 
 
@@ -192,3 +194,8 @@ def _leaf(space: Space[Any], root: str, path: Path) -> Leaf:
     if kind == "discrete" and max(np.abs(low).max(), np.abs(high).max()) > _LARGEST_EXACT_INTEGER:
         raise UsageError(f"{name} numbers its categories beyond {_LARGEST_EXACT_INTEGER:,}. Number them from 0.")
     return Leaf(".".join(map(str, (root, *path))), name, path, kind, space, low, high)
+
+
+def bounds_of(leaves: Sequence[Leaf]) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest value of each of their numbers, side by side."""
+    return np.concatenate([leaf.low.ravel() for leaf in leaves]), np.concatenate([leaf.high.ravel() for leaf in leaves])

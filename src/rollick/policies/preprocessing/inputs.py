@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError, unknown
-from rollick.policies.decision import SEAT, Batch
+from rollick.experience.columns import SEAT
+from rollick.policies.decision import Batch
 from rollick.policies.preprocessing.preprocessors import Items, Magnitudes, OneHot, Picture, Preprocessor, board_axes
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Layout, Leaf, Seat

@@ -10,10 +10,8 @@ from rollick.policies.preprocessing.contrast import Contrast
 from rollick.policies.preprocessing.normalizer import Normalizer, as_floats
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Leaf
+from rollick.spaces.layout import UNBOUNDED
 from rollick.spaces.pictures import FEW_CODES
-
-#: Bounds beyond this stand for infinity: environments often declare the largest float32.
-UNBOUNDED = 1e18
 
 _WIDEST_ONE_HOT = 1024
 _DIGIT_BASE = 256

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from rollick.errors import UsageError, unknown
 from rollick.experience import ACTION, NEXT
 from rollick.policies import Batch, Inputs, ModelSettings, Policy
-from rollick.policies.commands import bounds_of, continuous_columns
+from rollick.policies.commands import continuous_columns
 from rollick.policies.preprocessing.inputs import dict_keys
-from rollick.policies.preprocessing.preprocessors import UNBOUNDED, constant
+from rollick.policies.preprocessing.preprocessors import constant
+from rollick.spaces.layout import UNBOUNDED, bounds_of
 
 _CLIP = 5.0  # standard deviations, as in Burda et al. 2019
 

@@ -39,18 +39,13 @@ def real_observations(config: Config, name: str, seat: Seat) -> Columns:
         with config.guard():
             own = assign_seats(config, dict(zip(worlds.seat_names, worlds.seats, strict=True)))[name][1]
 
-        def step() -> None:
-            for index in own:
-                if worlds.acting[0, index]:
-                    rows.append({key: column[0].copy() for key, column in worlds.observation[index].items()})
-            worlds.step()
-
         actors = [make_actor("random", worlds, index, seed=index) for index in range(len(worlds.seats))]
         collector = Collector(worlds, actors, [range(len(actors))])
-        collector.step_through(step)
         collector.reset()
         while len(rows) < ROWS and collector.ticks < _MOST_TICKS:
-            collector.collect(max_ticks=ROWS)
+            for index in (index for index in own if worlds.acting[0, index]):
+                rows.append({key: column[0].copy() for key, column in worlds.observation[index].items()})
+            collector.collect(max_ticks=1)
     if not rows:
         raise UsageError(f"{name} never had a turn in {worlds.name}.")
     return {key: np.stack([row[key] for row in rows[:ROWS]]) for key in rows[0]}
@@ -89,8 +84,7 @@ def trial_observations(seat: Seat, real: Columns | None) -> Columns:
             real = real and real | {MASK: np.ones((len(next(iter(real.values()))), mask_size(seat)), np.uint8)}
     columns = {key: np.concatenate([real[key], column]) if real else column for key, column in columns.items()}
     if seat.masked:
-        choices = np.split(seat.read_mask(columns[MASK]), np.cumsum(seat.action.categories)[:-1], 1)
-        columns[MASK][~np.all([choice.any(1) for choice in choices], 0)] = 1
+        columns[MASK][~seat.action.allows_any(seat.read_mask(columns[MASK]))] = 1
     return columns
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rollick.collector.actor import Actor
-from rollick.collector.collector import Collector
+from rollick.collector.collector import Collector, StepObserver
 from rollick.config.environments import open_worlds
 from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.config.variants import saved_config
@@ -27,12 +27,12 @@ from rollick.loading.run import PathLike, open_run
 from rollick.players.assignment import matching
 from rollick.players.make import GameSpec, label, make_actor
 from rollick.policies import Policy
-from rollick.policies.preprocessing.preprocessors import UNBOUNDED
 from rollick.policies.scripted import Random
 from rollick.runs import Which, check_output
 from rollick.seeds import derive, generator
 from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
+from rollick.spaces.layout import UNBOUNDED
 from rollick.tools.recording.recorder import Recorder, acting
 from rollick.tools.sources import is_run, refuse_without_run
 from rollick.training.callbacks import Callback
@@ -108,17 +108,17 @@ def record(
     opponents = [opponents] if isinstance(opponents, str | os.PathLike) else opponents
     folder = _new_folder(out)
     with _table(env, policy, opponents, options, settings) as (collector, own):
-        shake = _Noise(collector, own, options)
-        recorder = Recorder(collector, folder)
-
-        def step() -> None:
-            shake()
-            recorder.step()
-
-        collector.step_through(step if noise or jitter else recorder.step)
+        observers: list[StepObserver] = [_Noise(collector, own, options)] if noise or jitter else []
+        observers.append(recorder := Recorder(collector, folder))
         try:
             played, capped = play_episodes(
-                collector, options.episodes, options.seed, options.max_steps, every_world=True, on_cut=recorder.cut
+                collector,
+                options.episodes,
+                options.seed,
+                options.max_steps,
+                observers,
+                every_world=True,
+                on_cut=recorder.cut,
             )
         except BaseException as error:
             if recorder.steps:
@@ -215,11 +215,11 @@ def _seated(
     return actors, lineups or [list(seats)]
 
 
-class _Noise:
+class _Noise(StepObserver):
     """Disturbs the commands of some actors, just before the worlds get them."""
 
     def __init__(self, collector: Collector, actors: set[int], options: _Options) -> None:
-        self._collector, self._actors, self._options = collector, actors, options
+        self._worlds, self._actors, self._options = collector.worlds, actors, options
         self._generator, worlds = generator(options.seed, "noise"), collector.worlds
         if options.jitter and not any(seat.action.continuous_size for seat in worlds.seats):
             raise UsageError(f"jitter is for continuous actions, and {worlds.name} has none. Use noise.")
@@ -231,10 +231,10 @@ class _Noise:
             for index, seat in enumerate(worlds.seats)
         ]
 
-    def __call__(self) -> None:
-        worlds = self._collector.worlds
+    def before_tick(self, collector: Collector) -> None:
+        worlds = self._worlds
         for world, seat in acting(worlds):
-            if self._collector.seated[world, seat] not in self._actors:
+            if collector.seated[world, seat] not in self._actors:
                 continue
             if self._generator.random() < self._options.noise:
                 self._draw[seat].run()
@@ -244,7 +244,7 @@ class _Noise:
 
     def _jitter(self, seat: int, command: np.ndarray) -> None:
         start = 0
-        for leaf in self._collector.worlds.seats[seat].action.leaves:
+        for leaf in self._worlds.seats[seat].action.leaves:
             values, start = command[start : start + leaf.size], start + leaf.size
             if leaf.kind == "box":
                 low, high = leaf.low.ravel(), leaf.high.ravel()
@@ -283,7 +283,7 @@ class LogEpisodes(Callback):
         else:
             raise UsageError("log_episodes has nowhere to write. Give it an `out`, or give the run a folder.")
         self._recorder = Recorder(trainer.stage.collector, self._folder, self._options.one_in, self._state)
-        trainer.stage.collector.step_through(self._recorder.step)
+        trainer.stage.collector.observers.append(self._recorder)
 
     def describe(self) -> list[str]:
         one_in = self._options.one_in

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from rollick.collector.collector import Collector
+from rollick.collector.collector import Collector, StepObserver
 from rollick.datasets import Episode, Labels, MinariWriter
 from rollick.envs import Worlds
 from rollick.errors import UsageError
+from rollick.experience.columns import COMMAND, REWARD
 from rollick.players.assignment import alike
 from rollick.runs.disk import slug
 from rollick.spaces import MASK, TERMINATED, Columns, Seat
 from rollick.spaces.layout import MASK_KEY
 
-_COMMAND, _REWARD = "command", "reward"
 #: The rows of one seat's episode so far, by column.
 Track = dict[str, list[Any]]
 
@@ -33,8 +33,8 @@ class _Game:
     endings: dict[int, int] = field(default_factory=dict)
 
 
-class Recorder:
-    """Have the collector play its ticks through `step`. One game in `every` is written to `folder`.
+class Recorder(StepObserver):
+    """One game in `every` is written to `folder`.
 
     Seats with equal spaces share a Minari data set. If there are several kinds, each has a subfolder.
     """
@@ -64,25 +64,27 @@ class Recorder:
         """The decisions that have been written."""
         return sum(writer.state_dict()["total_steps"] for writer in self._writers)
 
-    def step(self) -> None:
+    def before_tick(self, collector: Collector) -> None:
         worlds = self._worlds
         for world, seat in acting(worlds):
             game = self._game_in(world)
             if seat in game.endings:
                 self._write(game, seat)
             if game.number % self._every == 0:
-                track = game.tracks.setdefault(seat, {key: [] for key in (*self._keys[seat], _COMMAND, _REWARD)})
+                track = game.tracks.setdefault(seat, {key: [] for key in (*self._keys[seat], COMMAND, REWARD)})
                 self._add(track, seat, worlds.observation[seat], world)
-                track[_COMMAND].append(worlds.commands[seat][world].copy())
-                track[_REWARD].append(0.0)
-        worlds.step()
+                track[COMMAND].append(worlds.commands[seat][world].copy())
+                track[REWARD].append(0.0)
+
+    def after_tick(self, collector: Collector) -> None:
+        worlds = self._worlds
         rewards, endings, over = worlds.reward.tolist(), worlds.ending.tolist(), worlds.over.tolist()
         for world, game in list(self._games.items()):
             for seat, (reward, ending) in enumerate(zip(rewards[world], endings[world], strict=True)):
                 if seat not in game.tracks:
                     game.unclaimed[seat] += reward
                     continue
-                game.tracks[seat][_REWARD][-1] += reward
+                game.tracks[seat][REWARD][-1] += reward
                 if ending and seat not in game.endings:
                     self._add(game.tracks[seat], seat, worlds.final_observation[seat], world)
                     game.endings[seat] = ending
@@ -101,8 +103,8 @@ class Recorder:
                 if worlds.acting[world, seat]:
                     self._add(track, seat, worlds.observation[seat], world)
                 else:
-                    del track[_COMMAND][-1], track[_REWARD][-1]
-                if track[_REWARD]:
+                    del track[COMMAND][-1], track[REWARD][-1]
+                if track[REWARD]:
                     self._write(game, seat)
         self._games = {}
 
@@ -139,7 +141,7 @@ class Recorder:
             observations = {key: observations[key] for key in space.spaces}
         others = sorted({player for other, player in enumerate(game.players) if other != index})
         labels = Labels(self._worlds.seat_names[index], game.players[index], "+".join(others) or None, game.number)
-        episode = Episode(observations, seat.action.unpack(rows[_COMMAND]), rows[_REWARD], terminated, masks)
+        episode = Episode(observations, seat.action.unpack(rows[COMMAND]), rows[REWARD], terminated, masks)
         self._writer_of[index].add(episode, labels, reward_before=game.unclaimed[index])
         game.unclaimed[index] = 0.0
 

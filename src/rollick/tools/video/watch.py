@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import model_validator
 
-from rollick.collector.collector import Collector
+from rollick.collector.collector import Collector, StepObserver
 from rollick.config.config import Config
 from rollick.config.evaluation import LONGEST_EPISODE
 from rollick.config.variants import OWN, config_of_set
 from rollick.errors import UsageError, unknown
 from rollick.evaluation.evaluator import Evaluator
-from rollick.evaluation.play import StepObserver, play_episodes
+from rollick.evaluation.play import play_episodes
 from rollick.loading.policies import build_policy
 from rollick.loading.run import PathLike
 from rollick.players.network import NetworkActor
