@@ -65,7 +65,11 @@ def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
 
     def counts() -> tuple[int, int, int]:
         """RMSprop counts no gradient steps, but A2C takes one per update."""
-        return trainer.steps, trainer.stage.ticks, optimizer.state_dict()["steps"].item() or trainer.learning.updates
+        return (
+            trainer.steps,
+            trainer.stage.ticks,
+            optimizer.state_dict()["steps"].item() or trainer.session.loop.updates,
+        )
 
     before, started = counts(), time.perf_counter()
     while (total := time.perf_counter() - started) < seconds:

@@ -42,7 +42,7 @@ def test_marwil_reaches_its_fixed_point_at_any_size_of_reward(size):
 
 def test_the_scale_of_advantages_follows_the_critic():
     trainer = trained("marwil", bandit([9, 11]), 60_000, normalize_rewards=False, advantage_rate=0.05)
-    assert trainer.latest.metrics["advantage_scale"] == pytest.approx(1, abs=0.02)  # it was about 10 at first
+    assert trainer.session.latest.metrics["advantage_scale"] == pytest.approx(1, abs=0.02)  # it was about 10 at first
 
 
 def test_cloning_ignores_rewards():

@@ -138,7 +138,7 @@ def test_before_the_first_step_of_every_update_each_probability_ratio_is_one(env
 
 def test_one_step_actor_critic_updates_after_every_step():
     trainer = trained(Cue, rollick.A2C(), 2000, n_envs=1, n_steps=1, learning_rate=3e-3)
-    assert trainer.learning.updates == 2000
+    assert trainer.session.loop.updates == 2000
     assert rollick.evaluate(trainer.policy, Cue, 30).mean_return == 1
 
 
@@ -177,9 +177,9 @@ def test_a_target_kl_cuts_an_update_short():
 
 def test_the_kl_penalty_alone_holds_updates_near_their_target():
     settings = {"clip_range": None, "kl_coef": 1.0, "kl_target": 0.002, "n_epochs": 20, "report_every": 1280}
-    held = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 5e-3}).latest.metrics
+    held = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 5e-3})
     free = trained("CartPole-v1", "ppo", 3840, preset=False, **settings | {"learning_rate": 5e-3, "kl_coef": 0})
-    assert 0.0003 < held["approx_kl"] < 0.006 < free.latest.metrics["approx_kl"]
+    assert 0.0003 < held.session.latest.metrics["approx_kl"] < 0.006 < free.session.latest.metrics["approx_kl"]
 
 
 def moved(trainer, steps):

@@ -4,6 +4,7 @@ import pytest
 
 import rollick
 from rollick import UsageError, presets
+from rollick.config.compatibility import refuse_incompatible
 from rollick.config.config import make_config
 from rollick.settings import read_config
 from rollick.training.budget import plan
@@ -65,7 +66,7 @@ def test_a_policy_inherits_the_runs_settings_only_if_it_has_the_same_algorithm()
 )
 def test_a_bad_setting_is_one_line_that_names_it(settings, message):
     with pytest.raises(UsageError, match=message) as error:
-        make_config({"env": "CartPole-v1", **settings})
+        refuse_incompatible(make_config({"env": "CartPole-v1", **settings}))
     assert "\n" not in str(error.value)
 
 

@@ -181,10 +181,10 @@ def test_a_shaping_class_keeps_its_attributes_and_a_closure_is_known_to_lose_its
     with rollick.Trainer.resume(trained(tmp_path / "class", shaping=Fading), shaping=Fading) as trainer:
         seen = rows_learned_from(trainer, "reward")
         trainer.train(30)
-    assert trainer.exact
+    assert trainer.session.exact
     assert seen()[0] == pytest.approx(1 + 1 / 3)
     with rollick.Trainer.resume(trained(tmp_path / "closure", shaping=closure()), shaping=closure()) as trainer:
-        assert not trainer.exact
+        assert not trainer.session.exact
 
 
 def test_a_class_of_the_library_is_stored_under_its_public_name():

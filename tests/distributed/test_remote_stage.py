@@ -54,7 +54,7 @@ def test_it_learns_from_rows_that_were_collected_elsewhere(algo, settings):
 def test_a_rollout_has_the_size_that_it_has_without_collectors():
     with rollick.Trainer(Counter, **PPO) as trainer:
         trainer.train(100)
-        assert (trainer.steps, trainer.learning.updates) == (128, 2)
+        assert (trainer.steps, trainer.session.loop.updates) == (128, 2)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_a_failing_environment_leaves_a_run_that_resumes(tmp_path):
         with pytest.raises(EnvError, match=r"copy [23].*hung up"):
             trainer.train(256)
     with rollick.Trainer.resume(tmp_path) as trainer:
-        assert (trainer.steps, trainer.exact) == (64, False)
+        assert (trainer.steps, trainer.session.exact) == (64, False)
         assert trainer.train(256).steps == 256
 
 

@@ -40,7 +40,7 @@ def local_cluster():
         trainer.train(2000)
         listening = {each.laddr.ip for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN}
     with rollick.Trainer.resume("run") as trainer:
-        return {"listening": sorted(listening), "exact": trainer.exact, "score": trainer.evaluate().mean_return}
+        return {"listening": sorted(listening), "exact": trainer.session.exact, "score": trainer.evaluate().mean_return}
 
 
 def imported_first():

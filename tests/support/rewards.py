@@ -10,7 +10,7 @@ TINY = {"n_steps": 6, "batch_size": 6, "n_epochs": 1, "net_arch": [], "engine": 
 
 def rows_learned_from(trainer, *names, policy=None):
     """A function that gives these columns of all the rows that the learner has been handed since this call."""
-    learner = trainer.roster.players[policy or trainer.reporter.lead].learner
+    learner = trainer.roster.players[policy or trainer.session.reporter.lead].learner
     update, batches = learner.update, []
 
     def spy():

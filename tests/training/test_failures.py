@@ -40,7 +40,7 @@ def test_a_failing_environment_is_named_and_leaves_a_run_that_goes_on(tmp_path, 
     saved = rollick.load(tmp_path).state_dict()
     assert_same(*({name: values for name, values in state.items() if "noise" not in name} for state in (sound, saved)))
     with rollick.Trainer.resume(tmp_path) as trainer:
-        assert "2 of 2 environments restarted episodes" in trainer.notes[0]
+        assert "2 of 2 environments restarted episodes" in trainer.session.notes[0]
         assert trainer.train().steps >= 400
         assert not trainer.summary()["exact"]
         assert all(np.isfinite(values).all() for values in trainer.policy.state_dict().values())

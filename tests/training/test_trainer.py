@@ -51,7 +51,7 @@ def test_steps_are_always_the_runs_total():
 def test_a_budget_of_episodes_or_time_ends_the_run():
     with trainer_for() as trainer:
         assert trainer.train(episodes=7).episodes == 8
-        assert trainer.train(time=trainer.learning.seconds + 0.01).steps > 40
+        assert trainer.train(time=trainer.session.loop.seconds + 0.01).steps > 40
 
 
 def test_a_target_needs_a_hundred_training_episodes_or_an_evaluation():
@@ -249,4 +249,4 @@ def test_a_callbacks_interval_may_be_text_and_its_metrics_tensors():
 
     with trainer_for(callbacks=[{"name": Norm, "every": "0.02k"}]) as trainer:
         assert json.dumps(trainer.train(50).metrics["norm"]) == "2.0"
-        assert trainer.callbacks[-1].at == [20, 40]
+        assert trainer.session.callbacks[-1].at == [20, 40]

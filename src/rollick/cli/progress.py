@@ -12,7 +12,7 @@ from rollick.training.trainer import Trainer
 
 def show_progress(trainer: Trainer, reports: Iterable[Report]) -> None:
     """Drive training to its end. What is shown comes from the live counters, so it moves between reports too."""
-    status, count = Status(trainer), 0
+    status, count = Status(trainer, trainer.session.loop.seconds), 0
     if _is_terminal():
         with working(None), status.live():
             for report in reports:

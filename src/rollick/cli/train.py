@@ -70,7 +70,7 @@ def resume(
 
 def _run(trainer: "Trainer") -> None:
     from rollick.cli.progress import show_progress
-    from rollick.training.checkpointer import shown
+    from rollick.training.header import shown
     from rollick.training.interrupts import Interrupted
 
     with trainer:
@@ -83,7 +83,7 @@ def _run(trainer: "Trainer") -> None:
             raise typer.Exit(interruption.exit_code) from None
         summary = trainer.summary()
         assert trainer.path is not None
-        if trainer.latest is None:
+        if trainer.session.latest is None:
             note(_why_idle(trainer))
         speed = f"{summary['seconds']:,.1f} s ({summary['steps_per_second']:,.0f} steps/s)"
         say(f"Trained {trainer.steps:,} steps in {speed}. The run is in {shown(trainer.path)}")

@@ -37,7 +37,7 @@ def tune(
     overrides = [*(overrides or ()), *(f"search.{name}={value}" for name, value in of_search.items())]
     preset = False if no_preset else None
     settings = options.read_target(target, overrides, trust, algo=algo, steps=steps, ray=ray, preset=preset)
-    from rollick.training.checkpointer import shown
+    from rollick.training.header import shown
     from rollick.tuning import search
     from rollick.tuning.space import as_text
 

@@ -21,7 +21,6 @@ from rollick.settings.messages import SettingError
 DEFAULT_STEPS = 1_000_000
 # These describe how a model starts or explores, so a run that takes over its weights keeps its own.
 _NOT_INHERITED = ("encoder_weights", "freeze_encoder", "init", "central_critic", "noise_correlation")
-_NEED_A_START = ("init_policy", "init_only", "init_optimizer")
 
 
 class PlayerSettings(PolicyDefaults, SeatSettings):
@@ -58,6 +57,10 @@ class Config:
     @property
     def learners(self) -> list[PlayerConfig]:
         return [player for player in self.every_player if player.settings.learns]
+
+    @property
+    def inherits_weights(self) -> bool:
+        return any(player.settings.init_from for player in self.every_player)
 
     @property
     def offline(self) -> bool:
@@ -120,7 +123,6 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
             config.players[name] = PlayerConfig(settings, algorithm(cls, model, entry))
         except SettingError as error:
             raise error.under(f"policies.{name}") from None
-    _refuse_idle_starts(config)
     protect_settings(config.to_data())
     return config
 
@@ -173,14 +175,6 @@ def _refuse_unknown(given: Mapping[str, Any], settings: type[Settings], algorith
     for name in given:
         if name not in known:
             raise unknown_setting(name, known)
-
-
-def _refuse_idle_starts(config: Config) -> None:
-    """A policy may start afresh beside others that do not, so an option is idle only if nobody uses it."""
-    for name in _NEED_A_START:
-        asking = [player.settings for player in config.every_player if getattr(player.settings, name)]
-        if asking and not any(settings.init_from for settings in asking):
-            raise UsageError(f"{name} has no effect without init_from. Name a run to start from, or leave it out.")
 
 
 def _model_of(start: PolicyDefaults, name: str | None, trust: bool) -> dict[str, Any]:

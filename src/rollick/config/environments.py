@@ -6,14 +6,11 @@ from rollick.config.config import Config
 from rollick.envs import make_worlds
 from rollick.envs.base import Worlds
 from rollick.envs.hierarchy import Hierarchy
-from rollick.errors import UsageError
 
 
 def open_worlds(config: Config, seed: int, **options: Any) -> Worlds:
     """The run's environments. The options are those of `make_worlds`."""
     central = any(player.algorithm.central_critic for player in config.learners)
-    if central and config.run.hierarchy:
-        raise UsageError("central_critic does not combine with hierarchy. Leave one of them out.")
     with config.guard():
         worlds = make_worlds(config.run, seed, state=central and not options.get("evaluation"), **options)
         try:

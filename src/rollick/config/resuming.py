@@ -76,6 +76,14 @@ def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
             raise _cannot_change(path, before, now)
 
 
+def is_scored_differently(saved: Mapping[str, Any], config: Config) -> bool:
+    """Whether a run's scores so far measured something other than the coming ones will."""
+    run = config.run
+    if not (saved["eval_every"] and run.eval_every):
+        return bool(saved["eval_every"]) != bool(run.eval_every)
+    return any(saved[name] != getattr(run, name) for name in ("eval_deterministic", "eval_max_steps"))
+
+
 def _cannot_change(path: str, before: Any, now: Any) -> UsageError:
     return UsageError(
         f"{path} cannot change when a run goes on: it was {before!r}, and is now {now!r}. "

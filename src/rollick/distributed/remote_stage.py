@@ -15,7 +15,7 @@ from rollick.distributed.rollout_worker import Control, RolloutResult
 from rollick.distributed.send_buffer import deliver
 from rollick.distributed.weight_sync import WeightSync, WorkerUpdate
 from rollick.distributed.worker_group import WorkerGroup
-from rollick.errors import EnvError, UsageError
+from rollick.errors import EnvError
 from rollick.evaluation.results import Evaluation
 from rollick.experience import Lanes
 from rollick.means import RunningMeans
@@ -29,7 +29,6 @@ class RemoteStage(Stage):
     """While a lost collector's replacement starts, the others do its share."""
 
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
-        _refuse_misfits(config)
         self._run = run = config.run
         self._announce = announce or (lambda message: None)
         self._counters = dict.fromkeys(("steps", "episodes", "ticks", "replaced", "generation"), 0)
@@ -247,18 +246,3 @@ class _RemoteSuite:
 
     def close(self) -> None:
         """Its environments close with their collector."""
-
-
-def _refuse_misfits(config: Config) -> None:
-    run = config.run
-    if config.offline:
-        raise UsageError("collectors does not combine with learning from a data set. Leave it out.")
-    if run.env is None:
-        raise UsageError("Name an environment, such as CartPole-v1.")
-    if run.n_envs % run.collectors:
-        raise UsageError(
-            f"{run.collectors} collectors cannot share n_envs={run.n_envs} evenly. "
-            f"Give a multiple, such as n_envs={-(-run.n_envs // run.collectors) * run.collectors}."
-        )
-    if any(callback.name.lower() == "log_episodes" for callback in run.callbacks):
-        raise UsageError("log_episodes does not combine with collectors. Use `rollick record` on the run instead.")

@@ -61,8 +61,6 @@ class Matchup:
 
     def __init__(self, config: Config, game_spec: GameSpec, engine: Engine) -> None:
         setting, assigned = "self_play" if config.run.self_play else "ladder", assign_seats(config, game_spec.seats)
-        if config.run.hierarchy:
-            raise UsageError(f"{setting} does not combine with hierarchy. Leave one of them out.")
         self.engine, self._game_spec, self._trust = engine, game_spec, config.trust
         self._learners = {index: name for index, name in enumerate(assigned) if assigned[name][0].settings.learns}
         #: The line-up with no opponent.

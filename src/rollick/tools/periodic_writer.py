@@ -3,15 +3,12 @@
 import warnings
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rollick.errors import RollickError, UsageError
 from rollick.runs.disk import inside
 from rollick.settings import Count, Field, Settings
-from rollick.training.callbacks import Callback
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.training.callbacks import Callback, TrainerView
 
 
 class PeriodicWriterSettings(Settings):
@@ -28,13 +25,13 @@ class PeriodicWriter(Callback, ABC):
         self.every, self.suffix = settings.every, f".{settings.format}"
 
     @abstractmethod
-    def write(self, trainer: "Trainer", path: Path) -> None: ...
+    def write(self, trainer: TrainerView, path: Path) -> None: ...
 
-    def on_start(self, trainer: "Trainer") -> None:
+    def on_start(self, trainer: TrainerView) -> None:
         if trainer.path is None:
             raise UsageError(f"Writing {self.folder} needs a run folder. Give the Trainer one with out=...")
 
-    def on_interval(self, trainer: "Trainer") -> None:
+    def on_interval(self, trainer: TrainerView) -> None:
         assert trainer.path is not None
         path = Path(self.folder, f"{trainer.steps}{self.suffix}")
         try:

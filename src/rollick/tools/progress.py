@@ -8,12 +8,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from rollick.text import number
-from rollick.training.callbacks import Callback, Report
+from rollick.training.callbacks import Callback, Report, TrainerView
 
 if TYPE_CHECKING:
     from rich.live import Live
 
-    from rollick.training.trainer import Trainer
 
 _SHOWN = {"mean_return": "return", "eval/mean_return": "evaluation", "held_out_loss": "held-out loss"}
 _SECONDS_BETWEEN_LINES = 5
@@ -22,13 +21,12 @@ _SECONDS_BETWEEN_LINES = 5
 class Status:
     """How far a call of `train` has come. Its text is one line of figures."""
 
-    def __init__(self, trainer: "Trainer", first: Report | None = None) -> None:
-        """Made before training, or at its `first` report."""
+    def __init__(self, trainer: TrainerView, seconds: float, speed: float = 0.0) -> None:
+        """`seconds` of training have passed. `speed` is shown until it can be measured."""
         self._trainer = trainer
         self._figures: dict[str, float] = {}
-        self._seconds = trainer.learning.seconds
+        self._seconds, self._first_speed = seconds, speed
         self._start = (time.monotonic(), trainer.steps, self.share())
-        self._first_speed = 0.0 if first is None else first.steps_per_second
 
     def take(self, report: Report) -> None:
         self._seconds = report.seconds
@@ -79,10 +77,11 @@ class ProgressBar(Callback):
         self._live: Live | None = None
         self._printed = -math.inf
 
-    def on_report(self, trainer: "Trainer", report: Report) -> None:
+    def on_report(self, trainer: TrainerView, report: Report) -> None:
         if self._status is None or trainer.budget is not self._budget:
             self._end_bar()
-            self._status, self._budget, self._display = Status(trainer, report), trainer.budget, None
+            self._status = Status(trainer, report.seconds, report.steps_per_second)
+            self._budget, self._display = trainer.budget, None
         self._status.take(report)
         share = self._status.share()
         if _in_notebook():
@@ -98,7 +97,7 @@ class ProgressBar(Callback):
         if share == 1:
             self._end_bar()
 
-    def on_close(self, trainer: "Trainer") -> None:
+    def on_close(self, trainer: TrainerView) -> None:
         self._end_bar()
 
     def _draw_html(self, markup: str) -> None:

@@ -2,23 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from rollick.collector.episodes import Episodes
-from rollick.errors import StorageError
+from rollick.config.config import Config
+from rollick.evaluation.results import Evaluation
+from rollick.policies import Policy
 from rollick.settings import Part, parse_count
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
-
-# Tools that can also run during training. Each is imported only if a run names it.
-_BUILT_IN = {
-    "arena": "rollick.tools.arena.arena:ArenaCallback",
-    "video": "rollick.tools.video.watch:VideoCallback",
-    "progress": "rollick.tools.progress:ProgressBar",
-    "export": "rollick.tools.export.export:ExportCallback",
-    "log_episodes": "rollick.tools.recording.record:LogEpisodes",
-}
+from rollick.training.budget import Budget
+from rollick.training.plugins import CALLBACKS
+from rollick.training.roster import Roster
+from rollick.training.stages.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,30 @@ class Report:
     metrics: dict[str, float]
 
 
+class TrainerView(Protocol):
+    """What a callback may use of the `Trainer`, which describes each."""
+
+    config: Config
+    budget: Budget | None
+
+    @property
+    def steps(self) -> int: ...
+    @property
+    def path(self) -> Path | None: ...
+    @property
+    def policies(self) -> dict[str, Policy]: ...
+    @property
+    def policy(self) -> Policy: ...
+    @property
+    def stage(self) -> Stage: ...
+    @property
+    def roster(self) -> Roster: ...
+    def log(self, metrics: Mapping[str, float]) -> None: ...
+    def evaluate(self, episodes: int | None = None) -> Evaluation: ...
+    def save(self, milestone: bool = False) -> None: ...
+    def stop(self) -> None: ...
+
+
 class Callback:
     """Override what you need. Whatever `state_dict` returns is saved with the run and comes back on resume."""
 
@@ -42,24 +61,28 @@ class Callback:
     #: Whether `on_episodes` must hear of each episode as it ends, rather than before the next update.
     prompt = False
 
-    def on_start(self, trainer: "Trainer") -> None:
+    def on_start(self, trainer: TrainerView) -> None:
         """Once, after any state was loaded and before the environments' first reset. Raise here to refuse the run."""
 
-    def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
+    def on_episodes(self, trainer: TrainerView, episodes: Episodes) -> None:
         """Some training episodes have ended."""
 
-    def on_interval(self, trainer: "Trainer") -> None:
+    def on_interval(self, trainer: TrainerView) -> None:
         """At the first update on or after each multiple of `every`. `trainer.log` adds to the next report."""
 
     def metrics(self) -> dict[str, float]:
         """Numbers to add to each report."""
         return {}
 
-    def on_report(self, trainer: "Trainer", report: Report) -> None:
+    def on_report(self, trainer: TrainerView, report: Report) -> None:
         """A report has been made. This is where to send metrics to a tracker of your own."""
 
-    def on_close(self, trainer: "Trainer") -> None:
+    def on_close(self, trainer: TrainerView) -> None:
         """The trainer is being closed."""
+
+    def is_settled(self) -> bool:
+        """False while it keeps the task easier than the final one, so that training returns do not choose `best`."""
+        return True
 
     def describe(self) -> list[str]:
         """Short lines for the run's header."""
@@ -82,17 +105,8 @@ def by_key(callbacks: Sequence[Callback]) -> dict[str, Callback]:
     return {f"{name}.{names[:index].count(name)}": callbacks[index] for index, name in enumerate(names)}
 
 
-def load_states(callbacks: Sequence[Callback], fixed: int, states: Mapping[str, Any]) -> None:
-    """The first `fixed` follow from settings that cannot change. Each of the rest may be new at this resume."""
-    for index, (key, callback) in enumerate(by_key(callbacks).items()):
-        if key in states:
-            callback.load_state_dict(states[key])
-        elif index < fixed:
-            raise StorageError(f"The checkpoint has no state for {key}, which the run's settings call for.")
-
-
 def make_callback(part: Part) -> Callback:
-    found = part.build(_BUILT_IN, "callback", Callback)
+    found = part.build(CALLBACKS, "callback", Callback)
     if isinstance(found.every, str):
         found.every = parse_count(found.every)  # as in `every: 50k`, which a config file hands over as text
     return found

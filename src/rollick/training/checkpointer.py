@@ -3,75 +3,121 @@
 import math
 import shlex
 import time
-from collections.abc import Mapping
-from pathlib import Path
+import zlib
 from typing import Any
 
 from rollick.config.config import Config
-from rollick.config.resuming import refuse_changes
+from rollick.config.resuming import is_scored_differently, refuse_changes
 from rollick.errors import UsageError
 from rollick.loading.run import read_checkpoint
-from rollick.runs import Checkpoint, RunFolder, Which
+from rollick.runs import RunFolder, Which
 from rollick.training.budget import crossed
+from rollick.training.header import shown, summary
+from rollick.training.session import Session
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 
 
 class Checkpointer:
     def __init__(self, folder: RunFolder, config: Config) -> None:
-        self.folder = folder
-        self._settings = config.run
+        #: For each call of `Trainer.save` that waits for its checkpoint, whether it wants a milestone.
+        self.requests: list[bool] = []
+        self._folder, self._config, self._settings = folder, config, config.run
         self._saved_at = time.monotonic()
+        self._start_step = -1
+        #: Where a resume would start: the steps and updates, and a checksum of the weights.
+        self._position = (0, 0)
+        self._weights: int | None = None
 
-    def find_start(self, config: Config, which: Which) -> Checkpoint | None:
-        """The checkpoint to go on from. A new run has none, nor has one that was killed before its first."""
-        if self.folder.created or (which == "latest" and not self.folder.checkpoints.steps()):
+    def find_start(self, which: Which) -> dict[str, Any] | None:
+        """The parts of the checkpoint to go on from. A new run has none, nor one that was killed before its first."""
+        if self._folder.created or (which == "latest" and not self._folder.checkpoints.steps()):
             return None
         if str(which).lower().startswith("best"):
             raise UsageError("The best checkpoint holds only the policy. Start a new run from it with init_from.")
-        refuse_changes(self.folder.config(), config)
-        return read_checkpoint(self.folder, which)
+        refuse_changes(self._folder.config(), self._config)
+        checkpoint = read_checkpoint(self._folder, which)
+        self._start_step = checkpoint.step
+        return checkpoint.parts
 
-    def is_scored_differently(self) -> bool:
-        """Whether the scores so far measured something other than the coming ones will."""
-        saved, run = self.folder.config(), self._settings
-        if not (saved["eval_every"] and run.eval_every):
-            return bool(saved["eval_every"]) != bool(run.eval_every)
-        return any(saved[name] != getattr(run, name) for name in ("eval_deterministic", "eval_max_steps"))
+    def latest(self) -> dict[str, Any]:
+        return read_checkpoint(self._folder, "latest").parts
 
-    def rewind(self, checkpoint: Checkpoint | None) -> list[str]:
-        """Set aside what the folder holds beyond the start. Returns notes about it."""
-        aside = None if self.folder.created else self.folder.rewind(-1 if checkpoint is None else checkpoint.step)
-        return [f"what came after this point was moved to {shown(aside)}"] if aside else []
+    def note_start(self, session: Session, resumed: bool) -> None:
+        """Before any callback can load other weights. Those from `init_from` are not in the folder yet."""
+        self._position = _position(session)
+        if resumed or not self._config.inherits_weights:
+            self._weights = _weights_checksum(session)
+        if resumed and is_scored_differently(self._folder.config(), self._config):
+            session.reporter.forget_scores()
+
+    def take_over(self, session: Session) -> None:
+        """Once the run has started, set aside what the folder holds beyond its start."""
+        if not self._folder.created and (aside := self._folder.rewind(self._start_step)):
+            session.notes.append(f"what came after this point was moved to {shown(aside)}")
+        self._folder.write_config(self._config.to_data())
+        self._folder.keep()
+        if self.requests:
+            self.save(session)
+
+    def begin(self, config: Config, session: Session) -> None:
+        """Training is about to begin, with the budget in `config`."""
+        self._folder.write_config(config.to_data())
+        if self._has_loaded_weights(session):
+            self.save(session)
+
+    def finish(self, session: Session) -> None:
+        if self._position != _position(session) or self._has_loaded_weights(session):
+            self.save(session)
+        elif session.stage.steps:
+            self._folder.write_summary(summary(session))
 
     def seconds_until_due(self) -> float:
         if self._settings.checkpoint_every is not None:
             return math.inf
         return self._saved_at + _SECONDS_BETWEEN_CHECKPOINTS - time.monotonic()
 
-    def is_due(self, before: int, steps: int) -> bool:
-        by_steps = crossed(self._settings.checkpoint_every, before, steps) or self.is_milestone(before, steps)
-        return by_steps or self.seconds_until_due() <= 0
+    def save_if_due(self, session: Session, before: int, done: bool) -> None:
+        """After training from step `before`."""
+        milestone = crossed(self._settings.milestone_every, before, session.loop.steps)
+        regular = crossed(self._settings.checkpoint_every, before, session.loop.steps) or self.seconds_until_due() <= 0
+        if milestone or regular or done or self.requests:
+            self.save(session, milestone)
 
-    def is_milestone(self, before: int, steps: int) -> bool:
-        return crossed(self._settings.milestone_every, before, steps)
-
-    def write(self, steps: int, parts: Mapping[str, Any], summary: Mapping[str, Any], milestone: bool) -> None:
-        self.folder.checkpoints.save(steps, parts, self._settings.keep_checkpoints, milestone)
-        self.folder.write_summary(summary)
-        self._saved_at = time.monotonic()
-
-    def keep_copy(self, steps: int) -> None:
-        """For when other weights are about to replace those that training had reached at this step."""
-        if steps and steps in self.folder.checkpoints.steps():
-            self.folder.copy_aside(steps)
+    def save(self, session: Session, milestone: bool = False, failed: bool = False) -> None:
+        """Nothing is saved that was learned with a wrong recording."""
+        if not session.checks.verify():
+            return
+        steps, checkpoints, replaced = session.stage.steps, self._folder.checkpoints, self._has_loaded_weights(session)
+        # Marked first, so that a save which fails or is broken off is not tried again on closing.
+        self._position, self._weights = _position(session), _weights_checksum(session)
+        milestone, self.requests = milestone or any(self.requests), []
+        if replaced and steps and steps in checkpoints.steps():
+            self._folder.copy_aside(steps)
+        if session.reporter.unsaved_best is not None:
+            checkpoints.save_best(*session.reporter.unsaved_best)
+            session.reporter.unsaved_best = None
+        checkpoints.save(steps, session.parts(failed), self._settings.keep_checkpoints, milestone)
+        self._folder.write_summary(summary(session))
+        self._saved_at, session.checks.covered = time.monotonic(), None
 
     def how_to_resume(self) -> str:
-        steps = self.folder.checkpoints.steps()
+        steps = self._folder.checkpoints.steps()
         state = f"The run is saved at step {steps[-1]:,}" if steps else "The run has no checkpoint yet; to start again"
-        return f"{state}: rollick resume {shlex.quote(shown(self.folder.path))}"
+        return f"{state}: rollick resume {shlex.quote(shown(self._folder.path))}"
+
+    def _has_loaded_weights(self, session: Session) -> bool:
+        """Whether the run is where it was saved or began, but with other weights."""
+        return self._position == _position(session) and self._weights != _weights_checksum(session)
 
 
-def shown(path: Path) -> str:
-    """A path as short as it can be written from the working directory."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+def _position(session: Session) -> tuple[int, int]:
+    return session.stage.steps, session.loop.updates
+
+
+def _weights_checksum(session: Session) -> int:
+    checksum = 0
+    for policy in session.roster.policies.values():
+        for weights in policy.parameters():
+            checksum = zlib.crc32(weights.detach().cpu().numpy().tobytes(), checksum)
+    return checksum

@@ -28,8 +28,6 @@ def choose_device(policy: Policy, run: RunSettings) -> str:
     if run.device == "auto":
         is_large = sum(parameter.numel() for parameter in policy.parameters()) >= _FEWEST_PARAMETERS_FOR_GPU
         return "cuda" if is_large and run.engine != "tape" and torch.cuda.is_available() else "cpu"
-    if run.device != "cpu" and run.engine == "tape":
-        raise UsageError(f"engine=tape runs on the CPU, and does not combine with device={run.device}. Leave one out.")
     if run.device != "cpu" and not getattr(torch, run.device).is_available():
         built = getattr(torch.backends, run.device).is_built()
         cause = "finds no such GPU" if built else f"was built without {run.device.upper()}"

@@ -3,16 +3,19 @@
 import functools
 import platform
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from rollick.engine import Engine
 from rollick.settings import supplied_in_python
-from rollick.training.checkpointer import shown
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.training.session import Session
 
 _PACKAGES = ("rollick", "torch", "numpy", "numba", "gymnasium")
+
+
+def shown(path: Path) -> str:
+    """A path as short as it can be written from the working directory."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 @functools.cache
@@ -33,11 +36,11 @@ def engine_lines(engine: Engine, threads: int) -> list[str]:
     return lines + [f"{name} runs eagerly: {reason}" for name, reason in reasons.items()]
 
 
-def header(trainer: "Trainer") -> dict[str, list[str]]:
+def header(session: Session, path: Path | None) -> dict[str, list[str]]:
     """Lines about the run, under labels."""
-    config, roster = trainer.config, trainer.roster
-    seats = list(trainer.stage.seats)
-    lines = {"Environment": trainer.stage.describe()}
+    config, roster = session.roster.config, session.roster
+    seats = list(session.stage.seats)
+    lines = {"Environment": session.stage.describe()}
     for name, player in roster.players.items():
         own = [f"plays {', '.join(seats[index] for index in player.seats)}"] if len(seats) > 1 else []
         if player.policy is not None:
@@ -48,27 +51,27 @@ def header(trainer: "Trainer") -> dict[str, list[str]]:
         for part in (player.learner, player.rewarder):
             own += [] if part is None else part.describe()
         lines["Policy" if len(roster.players) == 1 else f"Policy {name}"] = own
-    lines["Engine"] = engine_lines(trainer.engine, config.run.threads)
-    lines["Run"] = [f"seed {config.run.seed}" + ("" if trainer.path is None else f", in {shown(trainer.path)}")]
-    notes = [*roster.notes, *(line for callback in trainer.callbacks for line in callback.describe()), *trainer.notes]
-    if trainer.path is not None and (objects := supplied_in_python(config.to_data())):
+    lines["Engine"] = engine_lines(session.engine, config.run.threads)
+    lines["Run"] = [f"seed {config.run.seed}" + ("" if path is None else f", in {shown(path)}")]
+    notes = [*roster.notes, *(line for callback in session.callbacks for line in callback.describe()), *session.notes]
+    if path is not None and (objects := supplied_in_python(config.to_data())):
         notes.append(f"supplied in Python, so to be passed again to load or resume: {', '.join(objects)}")
     return lines | ({"Notes": notes} if notes else {})
 
 
-def summary(trainer: "Trainer") -> dict[str, Any]:
-    reporter, seconds = trainer.reporter, trainer.learning.seconds
+def summary(session: Session) -> dict[str, Any]:
+    reporter, seconds = session.reporter, session.loop.seconds
     board = reporter.lead_board()
     return {
-        "steps": trainer.steps,
-        "episodes": trainer.stage.episodes,
+        "steps": session.stage.steps,
+        "episodes": session.stage.episodes,
         "seconds": seconds,
-        "steps_per_second": trainer.steps / max(seconds, 1e-9),
-        "engine": backend(trainer.engine),
-        "threads": trainer.config.run.threads,
+        "steps_per_second": session.stage.steps / max(seconds, 1e-9),
+        "engine": backend(session.engine),
+        "threads": session.roster.config.run.threads,
         "processor": platform.machine(),
-        "exact": trainer.exact,
+        "exact": session.exact,
         "versions": versions(),
         "results": board.metrics() | {"best_return": board.best_return, "best_mean_return": reporter.best_score},
-        **trainer.evaluation.summary(),
+        **session.evaluation.summary(),
     }

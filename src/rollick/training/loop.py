@@ -1,7 +1,7 @@
 """The inner loop of a run: collect, and update whichever learner has its quota."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
@@ -20,11 +20,9 @@ _STEP_SIZES = ("learning_rate", "clip_range")
 
 
 class TrainingLoop:
-    """It has torch's generator to itself while it runs, so nothing that happens in between changes its course."""
+    """Collects and updates. It has torch's generator to itself, so what happens between runs changes nothing."""
 
-    def __init__(
-        self, stage: Stage, roster: Roster, listeners: Sequence[Callable[[Episodes], None]], seed: int
-    ) -> None:
+    def __init__(self, stage: Stage, roster: Roster, hear: Callable[[Episodes], None], seed: int) -> None:
         self.updates = 0
         #: The run's totals at the latest update.
         self.steps = self.episodes = 0
@@ -32,7 +30,7 @@ class TrainingLoop:
         #: Set this to make `run` return after the next update.
         self.pause = False
         self._pace = Pace()
-        self._stage, self._roster, self._listeners = stage, roster, listeners
+        self._stage, self._roster, self._hear = stage, roster, hear
         self._torch_state = torch.Generator().manual_seed(seed).get_state()
 
     def fit_schedules(self, budget: Budget) -> list[str]:
@@ -77,8 +75,7 @@ class TrainingLoop:
         learning = [(player, player.learner.lanes) for player in self._roster.learning if player.learner]
         while stage.collect():
             if episodes := stage.take_episodes():
-                for listener in self._listeners:
-                    listener(episodes)
+                self._hear(episodes)
             updated = False
             for player, lanes in learning:
                 if lanes.ready >= lanes.quota:

@@ -1,13 +1,10 @@
 """The callback that drives self-play and the ladder."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rollick.collector.episodes import Episodes
 from rollick.selfplay.matchmaking import Matchmaker
-from rollick.training.callbacks import Callback
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.training.callbacks import Callback, TrainerView
 
 
 class MatchmakingCallback(Callback):
@@ -16,13 +13,13 @@ class MatchmakingCallback(Callback):
     def __init__(self, matchmaker: Matchmaker) -> None:
         self._matchmaker, self.every = matchmaker, matchmaker.every
 
-    def on_start(self, trainer: "Trainer") -> None:
-        trainer.reporter.unsettled.append(self._matchmaker.is_changing)
+    def is_settled(self) -> bool:
+        return not self._matchmaker.is_changing()
 
-    def on_episodes(self, trainer: "Trainer", episodes: Episodes) -> None:
+    def on_episodes(self, trainer: TrainerView, episodes: Episodes) -> None:
         self._matchmaker.hear(episodes)
 
-    def on_interval(self, trainer: "Trainer") -> None:
+    def on_interval(self, trainer: TrainerView) -> None:
         if self._matchmaker.review(trainer.steps):
             trainer.log({"ladder/beaten": self.metrics()["ladder/beaten"]})
             if trainer.path is not None:

@@ -1,16 +1,17 @@
 """Evaluation as part of a run."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-from rollick.config.evaluation import EvaluationSettings
+from rollick.config.config import Config
 from rollick.engine import Engine
 from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.evaluation.play import USUAL_SEED
 from rollick.evaluation.results import Evaluation
-from rollick.training.callbacks import Callback
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.policies import Policy
+from rollick.training.callbacks import Callback, TrainerView
+from rollick.training.reporting import Reporter
+from rollick.training.stages.stage import Stage
 
 
 class PeriodicEvaluation(Callback):
@@ -18,25 +19,25 @@ class PeriodicEvaluation(Callback):
 
     state_key = "PeriodicEvaluation"
 
-    def __init__(self, settings: EvaluationSettings) -> None:
-        self.settings = settings
-        self.every = settings.eval_every
+    def __init__(self, config: Config, stage: Stage, policies: Mapping[str, Policy], reporter: Reporter) -> None:
+        self.settings, self.every = config.run, config.run.eval_every
+        self._config, self._stage, self._policies, self._reporter = config, stage, policies, reporter
         self._latest: dict[str, Any] | None = None
         self._suite: EvaluationSuite | None = None
 
-    def on_start(self, trainer: "Trainer") -> None:
+    def on_start(self, trainer: TrainerView) -> None:
         if self.every or self.settings.eval_sets:
-            self._open(trainer)
+            self._open()
 
-    def on_interval(self, trainer: "Trainer") -> None:
-        evaluation = self.run(trainer)
+    def on_interval(self, trainer: TrainerView) -> None:
+        evaluation = self.run()
         trainer.log({f"eval/{name}": value for name, value in evaluation.metrics().items()})
-        score = float(evaluation.results[trainer.reporter.lead]["return"].mean())
-        trainer.reporter.rate(score, trainer.steps, keep=trainer.path is not None)
+        score = float(evaluation.results[self._reporter.lead]["return"].mean())
+        self._reporter.rate(score, trainer.steps)
 
-    def run(self, trainer: "Trainer", episodes: int | None = None) -> Evaluation:
-        evaluation = self._open(trainer).run(USUAL_SEED, episodes)
-        self._latest = {"steps": trainer.steps, **evaluation.to_data()}
+    def run(self, episodes: int | None = None) -> Evaluation:
+        evaluation = self._open().run(USUAL_SEED, episodes)
+        self._latest = {"steps": self._stage.steps, **evaluation.to_data()}
         return evaluation
 
     def describe(self) -> list[str]:
@@ -48,7 +49,7 @@ class PeriodicEvaluation(Callback):
     def summary(self) -> dict[str, Any]:
         return {} if self._latest is None else {"evaluation": self._latest}
 
-    def on_close(self, trainer: "Trainer") -> None:
+    def on_close(self, trainer: TrainerView) -> None:
         if self._suite is not None:
             self._suite.close()
             self._suite = None
@@ -59,10 +60,10 @@ class PeriodicEvaluation(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._latest = state["latest"]
 
-    def _open(self, trainer: "Trainer") -> EvaluationSuite:
+    def _open(self) -> EvaluationSuite:
         if self._suite is None:
-            config, deterministic = trainer.config, self.settings.eval_deterministic
-            self._suite = trainer.stage.evaluation_suite() or EvaluationSuite(
-                config, trainer.policies, deterministic, Engine(config.run.engine), in_training=True
+            config, deterministic = self._config, self.settings.eval_deterministic
+            self._suite = self._stage.evaluation_suite() or EvaluationSuite(
+                config, self._policies, deterministic, Engine(config.run.engine), in_training=True
             )
         return self._suite

@@ -1,7 +1,6 @@
 """Turns what has happened in a run into reports, and remembers its best policies."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ _FEWEST_EPISODES = 10  # by which training returns are compared
 
 
 class Reporter:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, keep_best: bool) -> None:
+        self._roster, self._keep_best = roster, keep_best
         self.lead = roster.learning[0].name
         self.sides = rival_sides(roster.config, roster.seats)
         self.boards = {name: EpisodeStats(player.index, self.sides) for name, player in roster.players.items()}
@@ -26,8 +25,6 @@ class Reporter:
         self.best_score: float | None = None
         #: What it takes to replace the best.
         self._bar: float | None = None
-        #: Each says whether the task is still an easier or a passing one, whose returns are no score.
-        self.unsettled: list[Callable[[], bool]] = []
         self._settled_episodes = 0
         #: The step and the policies of the best score, until they have been written.
         self.unsaved_best: tuple[int, dict[str, Any]] | None = None
@@ -35,9 +32,9 @@ class Reporter:
         self._waiting: list[Episodes] = []
         self._before = (0, 0.0)
 
-    def hear(self, episodes: Episodes) -> None:
-        passing = any(is_unsettled() for is_unsettled in self.unsettled)
-        self._settled_episodes = 0 if passing else self._settled_episodes + len(episodes)
+    def hear(self, episodes: Episodes, settled: bool) -> None:
+        """Returns in a task that is not `settled`, such as an early phase of a curriculum, are no score."""
+        self._settled_episodes = self._settled_episodes + len(episodes) if settled else 0
         self._waiting.append(episodes)
         if len(self._waiting) >= _FOLD_AFTER:
             self._fold()
@@ -46,14 +43,14 @@ class Reporter:
         self._fold()
         return self.boards[self.lead]
 
-    def rate(self, score: float, steps: int, keep: bool, doubt: float = 0.0) -> None:
-        """Note a score, which counts less its `doubt`. With `keep`, the best policies are held for the next save."""
+    def rate(self, score: float, steps: int, doubt: float = 0.0) -> None:
+        """Note a score, which counts less its `doubt`. The best policies are held for the next save."""
         self.score = score
         if self._bar is None or score - doubt >= self._bar:
             self._bar = score - doubt
-            self._take_as_best(score, steps, keep)
+            self._take_as_best(score, steps)
 
-    def rate_training(self, report: Report, keep: bool) -> None:
+    def rate_training(self, report: Report) -> None:
         """Take the mean of the latest training episodes as the score. While too few compare, the latest is the best.
 
         One lucky episode adds as much to the standard error as to the mean, so that is the doubt.
@@ -61,10 +58,10 @@ class Reporter:
         recent = self.boards[self.lead].recent["return"]
         returns = np.array(recent)[max(len(recent) - self._settled_episodes, 0) :]
         if len(returns) >= _FEWEST_EPISODES:
-            self.rate(float(returns.mean()), report.steps, keep, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
+            self.rate(float(returns.mean()), report.steps, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
         elif report.mean_return is not None:
             self._bar = None
-            self._take_as_best(report.mean_return, report.steps, keep)
+            self._take_as_best(report.mean_return, report.steps)
         if len(returns) < WINDOW:
             self.score = None  # so that a few lucky episodes do not reach a target
 
@@ -109,9 +106,9 @@ class Reporter:
         self._bar, self._settled_episodes = state["bar"], state["settled_episodes"]
         self._before = tuple(state["before"])
 
-    def _take_as_best(self, score: float, steps: int, keep: bool) -> None:
+    def _take_as_best(self, score: float, steps: int) -> None:
         self.best_score = score
-        self.unsaved_best = (steps, self._roster.policy_parts()) if keep else None
+        self.unsaved_best = (steps, self._roster.policy_parts()) if self._keep_best else None
 
     def _fold(self) -> None:
         if self._waiting:

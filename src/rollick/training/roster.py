@@ -1,6 +1,5 @@
 """Who plays in a run: its policies, their seats and their learners."""
 
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,10 +29,7 @@ from rollick.selfplay.matchmaking import Matchmaker
 from rollick.selfplay.matchup import Matchup
 from rollick.settings import untrusted
 from rollick.spaces import Seat
-from rollick.training.callbacks import Callback
 from rollick.training.devices import place
-from rollick.training.matchmaking import MatchmakingCallback
-from rollick.training.team_spirit import TeamSpirit
 
 
 @dataclass
@@ -60,6 +56,9 @@ class Roster:
     saved weights in place of new ones.
     """
 
+    #: The collector that seats them, once `make_collector` has made it.
+    collector: Collector
+
     def __init__(
         self,
         config: Config,
@@ -80,8 +79,6 @@ class Roster:
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
         assigned = assign_seats(config, seats)
-        if not config.learners:
-            raise UsageError("No policy learns: all are frozen or scripted. To compare players, use `rollick arena`.")
         matchup = Matchup(config, self._game_spec, engine) if run.self_play or run.ladder else None
         self.teams = self._find_teams(assigned, matchup)
         self.players: dict[str, Player] = {}
@@ -91,10 +88,6 @@ class Roster:
         learners = {player.index: player.policy for player in self.learning if player.policy is not None}
         #: What chooses the opponents, in self-play or on a ladder.
         self.matchmaker = Matchmaker(run, matchup, learners, derive(run.seed, "matches")) if matchup else None
-        self._spirit = None if run.team_spirit.is_constant else TeamSpirit(run.team_spirit)
-        #: What the line-ups need done during the run.
-        self.callbacks: list[Callback] = [MatchmakingCallback(self.matchmaker)] if self.matchmaker else []
-        self.callbacks += [self._spirit] if self._spirit else []
 
     @property
     def policies(self) -> dict[str, Policy]:
@@ -112,17 +105,10 @@ class Roster:
         lost = [f"the player {each.name}" for each in actors if isinstance(each, PythonActor) and each.rule.lost_state]
         return lost + [name for player in self.learning if player.rewarder for name in player.rewarder.lost_state()]
 
-    def weights_checksum(self) -> int:
-        checksum = 0
-        for policy in self.policies.values():
-            for weights in policy.parameters():
-                checksum = zlib.crc32(weights.detach().cpu().numpy().tobytes(), checksum)
-        return checksum
-
     def make_collector(self, worlds: Any, make: Callable[..., Any] = Collector) -> Any:
         """`make` takes the arguments of a Collector. Remote collectors pass their stand-in."""
         run, players = self.config.run, self.players.values()
-        collector = make(
+        self.collector = make(
             worlds,
             [player.actor for player in players],
             [by_seat(player.seats for player in players)],
@@ -130,10 +116,9 @@ class Roster:
             team_spirit=run.team_spirit.at(0, 0.0),
             linger=run.linger,
         )
-        for part in (self.matchmaker, self._spirit):
-            if part is not None:
-                part.seat(collector)
-        return collector
+        if self.matchmaker is not None:
+            self.matchmaker.seat(self.collector)
+        return self.collector
 
     def policy_parts(self) -> dict[str, Any]:
         names = list(self.seats)

@@ -1,33 +1,27 @@
 """Team spirit that changes during a run."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rollick.collector.collector import Collector
 from rollick.settings import Schedule
-from rollick.training.callbacks import Callback
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.training.callbacks import Callback, TrainerView
+from rollick.training.roster import Roster
 
 
 class TeamSpirit(Callback):
     state_key = "TeamSpirit"
     every = 1000
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, schedule: Schedule, roster: Roster) -> None:
+        self._schedule, self._roster = schedule, roster
         self._value = schedule.at(0, 0.0)
 
-    def seat(self, collector: Collector) -> None:
-        self._collector = collector
+    def on_start(self, trainer: TrainerView) -> None:
+        self._roster.collector.set_team_spirit(self._value)
 
-    def on_start(self, trainer: "Trainer") -> None:
-        self._collector.set_team_spirit(self._value)
-
-    def on_interval(self, trainer: "Trainer") -> None:
-        progress = max(player.learner.progress for player in trainer.roster.learning if player.learner)
+    def on_interval(self, trainer: TrainerView) -> None:
+        progress = max(player.learner.progress for player in self._roster.learning if player.learner)
         self._value = self._schedule.at(trainer.steps, progress)
-        self._collector.set_team_spirit(self._value)
+        self._roster.collector.set_team_spirit(self._value)
 
     def metrics(self) -> dict[str, float]:
         return {"team_spirit": self._value}

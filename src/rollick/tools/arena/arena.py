@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rollick.collector.actor import Actor
 from rollick.config.players import Patterns, Players
@@ -18,10 +18,7 @@ from rollick.players.network import NetworkActor
 from rollick.settings import Count, Field, Part, Settings
 from rollick.tools.arena.standings import Standings
 from rollick.tools.arena.tournament import Tournament
-from rollick.training.callbacks import Callback
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.training.callbacks import Callback, TrainerView
 
 LEARNER = "learner"
 
@@ -86,7 +83,7 @@ class ArenaCallback(Callback):
         self.every = self.settings.every
         self._tournament: Tournament | None = None
 
-    def on_start(self, trainer: "Trainer") -> None:
+    def on_start(self, trainer: TrainerView) -> None:
         run, match, engine = trainer.config.run, self.settings, Engine(trainer.config.run.engine)
         worlds = make_worlds(run, worlds_seed(), count=1, evaluation=True, first_index=run.n_envs)
         try:
@@ -104,7 +101,7 @@ class ArenaCallback(Callback):
             worlds.close()
             raise
 
-    def on_interval(self, trainer: "Trainer") -> None:
+    def on_interval(self, trainer: TrainerView) -> None:
         assert self._tournament is not None
         standings = self._tournament.play(self.settings.games, USUAL_SEED)
         own = standings.to_data()["players"][LEARNER]
@@ -112,7 +109,7 @@ class ArenaCallback(Callback):
         metrics |= {f"score/{name}": record["score"] for name, record in own["against"].items()}
         trainer.log({f"arena/{name}": value for name, value in metrics.items()})
 
-    def on_close(self, trainer: "Trainer") -> None:
+    def on_close(self, trainer: TrainerView) -> None:
         if self._tournament is not None:
             self._tournament.worlds.close()
             self._tournament = None

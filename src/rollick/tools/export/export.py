@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -24,10 +24,8 @@ from rollick.tools.export import onnx_check
 from rollick.tools.export.onnx_graph import NEXT_MEMORY, Graph, serialize
 from rollick.tools.periodic_writer import PeriodicWriter, PeriodicWriterSettings
 from rollick.tools.sources import refuse_without_run
+from rollick.training.callbacks import TrainerView
 from rollick.training.devices import portable
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
 
 _FORMATS = (".onnx", ".safetensors", ".npz")
 
@@ -77,7 +75,7 @@ class ExportCallback(PeriodicWriter):
         super().__init__(_CallbackSettings(**options))
         _require_format(self.suffix)
 
-    def write(self, trainer: "Trainer", path: Path) -> None:
+    def write(self, trainer: TrainerView, path: Path) -> None:
         _write_all({name: portable(each) for name, each in trainer.policies.items()}, path, trainer.config)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -35,11 +35,8 @@ from rollick.spaces import MASK
 from rollick.spaces.layout import UNBOUNDED
 from rollick.tools.recording.recorder import Recorder, acting
 from rollick.tools.sources import is_run, refuse_without_run
-from rollick.training.callbacks import Callback
+from rollick.training.callbacks import Callback, TrainerView
 from rollick.training.stages.stage import EnvStage
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
 
 
 class _Options(Settings):
@@ -268,7 +265,7 @@ class LogEpisodes(Callback):
         self._options = _LogOptions(**options)
         self._state: dict[str, Any] | None = None
 
-    def on_start(self, trainer: "Trainer") -> None:
+    def on_start(self, trainer: TrainerView) -> None:
         out = self._options.out
         if not isinstance(trainer.stage, EnvStage):
             raise UsageError("log_episodes needs environments that are played on this machine. Leave it out.")

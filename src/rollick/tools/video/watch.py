@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import model_validator
@@ -30,9 +30,7 @@ from rollick.tools.sources import open_source
 from rollick.tools.video import drawing
 from rollick.tools.video import frames as video
 from rollick.tools.video.saliency import Saliency
-
-if TYPE_CHECKING:
-    from rollick.training.trainer import Trainer
+from rollick.training.callbacks import TrainerView
 
 _USUAL_RATE = 30
 _TEXT_RATE = 4
@@ -267,7 +265,7 @@ class VideoCallback(PeriodicWriter):
         super().__init__(self._shoot)
         video.find_ffmpeg()
 
-    def on_start(self, trainer: "Trainer") -> None:
+    def on_start(self, trainer: TrainerView) -> None:
         """Refuse at once what would spoil every film."""
         super().on_start(trainer)
         config = config_of_set(trainer.config, self._shoot.eval_set)
@@ -277,5 +275,5 @@ class VideoCallback(PeriodicWriter):
             if self._shoot.saliency:
                 _Gaze(evaluator.collector, self._shoot.policy)
 
-    def write(self, trainer: "Trainer", path: Path) -> None:
+    def write(self, trainer: TrainerView, path: Path) -> None:
         film(trainer.config, trainer.policies, path, self._shoot, in_training=True)

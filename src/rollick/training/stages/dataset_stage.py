@@ -28,8 +28,6 @@ from rollick.training.roster import Player, Roster
 from rollick.training.stages.stage import Stage
 
 _MOST_HELD_OUT = 5_000  # steps, since they are all judged at every report
-_NEEDS_PLAY = ("self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
-_ADDS_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
 
 
 def open_dataset(dataset: Any, columns: Any = None) -> list[Dataset]:
@@ -68,7 +66,6 @@ class DatasetStage(Stage):
     count = 1
 
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
-        _refuse_misfits(config)
         self._config, run = config, config.run
         if config.untrusted_source and any(isinstance(each, str) for each in as_sources(run.dataset)):
             raise UsageError(
@@ -224,25 +221,3 @@ class DatasetStage(Stage):
                 break
             held.update(listed[game])
         return sorted({entry for game in listed for entry in game} - held), sorted(held)
-
-
-def _refuse_misfits(config: Config) -> None:
-    run, players = config.run, config.learners
-    for player in players:
-        name = type(player.algorithm).__name__.lower()
-        if not player.algorithm.offline:
-            raise UsageError(
-                f"{name} learns by playing, so it does not combine with a dataset. Clone the data with --algo bc or "
-                f"marwil, and start {name} from that run with init_from."
-            )
-        if not run.dataset:
-            raise UsageError(f"{name} learns from recorded episodes. Name some, as in dataset=demos.")
-    used = [name for name in _NEEDS_PLAY if getattr(run, name)] + ["team_spirit"] * (run.team_spirit != 0)
-    for settings in (player.settings for player in players):
-        used += [name for name in _ADDS_REWARDS if getattr(settings, name)]
-        used += ["extrinsic_scale"] * (settings.extrinsic_scale != 1)
-    if used:
-        raise UsageError(f"{used[0]} does not combine with learning from a dataset. Leave it out.")
-    if run.env is None and (run.eval_every or run.target_return is not None):
-        setting = "eval_every" if run.eval_every else "target_return"
-        raise UsageError(f"{setting} needs an environment to evaluate in. Name one, or leave it out.")

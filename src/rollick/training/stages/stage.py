@@ -98,8 +98,6 @@ class EnvStage(Stage):
     worlds: Worlds
 
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
-        if config.run.env is None:
-            raise UsageError("Name an environment, such as CartPole-v1.")
         self._seed = config.run.seed
         self.worlds = worlds = open_worlds(config, derive(self._seed, "worlds"), announce=announce)
         self.name, self.count = worlds.name, worlds.count

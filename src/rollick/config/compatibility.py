@@ -1,0 +1,60 @@
+"""Settings that cannot be trained with together. What depends on the environment is refused where that is known."""
+
+from rollick.config.config import Config
+from rollick.errors import UsageError
+
+_NEED_A_START = ("init_policy", "init_only", "init_optimizer")
+_NEED_PLAY = ("collectors", "self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
+_ADD_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
+
+
+def refuse_incompatible(config: Config) -> None:
+    run = config.run
+    if not config.learners:
+        raise UsageError("No policy learns: all are frozen or scripted. To compare players, use `rollick arena`.")
+    # A policy may start afresh beside others that do not, so an option is idle only if nobody uses it.
+    for name in _NEED_A_START:
+        asking = [player.settings for player in config.every_player if getattr(player.settings, name)]
+        if asking and not any(settings.init_from for settings in asking):
+            raise UsageError(f"{name} has no effect without init_from. Name a run to start from, or leave it out.")
+    if run.engine == "tape" and run.device not in ("cpu", "auto"):
+        raise UsageError(f"engine=tape runs on the CPU, and does not combine with device={run.device}. Leave one out.")
+    (_refuse_offline if config.offline else _refuse_online)(config)
+
+
+def _refuse_online(config: Config) -> None:
+    run = config.run
+    if run.env is None:
+        raise UsageError("Name an environment, such as CartPole-v1.")
+    central = any(player.algorithm.central_critic for player in config.learners)
+    for name, used in (("central_critic", central), ("self_play", run.self_play), ("ladder", run.ladder)):
+        if used and run.hierarchy:
+            raise UsageError(f"{name} does not combine with hierarchy. Leave one of them out.")
+    if run.collectors and run.n_envs % run.collectors:
+        raise UsageError(
+            f"{run.collectors} collectors cannot share n_envs={run.n_envs} evenly. "
+            f"Give a multiple, such as n_envs={-(-run.n_envs // run.collectors) * run.collectors}."
+        )
+    if run.collectors and any(callback.name.lower() == "log_episodes" for callback in run.callbacks):
+        raise UsageError("log_episodes does not combine with collectors. Use `rollick record` on the run instead.")
+
+
+def _refuse_offline(config: Config) -> None:
+    run = config.run
+    used = [name for name in _NEED_PLAY if getattr(run, name)] + ["team_spirit"] * (run.team_spirit != 0)
+    for player in config.learners:
+        name = type(player.algorithm).__name__.lower()
+        if not player.algorithm.offline:
+            raise UsageError(
+                f"{name} learns by playing, so it does not combine with a dataset. Clone the data with --algo bc or "
+                f"marwil, and start {name} from that run with init_from."
+            )
+        if not run.dataset:
+            raise UsageError(f"{name} learns from recorded episodes. Name some, as in dataset=demos.")
+        used += [setting for setting in _ADD_REWARDS if getattr(player.settings, setting)]
+        used += ["extrinsic_scale"] * (player.settings.extrinsic_scale != 1)
+    if used:
+        raise UsageError(f"{used[0]} does not combine with learning from a dataset. Leave it out.")
+    if run.env is None and (run.eval_every or run.target_return is not None):
+        setting = "eval_every" if run.eval_every else "target_return"
+        raise UsageError(f"{setting} needs an environment to evaluate in. Name one, or leave it out.")

@@ -1,0 +1,141 @@
+"""The working parts of a run, made from its config and wired together, and their joint state."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from rollick.collector.episodes import Episodes
+from rollick.config.compatibility import refuse_incompatible
+from rollick.config.config import Config
+from rollick.engine import Engine, compile_kernels, set_threads
+from rollick.errors import StorageError
+from rollick.policies import Policy
+from rollick.runs import RunFolder
+from rollick.seeds import derive
+from rollick.training.callbacks import Callback, Report, TrainerView, by_key, make_callback
+from rollick.training.checks import Checks
+from rollick.training.curriculum import curriculum_callbacks
+from rollick.training.footprint import make_roster, refuse_by_settings
+from rollick.training.loop import TrainingLoop
+from rollick.training.matchmaking import MatchmakingCallback
+from rollick.training.periodic_evaluation import PeriodicEvaluation
+from rollick.training.plugins import REMOTE_STAGE
+from rollick.training.reporting import Reporter
+from rollick.training.stages.stage import EnvStage, Stage
+from rollick.training.team_spirit import TeamSpirit
+
+Announce = Callable[[str], None] | None
+
+
+class Session:
+    """`saved` holds the parts of a checkpoint to go on from. `policies` take its weights, in place of new ones."""
+
+    def __init__(
+        self,
+        trainer: TrainerView,
+        folder: RunFolder | None,
+        saved: Mapping[str, Any] | None,
+        announce: Announce = None,
+        policies: Mapping[str, Policy] | None = None,
+    ) -> None:
+        config, run = trainer.config, trainer.config.run
+        self._trainer, self._folder = trainer, folder
+        self.latest: Report | None = None
+        #: Lines for the header.
+        self.notes: list[str] = []
+        #: Whether every resume so far has brought everything back to where it was.
+        self.exact = True
+        refuse_incompatible(config)
+        refuse_by_settings(config)
+        with ExitStack() as resources:
+            self.stage = _make_stage(config, announce)
+            resources.callback(self.stage.close)
+            set_threads(run.threads)
+            if run.engine != "eager":
+                compile_kernels(announce)
+            self.engine = Engine(run.engine)
+            self.roster = make_roster(config, self.stage, self.engine, saved, policies)
+            self.reporter = Reporter(self.roster, keep_best=folder is not None)
+            self.evaluation = PeriodicEvaluation(config, self.stage, self.roster.policies, self.reporter)
+            self._built_in: list[Callback] = [
+                self.evaluation,
+                *([MatchmakingCallback(self.roster.matchmaker)] if self.roster.matchmaker else []),
+                *([] if run.team_spirit.is_constant else [TeamSpirit(run.team_spirit, self.roster)]),
+                *curriculum_callbacks(run, self.stage, self.roster),
+            ]
+            self.callbacks = self._built_in + [make_callback(part) for part in run.callbacks]
+            self._listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
+            self.loop = TrainingLoop(self.stage, self.roster, self._hear, derive(run.seed, "torch"))
+            self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
+            if saved is not None:
+                self._load(saved)
+            self.checks = Checks(self.engine, self.loop)
+            self._resources = resources.pop_all()
+
+    def start(self, saved: Mapping[str, Any] | None) -> None:
+        """Start the callbacks, which reach this session through the trainer, and then the environments."""
+        for callback in self.callbacks:
+            callback.on_start(self._trainer)
+            self._resources.callback(callback.on_close, self._trainer)
+        restarted = self.stage.begin(None if saved is None else saved["stage"])
+        if saved is not None:
+            flaws = [f"{len(restarted)} of {self.stage.count} environments restarted episodes"] if restarted else []
+            flaws += [f"{name} may have lost state" for name in self.roster.lost_state()]
+            self.exact &= not flaws
+            self.notes.append(f"resumed at step {self.stage.steps:,}: {'; '.join(flaws) or 'exact'}")
+
+    def report(self) -> Report:
+        more = self.stage.metrics()
+        for callback in self.callbacks:
+            more |= {name: each if isinstance(each, int) else float(each) for name, each in callback.metrics().items()}
+        self.latest = report = self.reporter.report(self.stage.steps, self.stage.episodes, self.loop.seconds, more)
+        if not self.evaluation.every:
+            self.reporter.rate_training(report)
+        if self._folder is not None:
+            self._folder.metrics.write(report.metrics)
+        for callback in self.callbacks:
+            callback.on_report(self._trainer, report)
+        return report
+
+    def parts(self, failed: bool = False) -> dict[str, Any]:
+        """What a checkpoint holds. If an environment has `failed`, a state from which all begin new episodes."""
+        own = {
+            "exact": self.exact,
+            "learning": self.loop.state_dict(),
+            "reporter": self.reporter.state_dict(),
+            "callbacks": {key: callback.state_dict() for key, callback in by_key(self.callbacks).items()},
+        }
+        return {"trainer": own, "stage": self.stage.state_dict(failed), **self.roster.parts()}
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _load(self, saved: Mapping[str, Any]) -> None:
+        own = saved["trainer"]
+        self.exact = own["exact"]
+        self.loop.load_state_dict(own["learning"])
+        self.reporter.load_state_dict(own["reporter"])
+        for key, callback in by_key(self.callbacks).items():
+            if key in own["callbacks"]:
+                callback.load_state_dict(own["callbacks"][key])
+            elif callback in self._built_in:  # any other may be new at this resume
+                raise StorageError(f"The checkpoint has no state for {key}, which the run's settings call for.")
+        self.stage.load_state_dict(saved["stage"])
+
+    def _hear(self, episodes: Episodes) -> None:
+        self.reporter.hear(episodes, settled=all(callback.is_settled() for callback in self.callbacks))
+        for callback in self._listening:
+            callback.on_episodes(self._trainer, episodes)
+        # A user's callback, which comes last, may have changed what a recorded function reads.
+        if self._listening and self._listening[-1] not in self._built_in:
+            self.engine.check()
+
+
+def _make_stage(config: Config, announce: Announce) -> Stage:
+    if config.offline:
+        from rollick.training.stages.dataset_stage import DatasetStage
+
+        return DatasetStage(config, announce)
+    kind = pkgutil.resolve_name(REMOTE_STAGE) if config.run.collectors else EnvStage
+    return kind(config, announce)
