@@ -45,14 +45,15 @@ def watch(
     trust: options.Trust = False,
 ) -> None:
     """See an agent play, and what it looks at."""
-    from rollick.tools.sources import is_run, refuse_without_run
+    from rollick.loading.run import is_run
+    from rollick.tools.sources import refuse_without_run
     from rollick.tools.video import watch as tool
     from rollick.tools.video.frames import has_screen
     from rollick.training.trainer import Trainer
 
     played = options.given(episodes=episodes, max_steps=max_steps, eval_set=eval_set)
     shown = {"fps": fps, "width": width, "per_round": per_round, "saliency": saliency or video is not None}
-    shoot = tool.Shoot(**played, **shown, policy=policy, seed=seed, deterministic=not sample)
+    video_settings = tool.VideoSettings(**played, **shown, policy=policy, seed=seed, deterministic=not sample)
     if out is None and not has_screen():
         out = Path("watch.mp4")
         note(f"There is no screen, so this goes to {out}. Choose another file with --out.")
@@ -67,10 +68,10 @@ def watch(
         changes = options.read_overrides(overrides, env=env)
         config, policies = tool.open_agents(run, untrained, checkpoint, trust, changes)
     if video is not None:
-        frames = counted(tool.watch_footage(tool.chosen(policies, policy), video, out, shoot), "frame")
+        frames = counted(tool.watch_footage(tool.chosen(policies, policy), video, out, video_settings), "frame")
         say(f"Showed {frames}." if out is None else f"Wrote {frames} to {out}")
         return
-    returns = tool.film(config, policies, out, shoot)
+    returns = tool.render_episodes(config, policies, out, video_settings)
     for episode, earned in enumerate(returns, start=1):
         say(f"Episode {episode}: return {number(earned)}")
     if out is not None:

@@ -39,8 +39,8 @@ def load_motivation(
         with untrusted(folder.untrusted_source(trust)):
             settings = RewardSettings(**with_supplied({"motivation": state["motivation"]}, changes))
             bonuses = make_bonuses(settings.bonuses, owner, len(state["lengths"]), seed=0)
-        for bonus, drive in zip(bonuses.values(), state["drives"], strict=True):
-            bonus.load_state(drive["bonus"])
+        for bonus, reward in zip(bonuses.values(), state["drives"], strict=True):
+            bonus.load_state(reward["bonus"])
     except UsageError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

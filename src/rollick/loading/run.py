@@ -53,3 +53,14 @@ def read_checkpoint(run: RunFolder, which: Which, parts: list[str] | None = None
     for problem in checkpoint.skipped:
         warnings.warn(f"{problem} Using the checkpoint at step {checkpoint.step:,} instead.", stacklevel=3)
     return checkpoint
+
+
+def is_run(value: Any) -> bool:
+    """Whether this is the path of a run or of one of its checkpoints, as opposed to an environment or a player."""
+    if not (value and isinstance(value, str | os.PathLike)):
+        return False
+    try:
+        locate(value)
+    except UsageError:
+        return False
+    return True

@@ -12,13 +12,12 @@ from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.errors import UsageError, unknown
 from rollick.loading.policies import load
-from rollick.loading.run import open_run
+from rollick.loading.run import is_run, open_run
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import MinimaxActor, PythonActor, RandomActor, ScriptedActor
 from rollick.policies import Policy
 from rollick.policies.minimax import Minimax
 from rollick.policies.scripted import Random, Script
-from rollick.runs.checkpoints import FOLDER
 from rollick.seeds import derive
 from rollick.settings import Part, is_trusted_context
 from rollick.settings.imports import untrusted_source
@@ -181,17 +180,12 @@ def _resolve(part: Part) -> Any:
     return part.resolve(kind="player")
 
 
-def _is_run_or_checkpoint(path: Path) -> bool:
-    """As opposed to the folder of a package, since `run:policy` and `package:function` look the same."""
-    return (path / FOLDER).is_dir() or (FOLDER in path.parts and path.is_dir())
-
-
 def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
     """The policy in the folder that a part names, if it names one. Of several, the one that played this seat."""
     path, _, wanted = part.name.rpartition(":")
     if Path(part.name).expanduser().is_dir():
         path, wanted = part.name, ""
-    elif not (path and _is_run_or_checkpoint(Path(path).expanduser())):
+    elif not is_run(path):  # `run:policy` and `package:function` look the same
         return None
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} names another folder as a player. If you trust it, pass --trust.")

@@ -8,7 +8,6 @@ from rollick.experience.columns import DRIFT, FIRST, MEMORY
 from rollick.policies.commands import Commands, vouched_for
 from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution, Distributions
-from rollick.policies.distributions.continuous import Gaussian, correlated
 from rollick.policies.distributions.families import SquashedFamily, make_family
 from rollick.policies.networks.heads import make_head
 from rollick.policies.networks.layers import initialised
@@ -50,13 +49,10 @@ class ActorCritic(Policy):
             memory = torch.cat([memory, critic_memory], 1)  # type: ignore[list-item]
         distribution = self._distribution(batch, prepared, features)
         drift = batch.get(DRIFT) if self.drift_size else None
-        if not explore:
-            action = distribution.mode()
-        elif drift is not None and isinstance(distribution.continuous, Gaussian):
-            drift = correlated(drift, self.noise.normal(drift.shape), self.settings.noise_correlation)
-            action = distribution.sample(self.noise, distribution.continuous.at(drift))
+        if explore:
+            action, drift = distribution.explore(self.noise, drift, self.settings.noise_correlation)
         else:
-            action = distribution.sample(self.noise)
+            action = distribution.mode()
         command = vouched_for(self.commands(action), distribution.logits)
         return Decision(action, command, distribution.log_prob(action), memory, drift)
 

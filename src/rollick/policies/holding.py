@@ -1,4 +1,4 @@
-"""A policy that was trained with `frame_skip`, used by hand in an environment that skips nothing."""
+"""Action repeat at inference: a policy that was trained with `frame_skip`, in an environment that skips nothing."""
 
 import copy
 from typing import Any

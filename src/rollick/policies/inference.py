@@ -1,4 +1,4 @@
-"""A policy used by hand: raw observations in, the environment's actions out, and one episode's memory in between."""
+"""Inference by hand: raw observations in, the environment's actions out, and the recurrent state in between."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

@@ -12,7 +12,7 @@ from rollick.policies.commands import INSIDE
 from rollick.policies.critics import Move, QActorCritic
 from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution, Categoricals, Distributions, masked
-from rollick.policies.distributions.continuous import Gaussian, Squashed, correlated
+from rollick.policies.distributions.continuous import Gaussian, Squashed
 from rollick.policies.distributions.families import SquashedFamily
 from rollick.policies.networks.layers import ACTION_GAIN, initialised
 from rollick.policies.settings import ModelSettings
@@ -32,8 +32,8 @@ class SoftActorSettings(ModelSettings):
 class Bounded(Squashed):
     """The tanh of a Gaussian, whose values are those after the tanh, since critics read them."""
 
-    def sample(self, noise: Noise) -> Tensor:
-        return super().sample(noise).tanh()
+    def at(self, deviations: Tensor) -> Tensor:
+        return super().at(deviations).tanh()
 
     def mode(self) -> Tensor:
         return self.mean.tanh()
@@ -66,13 +66,10 @@ class SoftActor(QActorCritic):
     def decide(self, batch: Batch, explore: bool) -> Decision:
         distribution = self.action_distribution(batch)
         drift = batch.get(DRIFT) if self.drift_size else None
-        if not explore:
-            action = distribution.mode()
-        elif drift is not None and isinstance(distribution.continuous, Gaussian):
-            drift = correlated(drift, self.noise.normal(drift.shape), self.settings.noise_correlation)
-            action = distribution.sample(self.noise, distribution.continuous.at(drift).tanh())
+        if explore:
+            action, drift = distribution.explore(self.noise, drift, self.settings.noise_correlation)
         else:
-            action = distribution.sample(self.noise)
+            action = distribution.mode()
         return self.decision(action, batch, explore, distribution.logits)._replace(drift=drift)
 
     def action_distribution(self, batch: Batch) -> ActionDistribution:

@@ -55,11 +55,11 @@ def match(own: Mapping[str, Any], given: Mapping[str, Any], trunks: list[str], o
             f"{', '.join(_modules(given)) or 'none'}. Use the same kind of model, or take only the encoder."
         )
     # The statistics of what only one side's critic sees have no counterpart, and need none.
-    for reading in {name.split(".")[1] for name in (*own, *given) if name.startswith("inputs.observation")}:
-        prefix = f"inputs.{reading}."
+    for key in {name.split(".")[1] for name in (*own, *given) if name.startswith("inputs.observation")}:
+        prefix = f"inputs.{key}."
         if bool(_under(_needed(own), prefix)) != bool(_under(_needed(given), prefix)):
             raise UsageError(
-                f"Only one of the two policies normalises {reading.replace(':', '.')}. "
+                f"Only one of the two policies normalises {key.replace(':', '.')}. "
                 "Use the same observation space and normalize_observations."
             )
     names = {name: name for name in own if name.startswith("inputs.") and name in given}

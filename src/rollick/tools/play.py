@@ -12,12 +12,10 @@ from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.config.config import Config
 from rollick.config.environments import open_worlds
-from rollick.config.variants import saved_config
 from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
 from rollick.errors import RollickError, UsageError, unknown
-from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike
 from rollick.players.assignment import Assignment, assign_seats
 from rollick.players.make import GameSpec, make_actor
@@ -25,6 +23,7 @@ from rollick.players.network import NetworkActor
 from rollick.runs import Which
 from rollick.seeds import derive
 from rollick.spaces import MASK, Columns
+from rollick.tools.sources import open_source
 
 _QUIT = ("q", "quit", "exit")
 _MOST_SHOWN = 12
@@ -52,25 +51,24 @@ def play(
     A person takes `seat`, a name or a number from 1, unless the player `opponent` does. With `step_by_step`, two
     agents wait for Enter between moves.
     """
-    config = saved_config(run, trust, {"workers": 0, "restarts": 0})
-    policies = load_all(run, checkpoint, trust=trust)
+    config, policies = open_source(run, checkpoint, trust, {"workers": 0, "restarts": 0})
     with closing(_open(config, seed)) as worlds:
         if len(worlds.seats) < 2 or config.run.hierarchy:
             raise UsageError(f"{worlds.name} has no seat for a second player. To see the agent, use `rollick watch`.")
         game_spec, game = GameSpec.of(worlds, config.run.env_kwargs), _Game(worlds, ask, say)
-        hire = partial(make_actor, where=game_spec, explore=not deterministic, engine=Engine(), trust=trust)
+        make = partial(make_actor, where=game_spec, explore=not deterministic, engine=Engine(), trust=trust)
         with config.guard():
             assigned = assign_seats(config, game_spec.seats)
             guest = _guest_seat(seat, worlds, assigned)
             actors = {
-                index: hire(
+                index: make(
                     policies.get(name, player.settings.scripted), seat=index, name=name, seed=derive(seed, index)
                 )
                 for name, (player, seats) in assigned.items()
                 for index in seats
                 if index != guest
             }
-        actors[guest] = game.seat_person(guest) if opponent is None else hire(opponent, seat=guest, seed=seed)
+        actors[guest] = game.seat_person(guest) if opponent is None else make(opponent, seat=guest, seed=seed)
         with suppress(_QuitError, EOFError):
             return game.play([actors[index] for index in range(len(actors))], step_by_step and opponent is not None)
     return None
@@ -143,9 +141,8 @@ class _Game:
         return None if masks is None else masks[0]
 
     def _observation(self, seat: int) -> Any:
-        return self._worlds.seats[seat].observation.unpack(
-            {key: rows[0] for key, rows in self._worlds.observation[seat].items()}
-        )
+        columns = {key: rows[0] for key, rows in self._worlds.observation[seat].items()}
+        return self._worlds.seats[seat].observation.unpack(columns)
 
     def _read_move(self, seat: int) -> Any:
         moves, mask = self._moves(seat), self._mask(seat)

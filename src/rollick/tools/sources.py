@@ -1,6 +1,5 @@
 """Where a tool's agents come from: a run folder, or a policy in memory."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,18 +10,7 @@ from rollick.errors import UsageError
 from rollick.loading.policies import env_settings_for, load_all
 from rollick.loading.run import PathLike
 from rollick.policies import Policy
-from rollick.runs import Which, locate
-
-
-def is_run(value: Any) -> bool:
-    """Whether this is the path of a run or of one of its checkpoints, as opposed to an environment or a player."""
-    if not (value and isinstance(value, str | os.PathLike)):
-        return False
-    try:
-        locate(value)
-    except UsageError:
-        return False
-    return True
+from rollick.runs import Which
 
 
 def open_source(

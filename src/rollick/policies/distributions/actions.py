@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rollick.engine import Noise
 from rollick.policies.commands import continuous_columns
-from rollick.policies.distributions.continuous import Continuous
+from rollick.policies.distributions.continuous import Continuous, Gaussian, correlated
 from rollick.policies.distributions.families import Family
 from rollick.policies.preprocessing.preprocessors import constant
 from rollick.spaces import ActionLayout
@@ -145,6 +145,13 @@ class ActionDistribution:
                 for part in self._parts
             ]
         )
+
+    def explore(self, noise: Noise, drift: Tensor | None, correlation: float) -> tuple[Tensor, Tensor | None]:
+        """A draw whose Gaussian noise follows on from `drift`, if there is one, and the next drift."""
+        if drift is None or not isinstance(self.continuous, Gaussian):
+            return self.sample(noise), drift
+        drift = correlated(drift, noise.normal(drift.shape), correlation)
+        return self.sample(noise, self.continuous.at(drift)), drift
 
     def mode(self) -> Tensor:
         """The action to take when not exploring."""

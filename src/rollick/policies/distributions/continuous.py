@@ -59,7 +59,7 @@ class Gaussian:
     def squashed_sample(self, noise: Noise) -> tuple[Tensor, Tensor]:
         """The tanh of a reparameterised sample, and its log-density (Haarnoja et al. 2018, eq. 21)."""
         deviations = noise.normal(self.mean.shape)
-        values = self.at(deviations)
+        values = self.mean + self.log_std.exp() * deviations
         return values.tanh(), self._log_density(deviations) - log_tanh_slope(values).sum(1)
 
     def _log_density(self, deviations: Tensor) -> Tensor:

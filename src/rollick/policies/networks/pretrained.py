@@ -200,7 +200,7 @@ def _architectures(state: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _without_code(config: dict[str, Any]) -> dict[str, Any]:
-    """A model's configuration without the entries that can name code to fetch, since a run may be a stranger's."""
+    """A model's configuration without the entries that can name code to fetch, since a run may be someone else's."""
     return {
         key: _without_code(value) if isinstance(value, dict) else value
         for key, value in config.items()

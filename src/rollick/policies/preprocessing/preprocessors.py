@@ -1,4 +1,4 @@
-"""How one leaf of an observation becomes a float tensor. Each reading maps [N, *leaf.shape] to [N, *shape]."""
+"""Preprocessors: how one leaf of an observation becomes a float tensor. Each maps [N, *leaf.shape] to [N, *shape]."""
 
 import math
 

@@ -132,21 +132,16 @@ def _listed(tensors: Mapping[str, tuple[tuple[int, ...], Any]]) -> list[str]:
 
 
 def _left_outside(policy: Policy, config: Config | None) -> list[str]:
-    """What training did to the environment itself, which a function of one observation cannot do."""
-    lines, hold = [], policy.seat.hold
-    if config is None:
-        skip = policy.adapted_by.get("frame_skip")
-        lines += [f"wrap the environment in {wrapper}" for wrapper in policy.wrapped_in]
-    else:
-        skip = config.run.frame_skip
-        lines += [f"wrap the environment in {label(wrapper)}" for wrapper in config.run.wrappers]
-        if config.run.hierarchy:
-            lines.append("pass control between the manager and the workers, as `hierarchy` did")
-        if _is_preprocessed_atari(config):
-            skip = skip or 4
-            kind = "rgb" if len(policy.seat.raw.leaves[0].shape) == 3 else "grayscale"
-            lines.append(f"make the game with frameskip={skip // hold if hold else 1} and obs_type={kind!r}")
-            lines += ["observe the brighter of the last two frames"] * (skip > 1 and not hold)
+    """What training did to the environment itself, and the graph cannot. A policy of format 1 has no `hold`."""
+    skip, hold = policy.adapted_by.get("frame_skip"), policy.seat.hold
+    wrappers = policy.wrapped_in if config is None else map(label, config.run.wrappers)
+    lines = [f"wrap the environment in {wrapper}" for wrapper in wrappers]
+    if config is not None and config.run.hierarchy:
+        lines.append("pass control between the manager and the workers, as `hierarchy` did")
+    if config is not None and _is_preprocessed_atari(config):
+        skip, kind = skip or 4, "rgb" if len(policy.seat.raw.leaves[0].shape) == 3 else "grayscale"
+        lines.append(f"make the game with frameskip={skip // hold if hold else 1} and obs_type={kind!r}")
+        lines += ["observe the brighter of the last two frames"] * (skip > 1 and not hold)
     return lines + [f"repeat each action {skip} times (frame_skip)"] * ((skip or 1) > 1 and not hold)
 
 

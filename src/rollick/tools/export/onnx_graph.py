@@ -13,11 +13,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rollick.errors import RollickError, require
+from rollick.errors import RollickError
 from rollick.policies import DRIFT, MEMORY, Policy
 from rollick.spaces import MASK, Leaf, Preprocessing, Seat
 from rollick.spaces.layout import MASK_KEY
-from rollick.spaces.order import mask_order
 from rollick.spaces.preprocessing import area_weights, grey
 
 NEXT_MEMORY = "next_memory"
@@ -45,7 +44,7 @@ class Graph(nn.Module):
         self.policy, seat = copy.deepcopy(policy).cpu().requires_grad_(False), policy.seat
         # The exporter writes the names of modules into Python code, and these ones hold the user's keys.
         inputs = self.policy.inputs
-        inputs._modules = {f"reading_{index}": module for index, module in enumerate(inputs.children())}
+        inputs._modules = {f"input_{index}": module for index, module in enumerate(inputs.children())}
         self.steps, self.hold, self.pooled = seat.preprocessing, seat.hold or 1, seat.pooled
         pairs = zip(seat.raw.leaves, seat.observation.leaves, strict=True)
         self.leaves = [(raw, leaf) for raw, leaf in pairs if leaf.key in policy.inputs.actor_keys]
@@ -67,10 +66,8 @@ class Graph(nn.Module):
             self.signature[MEMORY] = ((sum(self.memory_sizes),), np.dtype(np.float32))
         self.outputs = [leaf.key for leaf in seat.action.commands.leaves] + [NEXT_MEMORY] * (MEMORY in self.signature)
         self.needs = None
-        order = seat.declared and mask_order(seat.action, seat.declared)
-        self.mask_order = None if order is None else torch.tensor(order)
-        if seat.masked and seat.action.table is not None:
-            # [the environment's entries, allowed actions]: which entries an allowed action cannot do without.
+        if seat.masked and (seat.action.table is not None or seat.declared):
+            # [the environment's entries, the policy's]: which of the former each of the latter cannot do without.
             self.needs = torch.tensor(1 - seat.read_mask(1 - np.eye(mask_size(seat))), dtype=torch.float32)
         self.frames = nn.ModuleList(_Frame(raw, self.steps) for raw, _ in self.leaves)
         self.actions = nn.ModuleList(_Action(leaf) for leaf in seat.action.commands.leaves)
@@ -113,7 +110,6 @@ class Graph(nn.Module):
             batch[leaf.key] = column.to(_torch_type(leaf.stored))
         if MASK in given:
             illegal = given[MASK].float() == 0
-            illegal = illegal if self.mask_order is None else illegal.index_select(1, self.mask_order)
             batch[MASK] = (~illegal if self.needs is None else illegal.float() @ self.needs == 0).to(torch.uint8)
         if self.policy.memory_size:
             batch[MEMORY] = memories[0]
@@ -150,21 +146,16 @@ class _Frame(nn.Module):
         sides = {"H": slice(top, bottom), "W": slice(left, right)}
         self.window = (..., *(sides.get(axis, slice(None)) for axis in axes))
         if steps.grayscale and "C" in axes:
-            self.luma = torch.tensor(grey(np.eye(size["C"], dtype=np.float32))).unsqueeze(1)
+            self.luma = torch.tensor(grey(np.eye(size["C"], dtype=np.float32)), dtype=self.dtype).unsqueeze(1)
         for (axis, side), new in zip(sides.items(), steps.resize or (), strict=False):
-            self.scales[axis] = torch.tensor(area_weights(side.stop - side.start, new).T.copy())
+            self.scales[axis] = torch.tensor(area_weights(side.stop - side.start, new).T.copy(), dtype=self.dtype)
 
     def forward(self, values: Tensor) -> Tensor:
         values, axes = values.to(self.dtype)[self.window], self.axes
         if self.luma is not None:
-            values, axes = (
-                (values.movedim(axes.index("C") + 1, -1) @ self.luma.to(self.dtype)).squeeze(-1),
-                axes.replace("C", ""),
-            )
+            values, axes = (values.movedim(axes.index("C") + 1, -1) @ self.luma).squeeze(-1), axes.replace("C", "")
         for axis, weights in self.scales.items():
-            values = (values.movedim(axes.index(axis) + 1, -1) @ weights.to(self.dtype)).movedim(
-                -1, axes.index(axis) + 1
-            )
+            values = (values.movedim(axes.index(axis) + 1, -1) @ weights).movedim(-1, axes.index(axis) + 1)
         return values.round() if self.whole and axes else values
 
 
@@ -189,7 +180,6 @@ def _torch_type(dtype: np.dtype[Any]) -> torch.dtype:
 
 def serialize(graph: Graph, notes: Mapping[str, Any]) -> bytes:
     """The bytes of one ONNX file, with `notes` as JSON in its metadata."""
-    require("onnxscript", extra="export", purpose="Exporting to ONNX")
     example = [torch.from_numpy(np.ones((_EXAMPLE_ROWS, *shape), dtype)) for shape, dtype in graph.signature.values()]
     rows = torch.export.Dim("batch")
     try:

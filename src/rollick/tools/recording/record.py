@@ -23,7 +23,7 @@ from rollick.errors import UsageError
 from rollick.evaluation.actors import evaluation_actors
 from rollick.evaluation.play import play_episodes, worlds_seed
 from rollick.loading.policies import env_settings_for, load_all, refuse_unwrapped
-from rollick.loading.run import PathLike, open_run
+from rollick.loading.run import PathLike, is_run, open_run
 from rollick.players.assignment import matching
 from rollick.players.make import GameSpec, label, make_actor
 from rollick.policies import Policy
@@ -34,7 +34,7 @@ from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
 from rollick.spaces.layout import UNBOUNDED
 from rollick.tools.recording.recorder import Recorder, acting
-from rollick.tools.sources import is_run, refuse_without_run
+from rollick.tools.sources import refuse_without_run
 from rollick.training.callbacks import Callback, TrainerView
 from rollick.training.stages.stage import EnvStage
 

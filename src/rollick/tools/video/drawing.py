@@ -117,9 +117,8 @@ def crop_box(policy: Policy, key: str, frame: np.ndarray) -> Box:
     steps, (height, width) = policy.seat.preprocessing, frame.shape[:2]
     if steps is None or not steps.crop or key not in steps.raw_pictures:
         return 0, height, 0, width
-    size = dict(
-        zip(steps.raw_pictures[key], next(raw.shape for raw in steps.raw.leaves if raw.key == key), strict=True)
-    )
+    shape = next(raw.shape for raw in steps.raw.leaves if raw.key == key)
+    size = dict(zip(steps.raw_pictures[key], shape, strict=True))
     down, across = height / size["H"], width / size["W"]
     top, bottom, left, right = steps.crop
     return int(top * down), round(bottom * down), int(left * across), round(right * across)
@@ -133,17 +132,16 @@ class Overlay:
         #: Whether each picture is the frame itself. The first frame decides, so that the layout stays put.
         self._is_frame: dict[str, bool] = {}
 
-    def draw(self, frame: np.ndarray, seen: Mapping[str, np.ndarray], saliency: Mapping[str, np.ndarray]) -> np.ndarray:
+    def draw(
+        self, frame: np.ndarray, observation: Mapping[str, np.ndarray], saliency: Mapping[str, np.ndarray]
+    ) -> np.ndarray:
         pictures, height = self._policy.inputs.pictures, len(frame)
         panels, features = [frame], dict[str, float]()
         for key, values in saliency.items():
             if key not in pictures:
                 features |= dict(zip(_labels(key, values), values.ravel().tolist(), strict=True))
                 continue
-            picture, box = (
-                as_picture(pictures[key], seen[key]),
-                crop_box(self._policy, key, frame),
-            )
+            picture, box = as_picture(pictures[key], observation[key]), crop_box(self._policy, key, frame)
             if key not in self._is_frame:
                 self._is_frame[key] = _resembles(picture, frame[box[0] : box[1], box[2] : box[3]])
             if self._is_frame[key]:

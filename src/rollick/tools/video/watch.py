@@ -40,7 +40,7 @@ _SECONDS_ON_ENDING = 0.6
 T = TypeVar("T")
 
 
-class Shoot(Settings):
+class VideoSettings(Settings):
     """What is filmed, and how."""
 
     episodes: Count = Field(1, gt=0, description="Episodes to show.")
@@ -77,8 +77,8 @@ def watch(
     `saliency` and `policy`, as on the command line, and those of the environment, such as `env` and `env_kwargs`.
     Returns the first policy's return in each episode.
     """
-    shoot = Shoot(**{name: settings.pop(name) for name in Shoot.model_fields if name in settings})
-    return film(*open_agents(source, untrained, checkpoint, trust, settings), out, shoot)
+    options = VideoSettings(**{name: settings.pop(name) for name in VideoSettings.model_fields if name in settings})
+    return render_episodes(*open_agents(source, untrained, checkpoint, trust, settings), out, options)
 
 
 def open_agents(
@@ -103,39 +103,31 @@ def chosen(by_name: Mapping[str, T], name: str | None) -> T:
     return by_name[name or next(iter(by_name))]
 
 
-def film(
-    config: Config, policies: Mapping[str, Policy], out: PathLike | None, shoot: Shoot, in_training: bool = False
+def render_episodes(
+    config: Config,
+    policies: Mapping[str, Policy],
+    out: PathLike | None,
+    options: VideoSettings,
+    in_training: bool = False,
 ) -> np.ndarray:
     returns = np.zeros(0)
-    config = config_of_set(config, shoot.eval_set)
+    config = config_of_set(config, options.eval_set)
     with closing(
-        Evaluator.of_run(config, policies, shoot.deterministic, render=True, in_training=in_training)
+        Evaluator.of_run(config, policies, options.deterministic, render=True, in_training=in_training)
     ) as evaluator:
         collector, worlds = evaluator.collector, evaluator.collector.worlds
         worlds.reset()
         usual = _TEXT_RATE if isinstance(worlds.render(), str) else _USUAL_RATE
-        rate = shoot.fps or min(worlds.tick_rate or usual, 240)
+        rate = options.fps or min(worlds.tick_rate or usual, 240)
         with _screen(out, worlds.name, rate) as sink:
-            camera = _Camera(collector, _Sized(sink), shoot, rate)
-            played, _ = play_episodes(collector, shoot.episodes, shoot.seed, shoot.max_steps, [camera])
+            writer = _FrameWriter(collector, sink, options, rate)
+            played, _ = play_episodes(collector, options.episodes, options.seed, options.max_steps, [writer])
             returns = played.of(0)["return"]
     return returns
 
 
 def _screen(out: PathLike | None, title: str, rate: float) -> AbstractContextManager[video.Sink]:
     return video.window(title, rate) if out is None else video.video_file(out, rate)
-
-
-class _Sized:
-    """Keeps every frame at the size of the first."""
-
-    def __init__(self, sink: video.Sink) -> None:
-        self._sink = sink
-        self._size: tuple[int, ...] = ()
-
-    def __call__(self, frame: np.ndarray) -> None:
-        self._size = self._size or frame.shape[:2]
-        self._sink(drawing.fitted(frame, *self._size))
 
 
 def _scaled(frame: np.ndarray | str, width: int | None) -> np.ndarray:
@@ -145,19 +137,20 @@ def _scaled(frame: np.ndarray | str, width: int | None) -> np.ndarray:
     return drawing.scaled(picture, scale)
 
 
-class _Camera(StepObserver):
-    def __init__(self, collector: Collector, sink: video.Sink, shoot: Shoot, rate: float) -> None:
-        self._sink, self._shoot = sink, shoot
+class _FrameWriter(StepObserver):
+    def __init__(self, collector: Collector, sink: video.Sink, options: VideoSettings, rate: float) -> None:
+        self._sink, self._options = sink, options
+        self._size: tuple[int, ...] = ()
         self._ending_frames = max(round(_SECONDS_ON_ENDING * rate), 1)
         self._moved = np.ones(len(collector.worlds.seats), bool)
-        self._gaze = _Gaze(collector, shoot.policy) if shoot.saliency else None
+        self._saliency_view = _SaliencyView(collector, options.policy) if options.saliency else None
 
     def before_tick(self, collector: Collector) -> None:
         acting = collector.worlds.acting[0] != 0
-        if self._gaze is not None:
-            self._gaze.follow(collector)
+        if self._saliency_view is not None:
+            self._saliency_view.follow(collector)
         # A round is over when a seat is to move for the second time.
-        if (acting & self._moved).any() or (acting.any() and not self._shoot.per_round):
+        if (acting & self._moved).any() or (acting.any() and not self._options.per_round):
             self._moved[:] = False
             self._sink(self._compose(collector.worlds.render()))
         self._moved |= acting
@@ -169,15 +162,17 @@ class _Camera(StepObserver):
 
     def after_episode(self) -> None:
         self._moved[:] = True
-        if self._gaze is not None:
-            self._gaze.reset()
+        if self._saliency_view is not None:
+            self._saliency_view.reset()
 
     def _compose(self, frame: np.ndarray | str) -> np.ndarray:
-        picture = _scaled(frame, self._shoot.width)
-        return picture if self._gaze is None else self._gaze.draw(picture)
+        picture = _scaled(frame, self._options.width)
+        picture = picture if self._saliency_view is None else self._saliency_view.draw(picture)
+        self._size = self._size or picture.shape[:2]  # a video keeps the size of its first frame
+        return drawing.fitted(picture, *self._size)
 
 
-class _Gaze:
+class _SaliencyView:
     """The saliency of a policy at its latest decision, in the first of its seats to act in the episode."""
 
     def __init__(self, collector: Collector, name: str | None) -> None:
@@ -186,8 +181,8 @@ class _Gaze:
         self._index = collector.actors.index(actor)
         self._saliency, self._overlay = Saliency(actor.policy), drawing.Overlay(actor.policy)
         # Until its first turn there is nothing to show, but the frame must have its final size.
-        self._seen: Columns = {key: column[0] for key, column in actor.policy.seat.columns(1).items()}
-        self._maps = self._saliency.look(self._seen)
+        self._observation: Columns = {key: column[0] for key, column in actor.policy.seat.columns(1).items()}
+        self._maps = self._saliency.look(self._observation)
         self.reset()
 
     def reset(self) -> None:
@@ -200,17 +195,19 @@ class _Gaze:
         if self._seat is None and own:
             self._seat = own[0]
         if self._seat is not None and self._seat in own:
-            self._seen = {key: column[0].copy() for key, column in collector.worlds.observation[self._seat].items()}
-            if MASK in self._seen:
+            self._observation = {
+                key: column[0].copy() for key, column in collector.worlds.observation[self._seat].items()
+            }
+            if MASK in self._observation:
                 order = mask_order(self._saliency.policy.seat.action, collector.worlds.seats[self._seat].action)
-                self._seen[MASK] = self._seen[MASK] if order is None else self._seen[MASK][order]
-            self._maps = self._saliency.look(self._seen)
+                self._observation[MASK] = self._observation[MASK] if order is None else self._observation[MASK][order]
+            self._maps = self._saliency.look(self._observation)
 
     def draw(self, frame: np.ndarray) -> np.ndarray:
-        return self._overlay.draw(frame, self._seen, self._maps)
+        return self._overlay.draw(frame, self._observation, self._maps)
 
 
-def watch_footage(policy: Policy, footage: PathLike, out: PathLike | None, shoot: Shoot) -> int:
+def watch_footage(policy: Policy, footage: PathLike, out: PathLike | None, options: VideoSettings) -> int:
     """Lay a policy's saliency over each frame of a video, at the file's size and rate. Returns how many there were.
 
     A frame is scaled to the environment's picture and then goes through the policy's own preprocessing. Any other
@@ -226,11 +223,11 @@ def watch_footage(policy: Policy, footage: PathLike, out: PathLike | None, shoot
     leaf, axes, count = leaves[0], pictures[leaves[0].key], 0
     saliency, reader, history = Saliency(policy), seat.reader(), list[np.ndarray]()
     blank = {key: column[0] for key, column in layout.columns(1).items()}
-    with video.read_video(footage) as (rate, frames), _screen(out, Path(footage).name, shoot.fps or rate) as sink:
+    with video.read_video(footage) as (rate, frames), _screen(out, Path(footage).name, options.fps or rate) as sink:
         for frame in frames:
             count += 1
             maps = saliency.look(reader.read(layout.unpack(blank | {leaf.key: _observed(frame, leaf, axes, history)})))
-            frame = _scaled(frame, shoot.width or frame.shape[1])
+            frame = _scaled(frame, options.width or frame.shape[1])
             sink(drawing.heated(frame, maps[leaf.key], drawing.crop_box(policy, leaf.key, frame)))
     return count
 
@@ -250,7 +247,7 @@ def _observed(frame: np.ndarray, leaf: Leaf, axes: str, history: list[np.ndarray
     return whole.transpose([sorted(axes, key="SHWC".index).index(axis) for axis in axes])
 
 
-class _CallbackSettings(Shoot, PeriodicWriterSettings):
+class _CallbackSettings(VideoSettings, PeriodicWriterSettings):
     format: Literal["mp4", "gif"] = "mp4"
     max_steps: Count = Field(2000, gt=0)
 
@@ -261,19 +258,19 @@ class VideoCallback(PeriodicWriter):
     folder = "videos"
 
     def __init__(self, **options: Any) -> None:
-        self._shoot = _CallbackSettings(**options)
-        super().__init__(self._shoot)
+        self._options = _CallbackSettings(**options)
+        super().__init__(self._options)
         video.find_ffmpeg()
 
     def on_start(self, trainer: TrainerView) -> None:
-        """Refuse at once what would spoil every film."""
+        """Refuse at once what would spoil every video."""
         super().on_start(trainer)
-        config = config_of_set(trainer.config, self._shoot.eval_set)
+        config = config_of_set(trainer.config, self._options.eval_set)
         with closing(Evaluator.of_run(config, trainer.policies, True, render=True, in_training=True)) as evaluator:
             evaluator.collector.worlds.reset()
-            _scaled(evaluator.collector.worlds.render(), self._shoot.width)
-            if self._shoot.saliency:
-                _Gaze(evaluator.collector, self._shoot.policy)
+            _scaled(evaluator.collector.worlds.render(), self._options.width)
+            if self._options.saliency:
+                _SaliencyView(evaluator.collector, self._options.policy)
 
     def write(self, trainer: TrainerView, path: Path) -> None:
-        film(trainer.config, trainer.policies, path, self._shoot, in_training=True)
+        render_episodes(trainer.config, trainer.policies, path, self._options, in_training=True)

@@ -64,7 +64,7 @@ def test_other_algorithms_have_saliency(algorithm, action):
 
 @pytest.mark.slow
 def test_training_moves_saliency_to_the_cue():
-    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "saliency.py"))
+    benchmark = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "saliency.py"))
     before, after, score = benchmark["measure"](1, benchmark["STEPS"])
     assert before < 0.5 < 0.7 < after
     assert score > 0.95
