@@ -5,13 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from rollick.envs.hierarchy import HierarchySettings
+from rollick.envs.settings import as_list
 from rollick.errors import UsageError
 from rollick.loading.transfer import path_as_text
 from rollick.settings import Count, Field, Part, Settings, UnitScheduled
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _switched(value: Any) -> Any:
@@ -19,8 +16,8 @@ def _switched(value: Any) -> Any:
     return ({} if value else None) if isinstance(value, bool) else value
 
 
-Patterns = Annotated[list[str], BeforeValidator(_as_list)]
-Players = Annotated[list[Annotated[Part, BeforeValidator(path_as_text)]], BeforeValidator(_as_list)]
+Patterns = Annotated[list[str], BeforeValidator(as_list)]
+Players = Annotated[list[Annotated[Part, BeforeValidator(path_as_text)]], BeforeValidator(as_list)]
 
 
 class SeatSettings(Settings):

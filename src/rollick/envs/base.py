@@ -19,15 +19,15 @@ SOLO_SEAT = "agent"  # the name of the seat of an environment that has only one
 class Worlds(ABC):
     """`count` copies of an environment, stepped together through arrays whose addresses never change.
 
-    Before a tick, `acting[world, seat]` marks the seats that must decide, and their rows of `seen[seat]` hold what they
-    see. A world that spends the tick on its reset has none. The caller writes their rows of `commands[seat]` and calls
-    `step`. After it:
+    Before a tick, `acting[world, seat]` marks the seats that must decide, and their rows of `observation[seat]` hold
+    what they see. A world that spends the tick on its reset has none. The caller writes their rows of `commands[seat]`
+    and calls `step`. After it:
 
     - `reward[world, seat]` is what every seat, acting or not, earned in this tick.
     - `ending[world, seat]` is TERMINATED or TRUNCATED for a seat whose episode ended in this tick (terminated wins),
-      and 0 otherwise. That seat's row of `final[seat]` holds its last observation.
+      and 0 otherwise. That seat's row of `final_observation[seat]` holds its last observation.
     - `over[world]` marks a world whose episode ended. All its seats in play have ended, and it has been reset:
-      `acting` and `seen` already belong to its next episode.
+      `acting` and `observation` already belong to its next episode.
     - `success[world]`, where `over`, is 1 or 0 from the last `info["is_success"]` or `info["success"]`, or else NaN.
 
     An `ending` without `over` may be followed by more `acting`: a new life for learning, in the same reported episode.
@@ -64,6 +64,11 @@ class Worlds(ABC):
     def _share_all(self, columns: Columns) -> Columns:
         return {key: self._share(column) for key, column in columns.items()}
 
+    def _clear(self) -> None:
+        """Forget what the last tick gave."""
+        for array in (self.reward, self.ending, self.over):
+            array.fill(0)
+
     @abstractmethod
     def reset(self) -> None:
         """Begin a new episode in every world, and clear `reward`, `ending` and `over`. It comes before any `step`."""
@@ -93,7 +98,7 @@ class Worlds(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        """Come back to a saved point, in place of `reset`, filling `acting` and `seen`.
+        """Come back to a saved point, in place of `reset`, filling `acting` and `observation`.
 
         Returns the worlds that could not be restored exactly and have begun a new episode instead.
         """
@@ -112,7 +117,7 @@ class Worlds(ABC):
 
     @abstractmethod
     def render(self, world: int = 0) -> np.ndarray | str:
-        """One world as an RGB picture [height, width, 3], or as text if that is all it has."""
+        """One world as an RGB image [height, width, 3], or as text if that is all it has."""
 
     def render_ending(self, world: int = 0) -> np.ndarray | str | None:
         """Where `over`, the episode that ended as it last looked, if these worlds were made to render and kept it."""

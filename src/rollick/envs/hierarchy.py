@@ -140,8 +140,8 @@ class Hierarchy(Worlds):
         return {"working": self._working, "left": self._left, "orders": self._orders, **self._started}
 
     def _clear(self) -> None:
-        for array in (self.reward, self.ending, self.over, self.elapsed):
-            array.fill(0)
+        super()._clear()
+        self.elapsed.fill(0)
 
     def _give_orders(self, worlds: np.ndarray) -> None:
         self._orders[worlds], self._left[worlds] = self.commands[0][worlds], self._every

@@ -1,11 +1,12 @@
 """From settings to worlds."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 
 from rollick.envs.adapters.base import vector_seed
-from rollick.envs.adapters.local import LocalWorlds, open_adapters, vet
-from rollick.envs.adapters.sharing import SharedState, disturb_each_other
+from rollick.envs.adapters.local import LocalWorlds, open_adapters
+from rollick.envs.adapters.trials import SharedState, disturb_each_other, vet
 from rollick.envs.base import Worlds
 from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.settings import EnvSettings, refuse
@@ -50,7 +51,7 @@ def _open(factory: EnvFactory, indices: range, seed: int, announce: Callable[[st
             most = _MOST_ISOLATED if os.name == "posix" else 1
             raise UsageError(f"{shared} Keep all state in the instance, or set n_envs to at most {most}.") from None
         announce(f"{shared} They get {len(indices)} workers.")
-    factory = factory.with_workers(len(indices))
+    factory = dataclasses.replace(factory, settings=factory.settings.model_copy(update={"workers": len(indices)}))
 
     def open_copy(number: int) -> Worlds:
         return _open_in_workers(factory, indices[number : number + 1], number, announce)

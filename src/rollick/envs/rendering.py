@@ -1,4 +1,4 @@
-"""Pictures of an environment, with or without a screen."""
+"""Images of an environment, with or without a screen."""
 
 import ctypes.util
 import os
@@ -12,7 +12,7 @@ from rollick.errors import UsageError
 
 
 def choose_mode(maker: Any) -> str:
-    """The render mode to ask a class, factory or environment for: a picture, unless it only has text."""
+    """The render mode to ask a class, factory or environment for: an image, unless it only has text."""
     metadata = getattr(maker, "metadata", None)
     modes = metadata.get("render_modes") or () if isinstance(metadata, dict) else ()
     return "ansi" if "ansi" in modes and "rgb_array" not in modes else "rgb_array"
@@ -37,7 +37,7 @@ def prepare_without_screen() -> None:
 
 
 def draw(env: Any, name: str, world: int | None = None) -> np.ndarray | str:
-    """An RGB picture of bytes, or text. `world` picks one of a vector environment's."""
+    """An RGB image of bytes, or text. `world` picks one of a vector environment's."""
     try:
         frame = env.render()
     except NotImplementedError:

@@ -1,1 +1,1 @@
-"""Gymnasium, PettingZoo, vector and Atari environments as worlds with seats."""
+"""Gymnasium, PettingZoo and vector environments as worlds with seats."""

@@ -88,7 +88,7 @@ class EnvAdapter(ABC):
 
     @abstractmethod
     def _open(self, start: Any) -> None:
-        """Fill `acting` and `seen` from what the environment's `reset` returned."""
+        """Fill `acting` and `observation` from what the environment's `reset` returned."""
 
     @abstractmethod
     def _play(self) -> None:

@@ -9,8 +9,8 @@ from gymnasium.wrappers import FrameStackObservation
 
 from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.adapters.masks import MaskPlace, asker, find_mask
-from rollick.envs.adapters.promises import SameActions, SameMission
-from rollick.envs.adapters.seat_spec import describe_seat, describe_state, missions
+from rollick.envs.adapters.promises import SameActions, watch_missions
+from rollick.envs.adapters.seat_spec import describe_seat, describe_state
 from rollick.envs.base import SOLO_SEAT
 from rollick.envs.construction.atari import LIFE_LOST, as_shipped
 from rollick.envs.construction.copies import Copy
@@ -38,9 +38,7 @@ class GymnasiumAdapter(EnvAdapter):
         state = describe_state(env, factory.name) if factory.state else None
         seat = describe_seat(factory.settings, env.observation_space, env.action_space, place, state, self._padding())
         self._same_actions, self._watched = SameActions(env.action_space), 0
-        self._missions = (
-            [] if factory.settings.ignore_mission else list(map(SameMission, missions(env.observation_space)))
-        )
+        self._missions = watch_missions(env.observation_space, factory.settings)
         if factory.atari:
             seat = as_shipped(seat, factory.target.kwargs | factory.arguments)
         return {SOLO_SEAT: (seat, place)}
@@ -85,11 +83,11 @@ class GymnasiumAdapter(EnvAdapter):
     def steps_left(self) -> float:
         return self._limit - self._elapsed
 
-    def catch_up(self, commands: np.ndarray, seen: np.ndarray, rewards: np.ndarray) -> None:
+    def catch_up(self, commands: np.ndarray, observations: np.ndarray, rewards: np.ndarray) -> None:
         """Take note of plain steps that were played for this world. [steps, ...]"""
         self._journal += commands.tobytes()
         self._elapsed += len(commands)
-        self._checksum = digest(seen, self._checksum)
+        self._checksum = digest(observations, self._checksum)
         # Not `sum`, whose rounding differs from that of adding one step at a time.
         self._earned = reduce(add, rewards[:, 0].tolist(), self._earned)
 

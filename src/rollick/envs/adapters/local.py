@@ -1,6 +1,5 @@
 """Copies of a Python environment, played one after another in this process."""
 
-import dataclasses
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -12,13 +11,11 @@ from rollick.capacity import affordable
 from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.adapters.gymnasium import GymnasiumAdapter
 from rollick.envs.adapters.pettingzoo import AECAdapter, ParallelAdapter
-from rollick.envs.adapters.sharing import SharedState, disturb_each_other
 from rollick.envs.adapters.step_loop import StepLoop, step_loop
 from rollick.envs.base import Worlds
 from rollick.envs.construction.copies import Copy
 from rollick.envs.construction.factory import EnvFactory, kind_of
-from rollick.envs.construction.statistics import may_keep_statistics, refuse_own_statistics
-from rollick.envs.layers import check_control, core_of, is_familiar_throughout
+from rollick.envs.layers import check_control
 from rollick.envs.rendering import draw, tick_rate
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
@@ -27,14 +24,14 @@ from rollick.spaces import Seat
 Result = TypeVar("Result")
 
 _BYTES_OF_A_COPY = 10_000  # at the least, most of it the states of generators
-_WORLDS: dict[str, type[GymnasiumAdapter | AECAdapter | ParallelAdapter]] = {
+ADAPTERS: dict[str, type[GymnasiumAdapter | AECAdapter | ParallelAdapter]] = {
     "gymnasium": GymnasiumAdapter,
     "aec": AECAdapter,
     "parallel": ParallelAdapter,
 }
 
-
-_OPEN: "weakref.WeakSet[LocalWorlds]" = weakref.WeakSet()
+#: Those of this process that are not closed.
+OPEN_WORLDS: "weakref.WeakSet[LocalWorlds]" = weakref.WeakSet()
 
 
 def open_adapters(
@@ -47,53 +44,16 @@ def open_adapters(
             made = first if first and not worlds else factory.make(index)
             on_failure.callback(made.close)
             kind = kind_of(made.env, factory.name)
-            if kind not in _WORLDS:
+            if kind not in ADAPTERS:
                 raise UsageError(
                     f"workers and restarts do not combine with {factory.name}: "
                     f"a {kind} environment plays all its copies itself. Leave them out."
                 )
-            worlds.append(_WORLDS[kind](factory, made, index, seed))
+            worlds.append(ADAPTERS[kind](factory, made, index, seed))
         seats = [_naming_failure(world, world.describe) for world in worlds]
         check_alike(factory.name, zip(indices, seats, strict=True))
         on_failure.pop_all()
     return worlds, seats[0]
-
-
-def vet(factory: EnvFactory, indices: range, first: Copy) -> tuple[Copy | None, list["LocalWorlds"]]:
-    """Try copies of an unfamiliar environment that are thrown away afterwards, for what would make the real ones wrong.
-
-    Returns `first` unless it was used up, and the open worlds that these would disturb.
-    """
-    if kind_of(first.env, factory.name) not in _WORLDS or is_familiar_throughout(first.env):
-        return first, []
-    kind = type(core_of(first.env))
-    rivals = [each for each in _OPEN if factory.evaluation and type(core_of(each.worlds[0].env)) is kind]
-    wrapped = not (factory.evaluation or factory.settings.running_statistics) and may_keep_statistics(first.env)
-    if not (wrapped or rivals or len(indices) > 1):
-        return first, []
-    trial, spare = dataclasses.replace(factory, evaluation=False, render=False), [first]
-
-    def make(number: int = 0) -> Copy:
-        made = spare.pop() if spare else trial.make(indices.start + number, lend=False)
-        if made.lent:
-            made.close()
-            raise UsageError("The user's own instance is not for trials.")
-        return made
-
-    def open_copy(number: int) -> LocalWorlds:
-        return LocalWorlds(factory.name, *open_adapters(trial, range(number, number + 1), number, make(number)))
-
-    if first.lent:
-        spare.pop().close()
-    if wrapped:
-        refuse_own_statistics(make, factory.name)
-    if not ((rivals or len(indices) > 1) and disturb_each_other(open_copy)):
-        return None, []
-    for rival in rivals:
-        rival.disturb()
-    if len(indices) > 1:
-        raise SharedState(f"Copies of {factory.name} share state, so each needs a process of its own.")
-    return None, rivals
 
 
 def check_alike(name: str, seats_by_copy: Iterable[tuple[int, Mapping[str, Seat]]]) -> None:
@@ -129,7 +89,7 @@ class LocalWorlds(Worlds):
         self._rivals, self._disturbed = rivals, False
         for each in (self, *rivals) if rivals else ():
             each.disturb()
-        _OPEN.add(self)
+        OPEN_WORLDS.add(self)
 
     def disturb(self) -> None:
         """Take note that another copy has changed what these share with it."""
@@ -205,7 +165,7 @@ class LocalWorlds(Worlds):
         return self.worlds[world].last_frame
 
     def close(self) -> None:
-        _OPEN.discard(self)
+        OPEN_WORLDS.discard(self)
         self._take_turn()
         with ExitStack() as stack:
             for world in self.worlds:

@@ -5,6 +5,8 @@ from typing import Any
 
 from gymnasium import Space, spaces
 
+from rollick.envs.adapters.seat_spec import missions
+from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError
 
 
@@ -50,3 +52,7 @@ class SameMission:
                     "read, so encode it in a wrapper, such as minigrid.wrappers:DictObservationSpaceWrapper. "
                     "If the task can be done without it, set ignore_mission=true."
                 )
+
+
+def watch_missions(space: Space[Any], settings: EnvSettings) -> list[SameMission]:
+    return [] if settings.ignore_mission else [SameMission(key) for key in missions(space)]

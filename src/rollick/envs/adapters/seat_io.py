@@ -24,9 +24,9 @@ class SeatRows:
 
     def __init__(self, worlds: Worlds, world: int, seat: int, place: MaskPlace | None) -> None:
         self.seat = worlds.seats[seat]
-        self._seen = {key: column[world, ...] for key, column in worlds.observation[seat].items()}
-        self._final = {key: column[world, ...] for key, column in worlds.final_observation[seat].items()}
-        self._small = [row for row in self._seen.values() if row.size * min(row.itemsize, 4) <= _SMALL]
+        self._observation = {key: column[world, ...] for key, column in worlds.observation[seat].items()}
+        self._final_observation = {key: column[world, ...] for key, column in worlds.final_observation[seat].items()}
+        self._small = [row for row in self._observation.values() if row.size * min(row.itemsize, 4) <= _SMALL]
         self.place = place if self.seat.masked else None
         self._steps_give_masks = False
         self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
@@ -37,30 +37,32 @@ class SeatRows:
         #: What asks the environment for its mask and its `state`, where the seat needs them.
         self.mask_method: Callable[[], Any] | None = None
         self.state_method: Callable[[], Any] | None = None
-        root = self._seen.get(self.seat.observation.root)
+        root = self._observation.get(self.seat.observation.root)
         #: Whether the seat sees one small array, which has only to be copied.
-        self.plain = root is not None and len(self._seen) == 1 == len(self._small) and not self.seat.preprocessing
+        self.plain = (
+            root is not None and len(self._observation) == 1 == len(self._small) and not self.seat.preprocessing
+        )
         self._plain_form = (root.shape, root.dtype) if root is not None and self.plain else None
 
     def finish(self, observation: Any, info: Mapping[str, Any], checksum: int) -> int:
         """Write the last observation of the seat's episode. None keeps the one before."""
         if observation is not None:
             checksum = self.show(observation, info, checksum, last=True)
-        for key, row in self._final.items():
-            row[...] = self._seen[key]
+        for key, row in self._final_observation.items():
+            row[...] = self._observation[key]
         self.fresh = True
         return checksum
 
     def checksum(self, checksum: int) -> int:
         """The checksum continued over all that the seat sees now."""
-        for row in self._seen.values():
+        for row in self._observation.values():
             checksum = digest(row, checksum)
         return checksum
 
     def show(self, observation: Any, info: Mapping[str, Any], checksum: int, last: bool = False) -> int:
         steps = self.seat.preprocessing
         for leaf in (steps.raw if steps else self.seat.observation).leaves:
-            row = self._seen[leaf.key]
+            row = self._observation[leaf.key]
             is_ready = type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._plain_form
             value = observation if is_ready else leaf.fit(leaf.read(observation))
             if steps:
@@ -70,14 +72,14 @@ class SeatRows:
                     row = row[-1, ...]
             row[...] = value
         if self.place:
-            self._seen[MASK][...] = self._mask(self.place, observation, info, last)
+            self._observation[MASK][...] = self._mask(self.place, observation, info, last)
         elif self._maskable and info:
             refuse_late_mask(info, self.seat.action)
         self.fresh = False
         if self.seat.state and self.state_method:
             state = self.state_method()
             for leaf in self.seat.state.leaves:
-                self._seen[leaf.key][...] = leaf.fit(leaf.read(state))
+                self._observation[leaf.key][...] = leaf.fit(leaf.read(state))
         for row in self._small:
             checksum = digest(row, checksum)
         return checksum
@@ -90,7 +92,7 @@ class SeatRows:
                 self._steps_give_masks = self._steps_give_masks or not self.fresh
                 return place.read(mask, self.seat.action)
             # It may mean that the first mask still holds, or that everything is legal now.
-            if place.where == "info" and not (self.fresh or self._steps_give_masks or self._seen[MASK].all()):
+            if place.where == "info" and not (self.fresh or self._steps_give_masks or self._observation[MASK].all()):
                 raise UsageError(f"`reset` gives info[{place.name!r}], but `step` does not. Give it at every step.")
             return 1
         except Exception:

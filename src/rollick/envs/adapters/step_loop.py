@@ -1,4 +1,4 @@
-"""The inner loop of Python worlds: a stretch of ticks in which nothing is asked of them but to step."""
+"""The inner loop of Python worlds: a run of ticks in which nothing is asked of them but to step."""
 
 import mmap
 from collections.abc import Generator, Sequence
@@ -34,15 +34,15 @@ def step_loop(worlds: Sequence[EnvAdapter], arrays: Worlds) -> StepLoop:
 
 def _plain_loop(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> StepLoop:
     """The same results, with a short cut for the commonest step: one small array, a plain reward, and no ending."""
-    (seen,) = arrays.observation[0].values()
-    shape, array = seen.shape[1:], np.ndarray
+    (observations,) = arrays.observation[0].values()
+    shape, array = observations.shape[1:], np.ndarray
     # A column of bytes would wrap or truncate any other type in silence.
-    dtype, takes_any = seen.dtype, seen.dtype.kind == "f"
+    dtype, takes_any = observations.dtype, observations.dtype.kind == "f"
     numbers, scalars = _PLAIN_NUMBERS, _PLAIN_NUMBERS if takes_any and not shape else ()
     read, commands = action_readers(arrays.seats[0].action, arrays.commands[0])
     rewards, ending, over = arrays.reward[:, 0].data, arrays.ending[:, 0].data, arrays.over.data
     backlog = _Backlog(worlds, arrays)
-    (log_commands, all_commands), (log_seen, all_seen), (log_rewards, all_rewards) = backlog.writers
+    (log_commands, all_commands), (log_observations, all_observations), (log_rewards, all_rewards) = backlog.writers
     unusual = list(range(len(worlds)))  # the rows that may show an ending
     while True:
         plans, played = [(row, world.env.step, world.steps_left) for row, world in enumerate(worlds)], 0
@@ -60,7 +60,7 @@ def _plain_loop(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> StepLoop:
                         else:
                             fits = type(value) in scalars
                         if fits and type(reward) in numbers and not (terminated or truncated or tick >= limit):
-                            seen[row] = value
+                            observations[row] = value
                             rewards[row] = reward
                             continue
                     except (TypeError, ValueError):
@@ -70,7 +70,7 @@ def _plain_loop(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> StepLoop:
                     plans[row] = row, world.env.step, tick + world.steps_left
                     unusual.append(row)
                 log_commands(all_commands)
-                log_seen(all_seen)
+                log_observations(all_observations)
                 log_rewards(all_rewards)
                 played = tick
                 yield
@@ -116,6 +116,6 @@ class _Backlog:
 
     def _tell(self, row: int, ticks: int) -> None:
         if self._told[row] < ticks:
-            commands, seen, rewards = self._logs
+            commands, observations, rewards = self._logs
             missed = slice(self._told[row], ticks), row
-            self._worlds[row].catch_up(commands[missed], seen[missed], rewards[missed])
+            self._worlds[row].catch_up(commands[missed], observations[missed], rewards[missed])

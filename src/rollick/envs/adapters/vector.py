@@ -1,23 +1,21 @@
 """A vector environment, such as Gymnasium's, ALE's or EnvPool's, as worlds with one seat."""
 
-import copy
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from zlib import crc32
 
 import numpy as np
-from gymnasium import Wrapper
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rollick.envs.adapters.base import LARGEST_JOURNAL, LONGEST_REPLAY, SEED_RANGE, describe_failure, vector_seed
 from rollick.envs.adapters.masks import INFO_KEYS, MaskPlace, find_mask
-from rollick.envs.adapters.promises import SameMission
-from rollick.envs.adapters.seat_spec import describe_seat, missions
+from rollick.envs.adapters.promises import watch_missions
+from rollick.envs.adapters.seat_spec import describe_seat
 from rollick.envs.base import SOLO_SEAT, Worlds
 from rollick.envs.construction.copies import Copy
 from rollick.envs.construction.factory import PICTURE_SETTINGS, EnvFactory
 from rollick.envs.construction.global_random import GlobalRandom
+from rollick.envs.construction.wrappers import keep_last_observations
 from rollick.envs.layers import is_familiar_throughout
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.settings import refuse
@@ -63,11 +61,8 @@ class VectorWorlds(Worlds):
         # Gymnasium 1.2 and ALE write the mode into metadata that all instances share, so the attribute comes first.
         mode = getattr(bare, "autoreset_mode", None) or bare.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(mode)
-        if isinstance(bare, SyncVectorEnv) and self._mode is AutoresetMode.SAME_STEP:
-            bare.envs = [env if isinstance(env, _KeepLast) else _KeepLast(env) for env in bare.envs]
-        elif isinstance(bare, AsyncVectorEnv) and self._mode is AutoresetMode.SAME_STEP:
-            bare.set_attr(_keep_last_in_worker.__name__, _keep_last_in_worker)
-            bare.call(_keep_last_in_worker.__name__)
+        if self._same_step:
+            keep_last_observations(bare)
 
     def _refuse_what_does_not_fit(self, wanted: int) -> None:
         factory, size = self._factory, self.env.num_envs
@@ -85,7 +80,7 @@ class VectorWorlds(Worlds):
         spaces = env.single_observation_space, env.single_action_space
         first = {key: _own(info, key, 0) for key in INFO_KEYS}
         self._place = find_mask(*spaces, first, lambda name: self._ask(name)[0])
-        self._missions = [] if self._factory.settings.ignore_mission else list(map(SameMission, missions(spaces[0])))
+        self._missions = watch_missions(spaces[0], self._factory.settings)
         return describe_seat(self._factory.settings, *spaces, self._place, stacked=self._padding(observations))
 
     def _ask(self, name: str) -> Sequence[Any]:
@@ -146,10 +141,6 @@ class VectorWorlds(Worlds):
         self.acting.fill(1)
         self._clear()
 
-    def _clear(self) -> None:
-        for array in (self.reward, self.ending, self.over):
-            array.fill(0)
-
     def step(self) -> None:
         self._ticks += 1
         if self._journal is not None:
@@ -193,7 +184,7 @@ class VectorWorlds(Worlds):
         return np.concatenate([np.clip(0, leaf.low, leaf.high).reshape(-1) for leaf in leaves])
 
     def _end(self, ended: np.ndarray, info: Mapping[str, Any]) -> None:
-        seen, final, keys = self.observation[0], self.final_observation[0], self._factory.settings.info_keys
+        final, keys = self.final_observation[0], self._factory.settings.info_keys
         if self._same_step:
             last, info = info["final_obs"], info.get("final_info", info)
             self._count(info, keys, ended)
@@ -204,7 +195,7 @@ class VectorWorlds(Worlds):
                     mask = last[world][place.name] if place.where == "observation" else _own(info, place.name, world)
                     final[MASK][world] = self._read_mask(place, mask)
         else:
-            for key, column in seen.items():
+            for key, column in self.observation[0].items():
                 final[key][ended] = column[ended]
         self._count(info, [key for key in info if key not in keys and not str(key).startswith("_")], ended)
         self.success[ended] = np.nan
@@ -295,24 +286,6 @@ class VectorWorlds(Worlds):
 
     def close(self) -> None:
         self._made.close()
-
-
-class _KeepLast(Wrapper[Any, Any, Any, Any]):
-    """Gymnasium does not copy an episode's last observation before the reset, which may write into the same array."""
-
-    def step(self, action: Any) -> Any:
-        return _copied_if_last(self.env.step(action))
-
-
-def _copied_if_last(result: Any) -> Any:
-    return copy.deepcopy(result) if result[2] or result[3] else result
-
-
-def _keep_last_in_worker() -> None:
-    """`AsyncVectorEnv.call` runs this in each worker, and has no other way to hand it the environment there."""
-    if (env := sys._getframe(1).f_locals.get("env")) is not None:
-        step = env.step
-        env.step = lambda action: _copied_if_last(step(action))
 
 
 def _begins(stacks: np.ndarray, padding: str) -> bool:

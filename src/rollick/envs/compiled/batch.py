@@ -17,11 +17,11 @@ from rollick.spaces import TERMINATED, TRUNCATED
 _STEP, _RESET, _SHOW = range(3)
 
 _BATCH = native.record(
-    "task play records blanks record_size count seats columns column_count commands command_size turn_based limit "
+    "task play records blanks record_size count n_seats columns column_count commands command_size turn_based limit "
     "commands_offset reward_offset alive_offset playing_offset acting reward ending over success endings"
 )
 # One column of one seat: where it lies in a world's record, and the arrays that it is copied to.
-_COLUMN = native.record("offset size seen final")
+_COLUMN = native.record("offset size observation final_observation")
 
 
 @native.helper
@@ -29,7 +29,7 @@ def _publish(batch: Any, world: int, seat: int, final: bool) -> None:
     record = batch.records + world * batch.record_size
     for index in range(seat * batch.column_count, (seat + 1) * batch.column_count):
         column = record_at(batch.columns, _COLUMN, index)
-        target = column.final if final else column.seen
+        target = column.final_observation if final else column.observation
         copy_bytes(target + world * column.size, record + column.offset, column.size)
 
 
@@ -40,7 +40,7 @@ def _settle(batch: Any, world: int) -> bool:
     header = record_at(record, HEADER, 0)
     playing = at(record + batch.playing_offset, np.uint8)
     over = True
-    for seat in range(batch.seats):
+    for seat in range(batch.n_seats):
         reward, ending = 0.0, 0
         if playing[seat]:
             reward = at(record + batch.reward_offset, np.float64)[seat]
@@ -53,8 +53,8 @@ def _settle(batch: Any, world: int) -> bool:
                 _publish(batch, world, seat, np.bool_(True))
             else:
                 over = False
-        at(batch.reward, np.float64)[world * batch.seats + seat] = reward
-        at(batch.ending, np.uint8)[world * batch.seats + seat] = ending
+        at(batch.reward, np.float64)[world * batch.n_seats + seat] = reward
+        at(batch.ending, np.uint8)[world * batch.n_seats + seat] = ending
     at(batch.over, np.uint8)[world] = over
     if over:
         at(batch.success, np.float32)[world] = header.success
@@ -71,7 +71,7 @@ def _tick(context: int) -> int:
         restart = batch.task == _RESET
         if batch.task == _STEP:
             size = batch.command_size
-            for seat in range(batch.seats):
+            for seat in range(batch.n_seats):
                 source = at(batch.commands, np.int64)[seat] + world * size
                 copy_bytes(record + batch.commands_offset + seat * size, source, size)
             if not call(batch.play, record):
@@ -85,10 +85,10 @@ def _tick(context: int) -> int:
             header._stream = stream
             if not call(batch.play, record):
                 return world + 1
-        for seat in range(batch.seats):
+        for seat in range(batch.n_seats):
             playing = at(record + batch.playing_offset, np.uint8)[seat] != 0
             acting = playing and (not batch.turn_based or seat == header.turn)
-            at(batch.acting, np.uint8)[world * batch.seats + seat] = acting
+            at(batch.acting, np.uint8)[world * batch.n_seats + seat] = acting
             if acting:
                 _publish(batch, world, seat, np.bool_(False))
     return 0
@@ -126,11 +126,11 @@ class CompiledWorlds(Worlds):
         definition = self.definition
         offsets = {name: field[1] for name, field in (definition.dtype.fields or {}).items()}
         columns = []
-        for seat, (seen, final) in enumerate(zip(self.observation, self.final_observation, strict=True)):
-            for key, column in seen.items():
+        for seat, final in enumerate(self.final_observation):
+            for key, column in self.observation[seat].items():
                 size = column.nbytes // self.count
                 offset = offsets[definition.fields[key]] + (0 if key in definition.state_keys else seat * size)
-                columns.append({"offset": offset, "size": size, "seen": column, "final": final[key]})
+                columns.append({"offset": offset, "size": size, "observation": column, "final_observation": final[key]})
         batch = {
             "task": task,
             "play": self._play.address,
@@ -139,7 +139,7 @@ class CompiledWorlds(Worlds):
             "endings": self._endings,
             "record_size": definition.dtype.itemsize,
             "count": self.count,
-            "seats": len(self.seats),
+            "n_seats": len(self.seats),
             "columns": native.Records(_COLUMN, columns),
             "column_count": len(self.observation[0]),
             "commands": native.Records(native.record("array"), [{"array": array} for array in self.commands]),
@@ -162,8 +162,7 @@ class CompiledWorlds(Worlds):
         raise failure(f"{self.name} (copy {status - 1})")
 
     def _begin(self, task: int) -> None:
-        for array in (self.reward, self.ending, self.over):
-            array.fill(0)
+        self._clear()
         self._run(task)
 
     def reseed(self, seed: int) -> None:

@@ -1,4 +1,4 @@
-"""Smooth-edged shapes on an RGB picture, with NumPy alone."""
+"""Smooth-edged shapes on an RGB image, with NumPy alone."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,7 @@ GREEN = (82, 168, 116)
 
 
 class Canvas:
-    """A picture of the part of the plane from `left` to `right` and from `bottom` to `top`, `width` pixels across.
+    """An image of the part of the plane from `left` to `right` and from `bottom` to `top`, `width` pixels across.
 
     Shapes are given in the plane's units. With `bottom` above `top`, y counts downward, as the rows of a grid do.
     """

@@ -1,6 +1,8 @@
 """The ids of the built-in worlds. Importing this module loads neither Numba nor Gymnasium."""
 
+import dataclasses
 import importlib
+import inspect
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from rollick.errors import unknown
@@ -34,9 +36,6 @@ IDS = tuple(_ENTRIES)
 
 def definition(id: str, /, **env_kwargs: Any) -> "CompiledEnv":
     """A built-in world. The arguments are its sizes, if it has any, and values for its parameters."""
-    import dataclasses
-    import inspect
-
     if id not in _ENTRIES:
         raise unknown("environment", id, IDS)
     entry = _ENTRIES[id]
@@ -52,15 +51,14 @@ def definition(id: str, /, **env_kwargs: Any) -> "CompiledEnv":
 
 def register() -> None:
     """Make the ids known to `gymnasium.make` and `pettingzoo.make`. Calling it again changes nothing."""
-    _register_with_gymnasium()
-    _register_with_pettingzoo()
-
-
-def _register_with_gymnasium() -> None:
     import gymnasium
+    import pettingzoo
 
+    known = {*gymnasium.registry, *pettingzoo.aec_registry, *pettingzoo.parallel_registry}
     for id, entry in _ENTRIES.items():
-        if entry.api == "gymnasium" and id not in gymnasium.registry:
+        if id in known:
+            continue
+        if entry.api == "gymnasium":
             gymnasium.register(
                 id,
                 f"{__package__}.python:BuiltInEnv",
@@ -68,14 +66,7 @@ def _register_with_gymnasium() -> None:
                 max_episode_steps=entry.max_episode_steps,
                 kwargs={"name": id},
             )
-
-
-def _register_with_pettingzoo() -> None:
-    import pettingzoo
-
-    known = {*pettingzoo.aec_registry, *pettingzoo.parallel_registry}
-    for id, entry in _ENTRIES.items():
-        if entry.api != "gymnasium" and id not in known:
+        else:
             pettingzoo.register("aec", id, f"{__package__}.zoo:built_in_aec", kwargs={"name": id})
             if entry.api == "parallel":
                 pettingzoo.register("parallel", id, f"{__package__}.zoo:built_in", kwargs={"name": id})

@@ -9,13 +9,17 @@ from pettingzoo.utils.conversions import parallel_to_aec
 
 from rollick.envs.compiled import registry
 from rollick.envs.compiled.env import CompiledEnv
-from rollick.envs.compiled.python import OneWorld, as_python
+from rollick.envs.compiled.one_world import OneWorld
 from rollick.errors import UsageError
+
+
+def as_game(definition: CompiledEnv, render_mode: str | None) -> Any:
+    return (TurnBasedEnv if definition.turn_based else SimultaneousEnv)(definition, render_mode)
 
 
 def built_in(name: str, render_mode: str | None = None, **env_kwargs: Any) -> Any:
     """What `pettingzoo.make` builds."""
-    return as_python(registry.definition(name, **env_kwargs), render_mode)
+    return as_game(registry.definition(name, **env_kwargs), render_mode)
 
 
 def built_in_aec(name: str, render_mode: str | None = None, **env_kwargs: Any) -> Any:

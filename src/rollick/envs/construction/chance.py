@@ -35,13 +35,9 @@ def construct(make: Callable[[], Result]) -> tuple[Result, bool]:
 def load(function: Callable[..., Result], *arguments: Any) -> Result:
     """Call what imports an environment, whose module may draw its problem too."""
     streams = GlobalRandom()
-
-    def seeded() -> Result:
-        streams.seed(0)
-        return function(*arguments)
-
+    streams.call(streams.seed, 0)
     # A module's own generator is out of an episode's reach, so it must not be the same in every process.
-    return streams.call(seeded, entropy=False)
+    return streams.call(function, *arguments, entropy=False)
 
 
 def holds_generator(value: Any) -> bool:

@@ -6,7 +6,6 @@ import inspect
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, ClassVar
 
 from rollick.envs.construction.chance import Generators
@@ -14,7 +13,7 @@ from rollick.envs.construction.snapshot import Snapshot
 from rollick.envs.layers import core_of, is_environment
 from rollick.errors import UsageError
 
-_MOST_MEMBERS = 1000  # what has more is data
+_MOST_NAMED = 2000  # objects; what is larger is data
 
 
 class Copy:
@@ -52,6 +51,9 @@ class Original:
         self._name = name
         self._snapshot: Snapshot | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Original, (self._name,)  # a snapshot holds only in its own process
+
     def copy(self, env: Any, lend: bool) -> Copy:
         """The instance itself if it is free and that is wanted, or if there is no other way."""
         free = not Copy.is_in_use(env)
@@ -80,32 +82,19 @@ def named_by(maker: Any) -> list[Any]:
         return []
     found = [function.__globals__.get(name) for name in function.__code__.co_names]
     found += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    return found + gc.get_referents(*function.__closure__ or ())
-
-
-def is_among(env: Any, values: list[Any]) -> bool:
-    return any(core_of(env) is core_of(each) for each in values if is_environment(each))
-
-
-def with_members(values: list[Any]) -> list[Any]:
-    """These, and what is in those that are lists or dictionaries."""
-    groups = [each.values() if type(each) is dict else each for each in values if type(each) in (dict, list, tuple)]
-    return values + [member for group in groups for member in islice(group, _MOST_MEMBERS)]
+    found += gc.get_referents(*function.__closure__ or ())
+    for value in found:  # and, as the list grows, what is in their lists and dictionaries
+        if type(value) in (dict, list, tuple) and len(found) + len(value) <= _MOST_NAMED:
+            found += value.values() if type(value) is dict else value
+    return found
 
 
 @contextmanager
 def keys_kept(values: list[Any]) -> Iterator[None]:
     """Put back what is popped from these dictionaries, or the next copy would be made with its defaults."""
-    before = [(each, dict(each)) for each in _dictionaries(values, depth=3)]
+    before = [(each, dict(each)) for each in values if type(each) is dict and len(each) <= _MOST_NAMED]
     try:
         yield
     finally:
         for now, then in before:
             now.update({key: value for key, value in then.items() if key not in now})
-
-
-def _dictionaries(values: Any, depth: int) -> Iterator[dict[Any, Any]]:
-    for value in values if depth else ():
-        if type(value) is dict and len(value) <= _MOST_MEMBERS:
-            yield value
-            yield from _dictionaries(value.values(), depth - 1)

@@ -1,4 +1,4 @@
-"""How to make each copy of an environment. A recipe can be sent to another process."""
+"""The factory that makes each copy of an environment. It can be sent to another process."""
 
 import dataclasses
 import functools
@@ -18,10 +18,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from rollick.envs import rendering
 from rollick.envs.construction import atari, catalog, statistics
 from rollick.envs.construction.chance import Generators, construct, holds_generator, load
-from rollick.envs.construction.copies import Copy, Original, is_among, keys_kept, named_by, with_members
+from rollick.envs.construction.copies import Copy, Original, keys_kept, named_by
 from rollick.envs.construction.snapshot import own_arguments
 from rollick.envs.construction.wrappers import FrameSkip, declare_limit, modernise
-from rollick.envs.layers import core_of, layers
+from rollick.envs.layers import core_of, is_environment, layers
 from rollick.envs.settings import EnvSettings, env_arguments, env_name, in_use, refuse
 from rollick.errors import EnvError, RollickError, UsageError, missing_extra
 from rollick.settings import is_trusted_context
@@ -50,6 +50,8 @@ class EnvFactory:
     render: bool
     state: bool
     first_index: int
+    #: Whether copies share the large arrays among their arguments, read-only.
+    lean: bool = True
     #: What the user should know about the copies made so far.
     notes: set[str] = field(default_factory=set)
     _originals: dict[int, Original] = field(default_factory=dict)
@@ -86,15 +88,12 @@ class EnvFactory:
         lend = not self.evaluation if lend is None else lend
         try:
             maker = load(_creator, self.target) if isinstance(self.target, EnvSpec) else self.target
-            try:
-                made, drew = construct(lambda: self._make_wrapped(maker, index, count, seed, lend, lean=True))
-            except ValueError as error:
-                if "read-only" not in str(error):
-                    raise
-                made, drew = construct(lambda: self._make_wrapped(maker, index, count, seed, lend, lean=False))
+            made, drew = construct(lambda: self._make_wrapped(maker, index, count, seed, lend))
         except RollickError:
             raise
         except Exception as error:
+            if self.lean and isinstance(error, ValueError) and "read-only" in str(error):
+                return dataclasses.replace(self, lean=False).make(index, count, seed, lend)
             raise self._explain(error, index) from error
         given = (self.arguments, self.wrappers, getattr(maker, "args", ()), getattr(maker, "keywords", {}))
         made.generators = Generators(made.env, by_chance=drew or holds_generator(given))
@@ -106,9 +105,6 @@ class EnvFactory:
         fresh = self.make(index, count, seed, lend=not (self.evaluation and made.renewals))
         fresh.renewals = made.renewals + 1
         return fresh
-
-    def with_workers(self, count: int) -> "EnvFactory":
-        return dataclasses.replace(self, settings=self.settings.model_copy(update={"workers": count}), _originals={})
 
     def seed_number(self, index: int) -> int:
         """What stands for a copy in its seeds. One seed means the same evaluation, however the copies are numbered."""
@@ -124,31 +120,36 @@ class EnvFactory:
     def _limit_in_frames(self) -> int:
         return (self.settings.max_episode_steps or 0) * (1 if self.atari else self.settings.frame_skip or 1)
 
-    def _make_wrapped(self, maker: Any, index: int, count: int, seed: int, lend: bool, lean: bool) -> Copy:
+    def _own(self, arguments: Mapping[Any, Any]) -> dict[Any, Any]:
+        return own_arguments(arguments, self.lean)
+
+    def _make_wrapped(self, maker: Any, index: int, count: int, seed: int, lend: bool) -> Copy:
         named = named_by(maker)
-        existing = [self.target] if self._is_instance else with_members(named)
+        existing = {id(core_of(each)) for each in named if is_environment(each)}
         with keys_kept(named):
-            env = self._make_bare(maker, index, count, seed, lean)
-        if kind_of(env, self.name) != "compiled" and (is_among(env, existing) or Copy.is_in_use(env)):
+            env = self._make_bare(maker, index, count, seed)
+        if kind_of(env, self.name) != "compiled" and (
+            self._is_instance or id(core_of(env)) in existing or Copy.is_in_use(env)
+        ):
             made = self._originals.setdefault(id(core_of(env)), Original(self.name)).copy(env, lend)
         else:
             made = Copy(env)
         with ExitStack() as on_failure:
             on_failure.callback(made.close)
-            made.env = self._wrap(made.env, lean)
+            made.env = self._wrap(made.env)
             on_failure.pop_all()
         return made
 
-    def _make_bare(self, maker: Any, index: int, count: int, seed: int, lean: bool) -> Any:
+    def _make_bare(self, maker: Any, index: int, count: int, seed: int) -> Any:
         if isinstance(self.target, EnvSpec):
             arguments = self._arguments_for(maker, index, given=self.target.kwargs)
-            return self._make_registered(self.target, own_arguments(arguments, lean))
+            return self._make_registered(self.target, self._own(arguments))
         if not self._is_instance:
             arguments = self._arguments_for(maker, index, count, seed)
             if not isinstance(maker, functools.partial):
-                return maker(**own_arguments(arguments, lean))
-            positional = own_arguments(dict(enumerate(maker.args)), lean).values()
-            return maker.func(*positional, **own_arguments(maker.keywords | arguments, lean))
+                return maker(**self._own(arguments))
+            positional = self._own(dict(enumerate(maker.args))).values()
+            return maker.func(*positional, **self._own(maker.keywords | arguments))
         if kind_of(self.target, self.name) == "compiled":
             return self.target.with_parameters(**self.arguments)
         if self.arguments:
@@ -194,7 +195,7 @@ class EnvFactory:
             return asked | self.arguments | {"render_mode": rendering.choose_mode(maker)}
         return asked | self.arguments
 
-    def _wrap(self, env: Any, lean: bool) -> Any:
+    def _wrap(self, env: Any) -> Any:
         if kind_of(env, self.name) == "compiled":
             if not in_use(self.settings, _NEED_PYTHON):
                 return env
@@ -210,7 +211,7 @@ class EnvFactory:
             if self.wrappers and self.settings.max_episode_steps:
                 env = declare_limit(env, self._limit_in_frames)
         for wrapper, options in self.wrappers:
-            env = wrapper(env, **own_arguments(options, lean))
+            env = wrapper(env, **self._own(options))
         if not self.settings.running_statistics:
             self.notes.update(statistics.freeze(env, self.name))
         if self.atari:

@@ -1,7 +1,9 @@
 """The wrappers that Rollick puts around a Gymnasium environment, and those that it takes off."""
 
+import copy
 import inspect
 import math
+import sys
 from typing import Any
 
 import gymnasium
@@ -126,3 +128,28 @@ def _modern_space(space: Any) -> spaces.Space[Any]:
         case "Dict":
             return spaces.Dict([(key, _modern_space(child)) for key, child in space.spaces.items()])
     raise UsageError(f"The environment has the space {space!r}. Describe it with one from gymnasium.spaces.")
+
+
+def keep_last_observations(vector: Any) -> None:
+    """In SAME_STEP mode Gymnasium does not copy a last observation before the reset, which may reuse its array."""
+    if isinstance(vector, gymnasium.vector.SyncVectorEnv):
+        vector.envs = [env if isinstance(env, _KeepLast) else _KeepLast(env) for env in vector.envs]
+    elif isinstance(vector, gymnasium.vector.AsyncVectorEnv):
+        vector.set_attr(_keep_last_in_worker.__name__, _keep_last_in_worker)
+        vector.call(_keep_last_in_worker.__name__)
+
+
+class _KeepLast(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def step(self, action: Any) -> Any:
+        return _copied_if_last(self.env.step(action))
+
+
+def _copied_if_last(result: Any) -> Any:
+    return copy.deepcopy(result) if result[2] or result[3] else result
+
+
+def _keep_last_in_worker() -> None:
+    """`AsyncVectorEnv.call` runs this in each worker, and has no other way to hand it the environment there."""
+    if (env := sys._getframe(1).f_locals.get("env")) is not None:
+        step = env.step
+        env.step = lambda action: _copied_if_last(step(action))

@@ -14,7 +14,8 @@ import gymnasium
 import numpy as np
 
 from rollick.envs.adapters.base import EnvAdapter
-from rollick.envs.adapters.local import LocalWorlds, open_adapters, vet
+from rollick.envs.adapters.local import LocalWorlds, open_adapters
+from rollick.envs.adapters.trials import vet
 from rollick.envs.construction.chance import load
 from rollick.envs.workers.memory import SharedMemory
 from rollick.errors import EnvError, RollickError

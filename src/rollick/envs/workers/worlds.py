@@ -128,7 +128,7 @@ class WorkerWorlds(Worlds):
         may_restart = self._restarts < self._factory.settings.restarts
         if may_restart:
             self._playing = (self._playing & (self.ending == 0)) | (self.acting != 0)
-            self._clear(slice(None))
+            self._clear()
         self._torn = True
         for worker in self.workers:
             worker.send_bytes(TICK)
@@ -141,9 +141,6 @@ class WorkerWorlds(Worlds):
                 self._restart(number, error)
         self._torn = False
 
-    def _clear(self, rows: slice) -> None:
-        self.reward[rows] = self.ending[rows] = self.over[rows] = 0
-
     def _restart(self, number: int, error: EnvError) -> None:
         """Replace a worker. The episodes of its worlds are cut off at the last thing that their seats saw."""
         self._restarts += 1
@@ -152,8 +149,8 @@ class WorkerWorlds(Worlds):
         rows = self._rows[number]
         reward, ending, finished = self.reward[rows].copy(), self.ending[rows].copy(), self.over[rows] != 0
         cut_off = self._playing[rows] & (ending == 0)
-        for seat, (seen, final) in enumerate(zip(self.observation, self.final_observation, strict=True)):
-            for key, column in seen.items():
+        for seat, final in enumerate(self.final_observation):
+            for key, column in self.observation[seat].items():
                 final[key][rows][cut_off[:, seat]] = column[rows][cut_off[:, seat]]
         worker = self.workers[number] = self._launch(number)
         self._order(number)

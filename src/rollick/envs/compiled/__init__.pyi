@@ -1,0 +1,12 @@
+from .batch import CompiledWorlds as CompiledWorlds
+from .canvas import Canvas as Canvas
+from .draws import integer as integer
+from .draws import normal as normal
+from .draws import uniform as uniform
+from .env import CompiledEnv as CompiledEnv
+from .env import Parameter as Parameter
+from .env import World as World
+from .python import as_python as as_python
+from .registry import IDS as IDS
+from .registry import definition as definition
+from .registry import register as register
