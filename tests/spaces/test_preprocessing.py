@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from rollick.errors import UsageError
-from rollick.spaces import ActionLayout, Layout, Preprocessing, Seat
+from rollick.spaces import ActionLayout, Layout, Preprocessing, Reader, Seat
 from rollick.spaces.pictures import find_pictures
 
 
@@ -49,7 +49,7 @@ def test_each_resized_pixel_is_the_mean_of_its_area(old, new):
 def test_a_reader_stacks_frames_within_an_episode():
     steps = Preprocessing(Layout(spaces.Discrete(9)), {}, frame_stack=3)
     seat = Seat.from_data(Seat(steps.layout, ActionLayout(spaces.Discrete(2)), preprocessing=steps).to_data())
-    reader = seat.reader()
+    reader = Reader(seat)
     assert [reader.read(value)["observation"].tolist() for value in (1, 2, 3)] == [[1, 1, 1], [1, 1, 2], [1, 2, 3]]
     reader.reset()
     assert reader.read(5)["observation"].tolist() == [5, 5, 5]
@@ -67,7 +67,7 @@ def test_a_raw_picture_is_not_taken_for_a_processed_one_whose_shape_it_ends_with
     steps = Preprocessing(picture(3, 2, 2), {"observation": "CHW"}, **options)
     red_below = np.zeros((3, 2, 2), np.uint8)
     red_below[0, 1] = 255
-    reader = Seat(steps.layout, ActionLayout(spaces.Discrete(2)), preprocessing=steps).reader()
+    reader = Reader(Seat(steps.layout, ActionLayout(spaces.Discrete(2)), preprocessing=steps))
     assert reader.read(red_below)["observation"].tolist() == expected
 
 

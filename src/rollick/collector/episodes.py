@@ -33,7 +33,7 @@ class Episodes:
 
     def __init__(self, table: np.ndarray) -> None:
         self.table = table
-        self._seats = (table.shape[1] - PER_SEAT) // 3
+        self._n_seats = (table.shape[1] - PER_SEAT) // 3
 
     def __len__(self) -> int:
         return len(self.table)
@@ -81,17 +81,17 @@ class Episodes:
         """For each episode that an actor played: its seats' mean return and length, the success, and the outcome."""
         own = self.actors == actor
         played = own.any(1)
-        own, seats = own[played], own[played].sum(1)
+        own, n_seats = own[played], own[played].sum(1)
         returns = self.returns[played]
         return {
-            "return": (returns * own).sum(1) / seats,
-            "length": (self.lengths[played] * own).sum(1) / seats,
+            "return": (returns * own).sum(1) / n_seats,
+            "length": (self.lengths[played] * own).sum(1) / n_seats,
             "success": self.success[played],
             "outcome": outcomes(returns, sides, own),
         }
 
     def _per_seat(self, block: int) -> np.ndarray:
-        return self.table[:, PER_SEAT + block * self._seats : PER_SEAT + (block + 1) * self._seats]
+        return self.table[:, PER_SEAT + block * self._n_seats : PER_SEAT + (block + 1) * self._n_seats]
 
 
 def summarize(results: dict[str, np.ndarray]) -> dict[str, float]:

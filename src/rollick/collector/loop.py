@@ -175,17 +175,17 @@ def _close(self: Any, world: int, index: int, kind: int) -> None:
 @helper
 def _log_episode(self: Any, world: int) -> None:
     """Write the world's episode down, and seat the next line-up."""
-    seats, began = self.seat_count, at(self.began, np.int64)
-    entry = at(self.log + 8 * self.log_count * (PER_SEAT + 3 * seats), np.float64)
+    n_seats, began = self.seat_count, at(self.began, np.int64)
+    entry = at(self.log + 8 * self.log_count * (PER_SEAT + 3 * n_seats), np.float64)
     entry[WORLD], entry[BEGAN], entry[TICKS] = world, began[world], self.ticks - began[world]
     entry[SUCCESS] = at(self.success, np.float32)[world]
     seated, returns, lengths = at(self.seated, np.int64), at(self.returns, np.float64), at(self.lengths, np.int64)
-    for index in range(seats):
-        lane = world * seats + index
+    for index in range(n_seats):
+        lane = world * n_seats + index
         entry[PER_SEAT + index] = seated[lane]
-        entry[PER_SEAT + seats + index] = returns[lane]
-        entry[PER_SEAT + 2 * seats + index] = lengths[lane]
-        seated[lane] = at(self.lineups, np.int64)[self.lineup_cursor * seats + index]
+        entry[PER_SEAT + n_seats + index] = returns[lane]
+        entry[PER_SEAT + 2 * n_seats + index] = lengths[lane]
+        seated[lane] = at(self.lineups, np.int64)[self.lineup_cursor * n_seats + index]
         returns[lane], lengths[lane] = 0, 0
     self.lineup_cursor = (self.lineup_cursor + 1) % self.lineup_count
     began[world] = self.ticks

@@ -18,7 +18,7 @@ from rollick.native import jit
 from rollick.policies.commands import DIVERGED
 from rollick.policies.decision import Batch, Decision
 from rollick.seeds import derive
-from rollick.spaces import MASK, ActionLayout, Columns, Leaf, Seat
+from rollick.spaces import MASK, ActionLayout, Columns, Leaf, Reader, Seat
 
 
 @jit
@@ -112,7 +112,7 @@ class Inference:
 
     def __post_init__(self) -> None:
         seat = self.seat
-        self.reader = seat.reader()
+        self.reader = Reader(seat)
         self.leaves = [leaf for leaf in seat.observation.leaves if leaf.key in self.actor_keys]
         self.ends = seat.action.ends
         self.carried: Columns = {}

@@ -1,7 +1,7 @@
 """Observations as a policy's user has them, turned into what the policy was trained on."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from rollick.errors import UsageError
 from rollick.spaces.layout import MASK, MASK_KEY, Columns, Leaf
 from rollick.spaces.masks import from_listed, mask_key
 from rollick.spaces.preprocessing import Preprocessing, grey
-
-if TYPE_CHECKING:
-    from rollick.spaces.seat import Seat
+from rollick.spaces.seat import Seat
 
 
 class Reader:
@@ -20,7 +18,7 @@ class Reader:
     A seat's preprocessing is applied to raw observations. One that has only the processed shape is taken as it is.
     """
 
-    def __init__(self, seat: "Seat") -> None:
+    def __init__(self, seat: Seat) -> None:
         self.seat = seat
         self._mask_key = MASK_KEY if MASK_KEY in seat.observation.skip else None
         if seat.masked and not self._mask_key:

@@ -12,7 +12,6 @@ from rollick.spaces.layout import MASK, STATE, Columns, Layout
 from rollick.spaces.order import mask_order, reordered
 from rollick.spaces.pictures import find_pictures
 from rollick.spaces.preprocessing import Preprocessing
-from rollick.spaces.reader import Reader
 
 # How a seat's episode ended; 0 means that it goes on.
 TERMINATED = 1
@@ -67,9 +66,6 @@ class Seat:
         if self.state is not None:
             columns |= self.state.columns(rows)
         return columns
-
-    def reader(self) -> Reader:
-        return Reader(self)
 
     def ordered_like(self, model: "Seat") -> "Seat":
         """This seat with the keys of its Dicts in the order that the model has them in."""

@@ -7,7 +7,7 @@ from support.random_spaces import assert_same, random_space
 from support.toy_envs import Counter, Dice, Fragile, act, play
 
 from rollick.errors import EnvError, UsageError
-from rollick.spaces import MASK, TERMINATED, TRUNCATED
+from rollick.spaces import MASK, TERMINATED, TRUNCATED, Reader
 
 
 class Echo(gymnasium.Env):
@@ -219,7 +219,7 @@ def test_one_picture_gives_the_same_in_every_layout(make, arrange):
     env = Echo(spaces.Box(0, 255, picture.shape, np.uint8), first=picture)
     worlds = make(env, crop=[0, 8, 4, 12], grayscale=True, resize=2)
     assert (worlds.observation[0]["observation"] == [[20, 30], [50, 60]]).all()
-    read = worlds.seats[0].reader().read(picture)["observation"]
+    read = Reader(worlds.seats[0]).read(picture)["observation"]
     np.testing.assert_array_equal(read, worlds.observation[0]["observation"][0])
 
 

@@ -22,7 +22,7 @@ from rollick.players.network import NetworkActor
 from rollick.policies import Policy
 from rollick.runs import Which, check_output
 from rollick.settings import Count, Field, Settings
-from rollick.spaces import MASK, Columns, Leaf
+from rollick.spaces import MASK, Columns, Leaf, Reader
 from rollick.spaces.order import mask_order
 from rollick.spaces.preprocessing import grey
 from rollick.tools.periodic_writer import PeriodicWriter, PeriodicWriterSettings
@@ -221,7 +221,7 @@ def watch_footage(policy: Policy, footage: PathLike, out: PathLike | None, optio
     if not leaves:
         raise UsageError(f"--video needs a policy that sees pictures, and this one observes {layout.space}.")
     leaf, axes, count = leaves[0], pictures[leaves[0].key], 0
-    saliency, reader, history = Saliency(policy), seat.reader(), list[np.ndarray]()
+    saliency, reader, history = Saliency(policy), Reader(seat), list[np.ndarray]()
     blank = {key: column[0] for key, column in layout.columns(1).items()}
     with video.read_video(footage) as (rate, frames), _screen(out, Path(footage).name, options.fps or rate) as sink:
         for frame in frames:
