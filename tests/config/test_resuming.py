@@ -143,7 +143,7 @@ def test_loaded_weights_do_not_destroy_the_trained_ones_that_they_replace(tmp_pa
 def test_a_built_in_callback_finds_its_state_under_another_class_name_and_is_missed_without_it(tmp_path, monkeypatch):
     trained(tmp_path, Auction, self_play=True, **SMALL)
     renamed = type("Renamed", (MatchmakingCallback,), {"state_key": vars(MatchmakingCallback)["state_key"]})
-    monkeypatch.setattr("rollick.training.roster.MatchmakingCallback", renamed)
+    monkeypatch.setattr("rollick.training.session.MatchmakingCallback", renamed)
     rollick.Trainer.resume(tmp_path).close()
     del renamed.state_key
     with pytest.raises(rollick.StorageError, match=r"no state for Renamed\.0"):
