@@ -32,7 +32,14 @@ def test_a_whole_program_in_the_docs_runs(program, tmp_path, monkeypatch):
     runpy.run_path("program.py", run_name="__main__")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`(\w+/[\w/]*(?:\.\w+)?)`", prose(ROOT / page))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists() and not (ROOT / "src/rollick" / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page

@@ -104,7 +104,7 @@ def record(
     )
     opponents = [opponents] if isinstance(opponents, str | os.PathLike) else opponents
     folder = _new_folder(out)
-    with _table(env, policy, opponents, options, settings) as (collector, own):
+    with _open_collector(env, policy, opponents, options, settings) as (collector, own):
         observers: list[StepObserver] = [_Noise(collector, own, options)] if noise or jitter else []
         observers.append(recorder := Recorder(collector, folder))
         try:
@@ -137,7 +137,7 @@ def _new_folder(out: PathLike) -> Path:
 
 
 @contextmanager
-def _table(
+def _open_collector(
     env: Any, policy: Any, opponents: Sequence[Any], options: _Options, changes: dict[str, Any]
 ) -> Iterator[tuple[Collector, set[int]]]:
     """A collector with everyone seated, and the indices of its actors that are not opponents."""
@@ -163,11 +163,11 @@ def _table(
             policy = {"name": os.fspath(policy), "checkpoint": options.checkpoint}
         game_spec = GameSpec.of(worlds, settings.env_kwargs)
 
-        def hire(player: Any, seat: int, number: int) -> Actor:
+        def actor_for(player: Any, seat: int, number: int) -> Actor:
             own = derive(seed, "player", number, seat)
             return make_actor(player, game_spec, seat, seed=own, explore=explore, engine=engine, trust=trust)
 
-        yield Collector(worlds, *_seated(worlds, policy, opponents, hire)), set(range(len(worlds.seats)))
+        yield Collector(worlds, *_lineups(worlds, policy, opponents, actor_for)), set(range(len(worlds.seats)))
 
 
 def _by_seats(policy: Any) -> Mapping[str, Any]:
@@ -193,8 +193,8 @@ def _adapted(policy: Any, given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _seated(
-    worlds: Worlds, policy: Any, opponents: Sequence[Any], hire: Callable[[Any, int, int], Actor]
+def _lineups(
+    worlds: Worlds, policy: Any, opponents: Sequence[Any], actor_for: Callable[[Any, int, int], Actor]
 ) -> tuple[list[Actor], list[list[int]]]:
     names, seats = worlds.seat_names, range(len(worlds.seats))
     own = {seat: each for pattern, each in _by_seats(policy).items() for seat in matching(pattern, names, "policy")}
@@ -202,8 +202,8 @@ def _seated(
         raise UsageError(f"The seat {missing[0]} has no player. Give it one, or begin with the pattern '*'.")
     if opponents and len(seats) == 1:
         raise UsageError(f"{worlds.name} has only one seat, so {label(opponents[0])} has none to play in.")
-    actors = [hire(own[seat], seat, 0) for seat in seats]
-    actors += [hire(opponent, seat, number) for number, opponent in enumerate(opponents, 1) for seat in seats]
+    actors = [actor_for(own[seat], seat, 0) for seat in seats]
+    actors += [actor_for(opponent, seat, number) for number, opponent in enumerate(opponents, 1) for seat in seats]
     lineups = [
         [seat + (seat != turn) * number * len(seats) for seat in seats]
         for turn in seats
@@ -246,9 +246,8 @@ class _Noise(StepObserver):
             if leaf.kind == "box":
                 low, high = leaf.low.ravel(), leaf.high.ravel()
                 unit = np.where(high - low < UNBOUNDED, (high - low) / 2, 1)
-                values[:] = (values + self._options.jitter * unit * self._generator.normal(size=leaf.size)).clip(
-                    low, high
-                )
+                noise = self._options.jitter * unit * self._generator.normal(size=leaf.size)
+                values[:] = (values + noise).clip(low, high)
 
 
 class _LogOptions(Settings):
@@ -269,10 +268,8 @@ class LogEpisodes(Callback):
         out = self._options.out
         if not isinstance(trainer.stage, EnvStage):
             raise UsageError("log_episodes needs environments that are played on this machine. Leave it out.")
-        if out is not None and trainer.config.untrusted_source:
-            raise UsageError(
-                f"{trainer.config.untrusted_source} logs episodes to {out}. If you trust it, pass --trust."
-            )
+        if out is not None and (source := trainer.config.untrusted_source):
+            raise UsageError(f"{source} logs episodes to {out}. If you trust it, pass --trust.")
         if out is not None:
             self._folder = out.expanduser() if self._state else _new_folder(out)
         elif trainer.path is not None:

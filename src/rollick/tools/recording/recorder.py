@@ -1,4 +1,4 @@
-"""Looks on while a collector plays, and writes down each seat's episodes as they end."""
+"""Records episodes as a collector plays them: one for each seat, written when its game ends."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
