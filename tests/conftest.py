@@ -1,6 +1,7 @@
 import os
 import random
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,16 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 # A shell starts background jobs with Ctrl-C ignored, and the programs that the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Nearly every test in these folders trains a whole run or starts processes. Elsewhere, modules and tests are marked.
+HEAVY_FOLDERS = {"algorithms", "cli", "distributed", "examples", "tools", "training", "tuning"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.relative_to(Path(__file__).parent).parts[0] in HEAVY_FOLDERS:
+            item.add_marker(pytest.mark.heavy)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -12,6 +12,8 @@ from support.random_spaces import assert_same, random_space
 
 import rollick
 
+pytestmark = pytest.mark.heavy
+
 ON_POLICY = {"n_envs": 16, "n_steps": 8, "gamma": 0.9}
 OFF_POLICY = {
     "n_envs": 8,

@@ -11,6 +11,8 @@ import rollick
 from rollick.runs import RunFolder, StoredSegments
 from rollick.runs.manifest import FORMAT
 
+pytestmark = pytest.mark.heavy
+
 STORED = Path(__file__).with_name("stored")
 RUNS = sorted(path.parent for path in STORED.glob("format-*/*/run.json"))
 each_run = pytest.mark.parametrize("stored", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")

@@ -14,6 +14,8 @@ import rollick
 from rollick.datasets.minari_reader import SEAT_KEY
 from rollick.players.make import check_fit
 
+pytestmark = pytest.mark.heavy
+
 BACKWARDS = {"env_kwargs": {"backwards": True}}
 
 

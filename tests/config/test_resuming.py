@@ -15,6 +15,8 @@ from rollick.config.resuming import may_change
 from rollick.settings import Part
 from rollick.training.matchmaking import MatchmakingCallback
 
+pytestmark = pytest.mark.heavy
+
 QUICK = {"n_steps": 10, "n_epochs": 1, "net_arch": [8], "engine": "eager"}
 
 

@@ -11,6 +11,8 @@ import pytest
 
 from rollick.engine.kernels import library
 
+pytestmark = pytest.mark.heavy
+
 SCRIPT = """
 import sys, torch
 from rollick.engine import Adam, Engine, compile_kernels

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.heavy
+
 SCRIPT = """
 import torch
 from torch import nn

@@ -281,6 +281,7 @@ def test_confirm_tells_a_change_that_outdates_a_tape_from_one_that_does_not():
     np.testing.assert_array_equal(program()["y"], X * 3)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("change", ["a call is gone", "writes are no longer declared"])
 def test_a_torch_whose_private_calls_have_changed_trains_eagerly(monkeypatch, change):
     def weights(engine):

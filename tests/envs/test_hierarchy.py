@@ -11,6 +11,8 @@ from rollick.envs.hierarchy import Hierarchy, HierarchySettings
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED, TRUNCATED
 
+pytestmark = pytest.mark.heavy
+
 
 class Road(gymnasium.Env):
     """An action is a stride of 0, 1 or 2. Every step pays 1, and the episode ends at `length`."""

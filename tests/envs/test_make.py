@@ -194,6 +194,7 @@ def test_a_constant_mission_is_left_out(make):
     assert Seat.from_data(worlds.seats[0].to_data()).to_data() == worlds.seats[0].to_data()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("rules", ["orchard.trees.rules", ".rules", "rules"])
 def test_a_file_in_a_package_finds_its_neighbours(shop, make, rules, workers):

@@ -6,6 +6,8 @@ from support.toy_envs import act, as_saved, play
 from rollick.errors import UsageError
 from rollick.spaces import TERMINATED
 
+pytestmark = pytest.mark.heavy
+
 TAXI = next(id for id in gymnasium.registry if id.startswith("Taxi"))
 
 

@@ -13,6 +13,8 @@ from support.toy_envs import Counter, Dice, Fragile, act, as_saved, play
 from rollick.errors import EnvError, UsageError
 from rollick.spaces import TRUNCATED
 
+pytestmark = pytest.mark.heavy
+
 
 def wait_for(condition):
     deadline = time.monotonic() + 30

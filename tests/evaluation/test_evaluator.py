@@ -11,6 +11,8 @@ import rollick
 from rollick.evaluation.statistics import mean_interval
 from rollick.runs import read_metrics
 
+pytestmark = pytest.mark.heavy
+
 SETS = {
     "long": {"env_kwargs": {"length": 9}, "episodes": 3},
     "cut": {"max_episode_steps": 2},

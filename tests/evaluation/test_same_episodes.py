@@ -8,6 +8,8 @@ from support.tools import quick_run, read_csv
 
 import rollick
 
+pytestmark = pytest.mark.heavy
+
 TINY = {"n_steps": 8, "net_arch": [4], "engine": "eager"}
 
 

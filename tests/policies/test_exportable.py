@@ -6,6 +6,8 @@ from torch import nn
 
 from rollick.policies import DRIFT
 
+pytestmark = pytest.mark.heavy
+
 MODELS = built_in_models()
 
 

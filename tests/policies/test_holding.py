@@ -11,6 +11,8 @@ from support.tools import QUICK
 import rollick
 from rollick.loading.policies import policy_from_state, policy_to_state
 
+pytestmark = pytest.mark.heavy
+
 
 class Drift(gymnasium.Env):
     """Every episode shows the same 11 numbers, and pays each action times the step's number."""

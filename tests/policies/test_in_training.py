@@ -8,6 +8,8 @@ from support.models import Laplace, TwoLayerHead, regularised
 
 import rollick
 
+pytestmark = pytest.mark.heavy
+
 QUICK = {"n_steps": 32, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01, "net_arch": [16]}
 
 

@@ -12,6 +12,8 @@ import rollick
 from rollick import RollickError, UsageError
 from rollick.rewards.intrinsic import BonusOptions
 
+pytestmark = pytest.mark.heavy
+
 RAW = {"scale": 1, "normalize": "none"}
 SILENT = {"env_kwargs": {"length": 3, "reward": 0}}
 

@@ -12,6 +12,8 @@ from support.toy_run import advance, assert_whole, files_in, parts_at
 from rollick.errors import StorageError
 from rollick.runs import RunFolder, read_metrics
 
+pytestmark = pytest.mark.heavy
+
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="kills forked writers")
 
 

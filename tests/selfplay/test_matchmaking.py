@@ -8,6 +8,8 @@ from support.runs import assert_resumes_exactly
 import rollick
 from rollick.runs import read_metrics
 
+pytestmark = pytest.mark.heavy
+
 OFTEN = {"snapshot_every": 100, "swap_every": 50, "window": 2}
 LOW, HIGH = ({"name": bid, "amount": amount} for amount in (0, 2))
 

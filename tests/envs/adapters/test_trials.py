@@ -3,6 +3,8 @@ from support.toy_envs import Counter, Dice, act, play
 
 from rollick.errors import UsageError
 
+pytestmark = pytest.mark.heavy
+
 
 def walker():
     class Walker(Counter):

@@ -70,6 +70,7 @@ def test_what_a_vector_cannot_do_is_refused_by_name(make, settings, message):
         make(SyncVectorEnv([Counter] * 2), **settings)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_ales_vector_gives_stacks_and_true_scores(make, mode):
     pytest.importorskip("ale_py")

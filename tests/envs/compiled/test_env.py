@@ -16,6 +16,8 @@ from rollick.envs.compiled import IDS, CompiledEnv, CompiledWorlds, as_python, d
 from rollick.errors import EnvError, UsageError
 from rollick.spaces import TERMINATED
 
+pytestmark = pytest.mark.heavy
+
 register()
 
 

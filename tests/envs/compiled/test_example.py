@@ -2,9 +2,12 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import rollick
 from rollick.envs.compiled import as_python
+
+pytestmark = pytest.mark.heavy
 
 EXAMPLE = str(Path(__file__).parents[3] / "examples" / "compiled_world.py")
 

@@ -46,6 +46,7 @@ def test_a_problem_drawn_with_torch_is_the_same_in_every_copy(make):
     assert len(set(levels(make(factory, n_envs=3)))) == 1
 
 
+@pytest.mark.heavy
 def test_a_problem_drawn_at_import_is_the_same_in_every_process(make, tmp_path, monkeypatch):
     (tmp_path / "drawn_once.py").write_text(
         "import numpy\nfrom support.toy_envs import Counter\nLEVEL = numpy.random.random()\n"

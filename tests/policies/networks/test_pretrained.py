@@ -13,6 +13,8 @@ from rollick.errors import UsageError
 from rollick.policies import restoring
 from rollick.settings import Part
 
+pytestmark = pytest.mark.heavy
+
 transformers = pytest.importorskip("transformers")
 
 PHOTO = pixels(40, 40, 3)

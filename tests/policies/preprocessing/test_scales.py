@@ -49,6 +49,7 @@ class Clock(gymnasium.Env):
         return 1.7e9 + self.np_random.uniform(0, 60, 1), 0.0, False, False, {}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("algo", [rollick.PPO(n_steps=64), rollick.SAC(learning_starts=64, net_arch=[8])])
 def test_doubles_reach_training_unrounded_and_an_export_agrees(algo, tmp_path):
     pytest.importorskip("onnxruntime")

@@ -14,6 +14,8 @@ from rollick.experience import ACTION, FIRST, NEXT, Lanes, LaneSpec
 from rollick.rewards.intrinsic import BUILT_IN, IntrinsicReward, make_bonuses
 from rollick.settings import Part
 
+pytestmark = pytest.mark.heavy
+
 RAW = {"scale": 1, "normalize": "none", "squash": "none"}
 NOISE, LEARNABLE = 0, 1
 
