@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from rollick import presets
@@ -67,7 +68,7 @@ class Config:
         """Whether anything in it asks for learning from recorded episodes."""
         return bool(self.run.dataset) or any(player.algorithm.offline for player in self.learners)
 
-    @property
+    @cached_property
     def default_player(self) -> PlayerConfig:
         """The settings of a policy that the config does not name."""
         inherited = {name: getattr(self.run, name) for name in PolicyDefaults.model_fields}

@@ -80,7 +80,7 @@ def named_by(maker: Any) -> list[Any]:
     function = maker.__init__ if inspect.isclass(maker) else getattr(maker, "__func__", maker)
     if not inspect.isfunction(function):
         return []
-    found = [function.__globals__.get(name) for name in function.__code__.co_names]
+    found: list[Any] = [function.__globals__.get(name) for name in function.__code__.co_names]
     found += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     found += gc.get_referents(*function.__closure__ or ())
     for value in found:  # and, as the list grows, what is in their lists and dictionaries
