@@ -168,7 +168,7 @@ def test_a_remote_evaluation_equals_a_local_one():
     [
         ({"n_envs": 3}, "cannot share n_envs=3 evenly.*n_envs=4"),
         ({"callbacks": ["log_episodes"]}, "log_episodes does not combine with collectors"),
-        ({"algo": "bc", "dataset": "games"}, "collectors does not combine with learning from a data set"),
+        ({"algo": "bc", "dataset": "games"}, "collectors does not combine with learning from a dataset"),
         ({"collectors": 0, "remote_evaluation": True}, "remote_evaluation has no effect"),
     ],
 )

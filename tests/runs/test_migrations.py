@@ -6,6 +6,7 @@ import pytest
 
 from rollick.runs import RunFolder, migrations
 from rollick.runs.manifest import FORMAT
+from rollick.settings import Part, import_object
 
 
 @pytest.fixture
@@ -42,3 +43,19 @@ def test_the_branch_of_an_old_run_is_old_too(old):
     with RunFolder.open(old, write=True) as run:
         branch = run.rewind(0)
     assert RunFolder.open(branch).config()["upgraded"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "envs.wrappers:FrameSkip", "motivation.embeddings:RND", "policies.families:BetaFamily", "policies.cnn:Cnn",
+        "policies.encoders:Encoder", "policies.heads:SpatialHead", "tools.arena:ArenaCallback",
+        "tools.export:ExportCallback", "tools.identify:AdaptivePlayer", "tools.record:LogEpisodes",
+        "tools.watch:VideoCallback",
+    ],
+)  # fmt: skip
+def test_a_class_that_format_1_named_gets_the_name_that_it_would_be_stored_under_today(name):
+    stored = {"part": [{"name": f"rollick.{name}"}]}
+    [part] = migrations.upgrade_config(dict(stored), 1)["part"]
+    assert Part(import_object(part["name"])).name == part["name"]
+    assert migrations.upgrade_part("policy.agent", {"settings": stored}, 1)["settings"]["part"] == [part]

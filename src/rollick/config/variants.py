@@ -45,7 +45,7 @@ def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] 
     # An object is taken for the run's own environment, which a folder cannot store.
     if isinstance(changes.get("env"), str) and changes["env"] != saved.get("env"):
         saved |= {"env_kwargs": {}, "eval_sets": {}}
-    # What the caller names is the caller's own, even in a stranger's run.
+    # What the caller names is the caller's own, even in an untrusted run.
     named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
     own = EnvSettings(**named)
     with untrusted(folder.untrusted_source(trust)):

@@ -18,7 +18,6 @@ from rollick.runs.layout import CHECKPOINTS
 from rollick.runs.manifest import MANIFEST, Manifest
 from rollick.runs.state import State
 
-FOLDER = CHECKPOINTS
 BEST = "best"
 
 Which = int | str
@@ -46,11 +45,11 @@ class _OvertakenError(Exception):
 class Checkpoints:
     def __init__(self, run: Path, require_writer: Callable[[], None]) -> None:
         self._run, self._require_writer = run, require_writer
-        self._store = segments.SegmentStore(run / FOLDER)
+        self._store = segments.SegmentStore(run / CHECKPOINTS)
 
     def steps(self, best: bool = False) -> list[int]:
         """The steps that have a checkpoint (or, with `best`, a best policy), rising."""
-        with storage_errors(f"read {self._run / FOLDER}"):
+        with storage_errors(f"read {self._run / CHECKPOINTS}"):
             return numbered(self._shelf(best))
 
     def save(self, step: int, parts: Mapping[str, State], keep: int = 3, milestone: bool = False) -> Path:
@@ -82,7 +81,7 @@ class Checkpoints:
             for later in reversed([other for other in self.steps(best) if other > step]):
                 folder = self._shelf(best) / str(later)
                 if manifest := _manifest_if_whole(folder):
-                    self._share_segments(manifest, other_run / FOLDER / segments.FOLDER)
+                    self._share_segments(manifest, other_run / CHECKPOINTS / segments.FOLDER)
                 destination = other_run / folder.relative_to(self._run)
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 folder.rename(destination)
@@ -92,11 +91,11 @@ class Checkpoints:
         """Copy one checkpoint to another run folder, with the segments that it needs."""
         folder = inside(self._shelf(best=False), str(step))
         if manifest := _manifest_if_whole(folder):
-            self._share_segments(manifest, other_run / FOLDER / segments.FOLDER)
-        shutil.copytree(folder, other_run / FOLDER / str(step), symlinks=True)
+            self._share_segments(manifest, other_run / CHECKPOINTS / segments.FOLDER)
+        shutil.copytree(folder, other_run / CHECKPOINTS / str(step), symlinks=True)
 
     def _shelf(self, best: bool) -> Path:
-        return inside(self._run, FOLDER, BEST) if best else inside(self._run, FOLDER)
+        return inside(self._run, CHECKPOINTS, BEST) if best else inside(self._run, CHECKPOINTS)
 
     def _save(self, step: int, parts: Mapping[str, State], best: bool, keep: int, milestone: bool) -> Path:
         self._require_writer()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from rollick.errors import StorageError, UsageError
-from rollick.runs import checkpoints, trust
+from rollick.runs import trust
 from rollick.runs.checkpoints import Checkpoints, Which
 from rollick.runs.disk import (
     PARTIAL,
@@ -25,7 +25,7 @@ from rollick.runs.disk import (
     sync_folder,
     write_file,
 )
-from rollick.runs.layout import CONFIG, IDENTITY, LOCK, METRICS, REWOUND, SUMMARY, is_run
+from rollick.runs.layout import CHECKPOINTS, CONFIG, IDENTITY, LOCK, METRICS, REWOUND, SUMMARY, is_run
 from rollick.runs.manifest import FORMAT, check_format
 from rollick.runs.metrics import Metrics, strict_json
 from rollick.runs.migrations import upgrade_config
@@ -255,7 +255,7 @@ def locate(path: str | os.PathLike[str]) -> tuple[RunFolder, Which]:
     if not is_run(full):
         for run in itertools.islice(full.parents, 3):
             first, *rest = full.relative_to(run).parts
-            if first == checkpoints.FOLDER and is_run(run):
+            if first == CHECKPOINTS and is_run(run):
                 which = "/".join(rest) or "latest"
                 return RunFolder.open(run), int(which) if which.isdecimal() else which
     return RunFolder.open(given), "latest"

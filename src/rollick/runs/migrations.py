@@ -7,7 +7,18 @@ from typing import Any
 
 from rollick.runs.state import State
 
-_MOVED = {"rollick.tools.identify:AdaptivePlayer": "rollick:AdaptivePlayer"}
+#: The starts of format 1's names for those of the library's classes that a setting can hold, and today's.
+_MOVED = {
+    "rollick.envs.wrappers:": "rollick.envs.construction.wrappers:",
+    "rollick.motivation": "rollick.rewards.intrinsic",
+    "rollick.policies.families:": "rollick.policies.distributions.families:",
+    **{f"rollick.policies.{name}:": f"rollick.policies.networks.{name}:" for name in ("cnn", "encoders", "heads")},
+    "rollick.tools.arena:": "rollick.tools.arena.arena:",
+    "rollick.tools.export:": "rollick.tools.export.export:",
+    "rollick.tools.identify:": "rollick:",
+    "rollick.tools.record:": "rollick.tools.recording.record:",
+    "rollick.tools.watch:": "rollick.tools.video.watch:",
+}
 _LOGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 #: The columns of a log that a run of format 1 learned from, unless it named others.
 _COLUMNS = {
@@ -53,6 +64,7 @@ def _part_from_1(name: str, state: Any) -> None:
     if name.startswith("policy."):
         state |= {"wrapped_in": [], "needs_mask": False}
         state.get("adapted_by", {})["running_statistics"] = True
+    state |= {key: _renamed(state[key]) for key in ("settings", "motivation") if key in state}
     if name == "trainer" and "learning" in state:
         reporter = state["reporter"]
         reporter |= {"bar": reporter["best_score"], "settled_episodes": 100}
@@ -65,4 +77,7 @@ def _renamed(data: Any) -> Any:
         return {key: _renamed(value) for key, value in data.items()}
     if isinstance(data, list):
         return [_renamed(value) for value in data]
-    return _MOVED.get(data, data) if isinstance(data, str) else data
+    for old, new in _MOVED.items():
+        if isinstance(data, str) and data.startswith(old):
+            return new + data.removeprefix(old)
+    return data

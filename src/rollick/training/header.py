@@ -61,7 +61,7 @@ def header(session: Session, path: Path | None) -> dict[str, list[str]]:
 
 def summary(session: Session) -> dict[str, Any]:
     reporter, seconds = session.reporter, session.loop.seconds
-    board = reporter.lead_board()
+    stats = reporter.lead_stats()
     return {
         "steps": session.stage.steps,
         "episodes": session.stage.episodes,
@@ -72,6 +72,6 @@ def summary(session: Session) -> dict[str, Any]:
         "processor": platform.machine(),
         "exact": session.exact,
         "versions": versions(),
-        "results": board.metrics() | {"best_return": board.best_return, "best_mean_return": reporter.best_score},
+        "results": stats.metrics() | {"best_return": stats.best_return, "best_mean_return": reporter.best_score},
         **session.evaluation.summary(),
     }

@@ -19,7 +19,7 @@ class Reporter:
         self._roster, self._keep_best = roster, keep_best
         self.lead = roster.learning[0].name
         self.sides = rival_sides(roster.config, roster.seats)
-        self.boards = {name: EpisodeStats(player.index, self.sides) for name, player in roster.players.items()}
+        self.stats = {name: EpisodeStats(player.index, self.sides) for name, player in roster.players.items()}
         #: The latest and the best score of the first learner: by evaluation if there is any, or else in training.
         self.score: float | None = None
         self.best_score: float | None = None
@@ -39,9 +39,9 @@ class Reporter:
         if len(self._waiting) >= _FOLD_AFTER:
             self._fold()
 
-    def lead_board(self) -> EpisodeStats:
+    def lead_stats(self) -> EpisodeStats:
         self._fold()
-        return self.boards[self.lead]
+        return self.stats[self.lead]
 
     def rate(self, score: float, steps: int, doubt: float = 0.0) -> None:
         """Note a score, which counts less its `doubt`. The best policies are held for the next save."""
@@ -55,7 +55,7 @@ class Reporter:
 
         One lucky episode adds as much to the standard error as to the mean, so that is the doubt.
         """
-        recent = self.boards[self.lead].recent["return"]
+        recent = self.stats[self.lead].recent["return"]
         returns = np.array(recent)[max(len(recent) - self._settled_episodes, 0) :]
         if len(returns) >= _FEWEST_EPISODES:
             self.rate(float(returns.mean()), report.steps, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
@@ -75,7 +75,7 @@ class Reporter:
         metrics = {"steps": steps, "episodes": episodes, "seconds": seconds, "steps_per_second": speed}
         own = {}
         for name, player in self._roster.players.items():
-            own[name] = self.boards[name].metrics()
+            own[name] = self.stats[name].metrics()
             for part in (player.learner, player.rewarder):
                 own[name] |= {} if part is None else part.metrics()
         if len(own) == 1:
@@ -90,7 +90,7 @@ class Reporter:
     def state_dict(self) -> dict[str, Any]:
         self._fold()
         return {
-            "boards": {name: board.state_dict() for name, board in self.boards.items()},
+            "boards": {name: stats.state_dict() for name, stats in self.stats.items()},
             "score": self.score,
             "best_score": self.best_score,
             "bar": self._bar,
@@ -100,8 +100,8 @@ class Reporter:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, board in self.boards.items():
-            board.load_state_dict(state["boards"][name])
+        for name, stats in self.stats.items():
+            stats.load_state_dict(state["boards"][name])
         self.score, self.best_score, self.logged = state["score"], state["best_score"], state["logged"]
         self._bar, self._settled_episodes = state["bar"], state["settled_episodes"]
         self._before = tuple(state["before"])
@@ -113,5 +113,5 @@ class Reporter:
     def _fold(self) -> None:
         if self._waiting:
             episodes, self._waiting = Episodes.joined(self._waiting), []
-            for board in self.boards.values():
-                board.add(episodes)
+            for stats in self.stats.values():
+                stats.add(episodes)

@@ -210,18 +210,16 @@ class Roster:
         actor: Actor
         if settings.scripted is None and (settings.init_only or not settings.init_from):
             policy, _ = self._make_policy(name, config, taken, saved)
-            actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
         elif saved is not None and POLICY + name in saved:
             with untrusted(self.config.stored_by):
                 policy = policy_from_state(saved[POLICY + name])
-            actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
         else:
             actor = self._make_actor(name, config, taken[0])
-        if isinstance(actor, NetworkActor):
-            return Player(name, len(self.players), taken, actor, actor.policy)
-        if saved is not None:
-            restore_actor(actor, saved[SCRIPTED + name])
-        return Player(name, len(self.players), taken, actor)
+            if saved is not None:
+                restore_actor(actor, saved[SCRIPTED + name])
+            return Player(name, len(self.players), taken, actor, getattr(actor, "policy", None))
+        actor = NetworkActor(name, policy, seat, self.engine, not settings.deterministic)
+        return Player(name, len(self.players), taken, actor, policy)
 
     def _make_actor(self, name: str, config: PlayerConfig, seat: int) -> Actor:
         settings = config.settings
@@ -232,13 +230,7 @@ class Roster:
             source = load_source(settings, name, self.config.trust)
             self.notes.append(f"{name} is frozen, with all the weights of {settings.init_from}")
         seed = derive(self.config.run.seed, "policy", name)
+        explore, trust = not settings.deterministic, self.config.trust
         return make_actor(
-            source,
-            self._game_spec,
-            seat,
-            name=name,
-            seed=seed,
-            explore=not settings.deterministic,
-            engine=self.engine,
-            trust=self.config.trust,
+            source, self._game_spec, seat, name=name, seed=seed, explore=explore, engine=self.engine, trust=trust
         )

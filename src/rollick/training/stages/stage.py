@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rollick.collector.collector import Collector
 from rollick.collector.episodes import Episodes
@@ -10,13 +10,11 @@ from rollick.config.config import Config
 from rollick.config.environments import open_worlds
 from rollick.envs import Worlds
 from rollick.errors import UsageError
+from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.means import RunningMeans
 from rollick.seeds import derive
 from rollick.spaces import Seat
 from rollick.training.roster import Roster
-
-if TYPE_CHECKING:
-    from rollick.evaluation.evaluator import EvaluationSuite
 
 
 class Stage(ABC):
@@ -69,7 +67,7 @@ class Stage(ABC):
         """See `Worlds.control`."""
         raise UsageError(f"{name!r} cannot be set: this run has no environments.")
 
-    def evaluation_suite(self) -> "EvaluationSuite | None":
+    def evaluation_suite(self) -> EvaluationSuite | None:
         """What evaluates the run's policies, if that is not done in this process."""
         return None
 
