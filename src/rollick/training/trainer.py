@@ -58,6 +58,27 @@ class Trainer:
         folder = RunFolder.create(place, config.run.name, resume_ok=resume) if out or resume else None
         self._open(config, folder, "latest", announce)
 
+    def _open(self, config: Config, folder: RunFolder | None, which: Which, announce: Announce) -> None:
+        """The constructor proper, which `resume` shares."""
+        self.config, self.folder = config, folder
+        #: The limits of the latest call of `train` or `iterate`.
+        self.budget: Budget | None = None
+        self._checkpointer = checkpointer = None if folder is None else Checkpointer(folder, config)
+        self._interrupts = Interrupts(lambda: self.stage.interrupt())
+        self._stopping, self._busy, self._sound = False, True, True
+        with ExitStack() as resources, config.guard(), naming_sizes(config):
+            if folder is not None:
+                resources.callback(folder.discard)
+            saved = None if checkpointer is None else checkpointer.find_start(which)
+            self.session = Session(self, folder, saved, announce)
+            resources.callback(lambda: self.session.close())  # which `_go_back` may have replaced by then
+            if checkpointer is not None:
+                checkpointer.note_start(self.session, resumed=saved is not None)
+            self.session.start(saved)
+            if checkpointer is not None:
+                checkpointer.take_over(self.session)
+            self._resources, self._busy = resources.pop_all(), False
+
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], **options: Any) -> Self:
         """A trainer for settings that were read from a file, where a key such as `trust` must not act as an option."""
@@ -198,26 +219,6 @@ class Trainer:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _open(self, config: Config, folder: RunFolder | None, which: Which, announce: Announce) -> None:
-        self.config, self.folder = config, folder
-        #: The limits of the latest call of `train` or `iterate`.
-        self.budget: Budget | None = None
-        self._checkpointer = checkpointer = None if folder is None else Checkpointer(folder, config)
-        self._interrupts = Interrupts(lambda: self.stage.interrupt())
-        self._stopping, self._busy, self._sound = False, True, True
-        with ExitStack() as resources, config.guard(), naming_sizes(config):
-            if folder is not None:
-                resources.callback(folder.discard)
-            saved = None if checkpointer is None else checkpointer.find_start(which)
-            self.session = Session(self, folder, saved, announce)
-            resources.callback(lambda: self.session.close())  # which `_go_back` may have replaced by then
-            if checkpointer is not None:
-                checkpointer.note_start(self.session, resumed=saved is not None)
-            self.session.start(saved)
-            if checkpointer is not None:
-                checkpointer.take_over(self.session)
-            self._resources, self._busy = resources.pop_all(), False
 
     def _reports(self, budget: Budget) -> Iterator[Report]:
         evaluation, is_rated = self.session.evaluation, self.session.reporter.best_score is not None
