@@ -80,7 +80,7 @@ def refuse_by_settings(config: Config) -> None:
 
 
 def make_roster(
-    config: Config, stage: Stage, engine: Engine, saved: dict[str, Any] | None, policies: Mapping[str, Policy] | None
+    config: Config, stage: Stage, engine: Engine, saved: Mapping[str, Any] | None, policies: Mapping[str, Policy] | None
 ) -> Roster:
     """The run's players, if their networks and buffers fit together. Weights count before they are initialised."""
     free, weights = free_memory(), 0
