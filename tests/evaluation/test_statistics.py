@@ -19,7 +19,7 @@ def test_one_seed_has_no_interval_and_two_have_students():
 @pytest.mark.parametrize("seeds", [3, 4, 5, 7, 10, 20])
 @pytest.mark.parametrize(("scores", "least"), [("even", 0.935), ("skewed", 0.9), ("some fail", 0.92)])
 def test_the_interval_covers_the_truth(seeds, scores, least):
-    rng, shape = np.random.default_rng(0), (2000, seeds)
+    rng, shape = np.random.default_rng(0), (10_000, seeds)
     draws = {
         "even": rng.normal(size=shape),
         "skewed": -rng.exponential(size=shape),

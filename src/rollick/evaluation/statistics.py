@@ -23,7 +23,8 @@ def over_seeds(values: np.ndarray) -> tuple[float, float, float]:
     It is Student's interval for a trimmed mean (Yuen 1974). A bootstrap never leaves the values' range, which for
     three seeds misses the truth one time in four.
     """
-    middle, cut, ordered = float(interquartile_mean(values)), len(values) // 4, np.sort(values)
+    middle, ordered = float(interquartile_mean(values)), np.sort(values)
+    cut = max(len(values) - 2, 0) // 4  # With a full quarter, four or five seeds would keep too few to show the spread.
     return middle, *_interval(middle, ordered.clip(ordered[cut], ordered[-1 - cut]), len(values) - 2 * cut)
 
 
