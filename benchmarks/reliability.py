@@ -110,7 +110,7 @@ def kill_and_resume(name: str, kills: int, folder: Path) -> bool:
         if result == "failed":
             print(f"| {name} | a resume failed after {killed} kills | | |")
             return False
-        train(settings, run)
+        train(settings | {"callbacks": []}, run)
         runs, equal = runs + 1, equal + (outcome(run) == expected)
         exact += RunFolder.open(run).summary()["exact"]
     print(f"| {name} | {killed} of {killed} | {equal} of {runs} | {exact} of {runs} |", flush=True)

@@ -61,7 +61,7 @@ def _config_from_1(config: dict[str, Any]) -> None:
 
 def _part_from_1(name: str, state: Any) -> None:
     """Changes `state` in place."""
-    if name.startswith("policy."):
+    if name.startswith("policy.") and "seat" in state:
         state |= {"wrapped_in": [], "needs_mask": False}
         state.get("adapted_by", {})["running_statistics"] = True
     state |= {key: _renamed(state[key]) for key in ("settings", "motivation") if key in state}
