@@ -20,7 +20,7 @@ _FREE = {
     *LoopSettings.model_fields.keys() - {"algo", "seed"},
     *EvaluationSettings.model_fields,
     *MachineSettings.model_fields.keys() - {"collectors"},
-    *("workers", "worker_timeout", "restarts", "info_keys", "dataset"),
+    *("workers", "worker_timeout", "restarts", "info_keys", "dataset", "perfect_information"),
     *("batch_size", "n_epochs", "gradient_steps", "max_grad_norm", "target_kl", "kl_target", "extrinsic_scale"),
 }
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rollick.errors import EnvError
+from rollick.envs.simulator import Simulator, refuse_hidden
+from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Columns, Seat
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from rollick.native import Routine
 
 SOLO_SEAT = "agent"  # the name of the seat of an environment that has only one
+
+#: `observation.flat[first]` is an equal position, in which move `i` is what move `second[i]` was.
+Symmetry = tuple[np.ndarray, np.ndarray]
 
 
 class Worlds(ABC):
@@ -41,6 +45,10 @@ class Worlds(ABC):
     pays_late = False
     #: Ticks per second in real time, if the environment says.
     tick_rate: float | None = None
+    #: Whether the players take turns and each knows the whole position. None if that is not known.
+    perfect_information: bool | None = None
+    #: Those that the game declares, without the identity.
+    symmetries: Sequence[Symmetry] = ()
 
     def __init__(self, name: str, seats: Mapping[str, Seat], count: int) -> None:
         self.name = name
@@ -110,6 +118,18 @@ class Worlds(ABC):
         It takes effect just before each world's next reset, and is part of the saved state. An unknown name is an
         error at once.
         """
+
+    def simulator(self, n_rows: int, n_slots: int) -> Simulator:
+        """Copies of these worlds' positions, for a search. A game that cannot have them is refused with the reason."""
+        if len(self.seats) > 1:
+            refuse_hidden(self.name, self.perfect_information)
+        return self._simulator(n_rows, n_slots)
+
+    def _simulator(self, n_rows: int, n_slots: int) -> Simulator:
+        raise UsageError(
+            f"Search needs {self.name} as a game of turns in this process, with no workers, restarts or hierarchy. "
+            "Leave those out, or play without search."
+        )
 
     def take_numbers(self) -> RunningMeans:
         """The sum and count of each number in an episode's last `info`, and of `info_keys`, since the last call."""

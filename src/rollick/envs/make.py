@@ -3,12 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from rollick.envs.adapters.base import vector_seed
 from rollick.envs.adapters.local import LocalWorlds, open_adapters
 from rollick.envs.adapters.trials import SharedState, disturb_each_other, vet
 from rollick.envs.base import Worlds
 from rollick.envs.construction.factory import EnvFactory, kind_of
+from rollick.envs.construction.traits import checked_symmetries
 from rollick.envs.settings import EnvSettings, refuse
 from rollick.errors import UsageError
 
@@ -36,6 +38,12 @@ def make_worlds(
     indices = range(first_index, first_index + (settings.n_envs if count is None else count))
     announce = announce or (lambda message: None)
     worlds = _open(factory, indices, seed, announce)
+    with ExitStack() as on_failure:
+        on_failure.callback(worlds.close)
+        worlds.symmetries = checked_symmetries(factory.traits["symmetries"], worlds.seats[0], worlds.name)
+        on_failure.pop_all()
+    declared = settings.perfect_information
+    worlds.perfect_information = factory.traits["perfect_information"] if declared is None else declared
     for note in sorted(factory.notes):
         announce(note)
     return worlds

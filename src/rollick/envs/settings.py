@@ -99,6 +99,9 @@ class EnvSettings(Settings):
     ignore_mission: bool = Field(
         False, description="Leave MiniGrid's mission out although it varies, for a task that can be done without it."
     )
+    perfect_information: bool | None = Field(
+        None, description="Whether a game of turns hides nothing from any player, if the game does not say so itself."
+    )
     running_statistics: bool = Field(
         False, description="Let wrappers keep running statistics, which neither evaluation nor a saved policy gets."
     )

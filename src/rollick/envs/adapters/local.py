@@ -11,12 +11,14 @@ from rollick.capacity import affordable
 from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.adapters.gymnasium import GymnasiumAdapter
 from rollick.envs.adapters.pettingzoo import AECAdapter, ParallelAdapter
+from rollick.envs.adapters.simulators import simulator_for
 from rollick.envs.adapters.step_loop import StepLoop, step_loop
 from rollick.envs.base import Worlds
 from rollick.envs.construction.copies import Copy
 from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.layers import check_control
 from rollick.envs.rendering import draw, tick_rate
+from rollick.envs.simulator import Simulator
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Seat
@@ -151,6 +153,14 @@ class LocalWorlds(Worlds):
         check_control(self.worlds[0].env, self.name, name)
         for row in range(self.count) if worlds is None else worlds:
             self.worlds[row].pending[name] = value
+
+    def _simulator(self, n_rows: int, n_slots: int) -> Simulator:
+        if any(
+            seat.action.space != self.seats[0].action.space or _shapes(seat) != _shapes(self.seats[0])
+            for seat in self.seats
+        ):
+            raise UsageError(f"Search needs the same spaces for all players of {self.name}. Play without search.")
+        return simulator_for(self.name, lambda world: self.worlds[world].env, self.seats[0], n_rows, n_slots)
 
     def take_numbers(self) -> RunningMeans:
         return RunningMeans().merge(self.take_numbers_of_each())

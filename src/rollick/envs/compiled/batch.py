@@ -10,6 +10,8 @@ from rollick import native, seeds
 from rollick.envs.base import SOLO_SEAT, Worlds
 from rollick.envs.compiled.compiler import compile_env, failure
 from rollick.envs.compiled.env import HEADER, CompiledEnv
+from rollick.envs.compiled.simulator import CompiledSimulator
+from rollick.envs.simulator import Simulator
 from rollick.errors import StorageError, UsageError
 from rollick.native import at, call, copy_bytes, record_at
 from rollick.spaces import TERMINATED, TRUNCATED
@@ -116,7 +118,7 @@ class CompiledWorlds(Worlds):
         self.records = definition.blank(count)
         self._blanks = definition.blank(count)  # what each world's next reset starts from, parameters included
         self._endings = definition.blank(count)  # each world's last episode, as it ended
-        self.tick_rate = definition.render_fps
+        self.tick_rate, self.perfect_information = definition.render_fps, definition.perfect_information
         self._play = compile_env(self.definition)
         self._routines = [_tick.bind(self._context(task)) for task in (_STEP, _RESET, _SHOW)]
         self.routine = self._routines[_STEP]
@@ -201,6 +203,9 @@ class CompiledWorlds(Worlds):
     def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
         number = self.definition.parameter(name).number(name, value)
         self._blanks[name][slice(None) if worlds is None else list(worlds)] = number
+
+    def _simulator(self, n_rows: int, n_slots: int) -> Simulator:
+        return CompiledSimulator(self.definition, self.records, n_rows, n_slots)
 
     def render(self, world: int = 0) -> np.ndarray | str:
         return self._draw(self.records[world])

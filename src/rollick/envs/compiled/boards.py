@@ -1,6 +1,8 @@
 """Games of stones in a line, with the seats, observations, masks and rewards of PettingZoo's."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,18 @@ from rollick.envs.compiled.canvas import BLUE, GOLD, GREY, INK, PAPER, RED, Canv
 from rollick.envs.compiled.env import CompiledEnv, Parameter, World, checked_size
 
 _MARKS = ".XO"
+
+
+#: The seven ways to turn or mirror a square, as functions of an array whose first two axes are the board.
+SQUARE: list[Callable[[np.ndarray], np.ndarray]] = [
+    *(partial(np.rot90, k=quarters) for quarters in (1, 2, 3)),
+    *(lambda board, quarters=quarters: np.rot90(np.fliplr(board), quarters) for quarters in range(4)),  # type: ignore[misc]
+]
+
+
+def board_symmetries(shape: tuple[int, ...], moves: np.ndarray, turns: Sequence[Callable[..., Any]]) -> list[Any]:
+    """`moves` are numbered as they lie on the board."""
+    return [(turn(np.arange(math.prod(shape)).reshape(shape)).ravel(), turn(moves).ravel()) for turn in turns]
 
 
 def connect_four(rows: int = 6, columns: int = 7, connect: int = 4) -> CompiledEnv:
@@ -26,6 +40,7 @@ def _game(
     shape: tuple[int, int], moves: int, connect: int, seats: tuple[str, str], step: Callable[..., bool], **views: Any
 ) -> CompiledEnv:
     board, mask = spaces.Box(0, 1, (*shape, 2), np.int8), spaces.Box(0, 1, (moves,), np.int8)
+    turns = [np.fliplr] if step is _drop else SQUARE
     return CompiledEnv(
         observation_space=spaces.Dict({"observation": board, "action_mask": mask}),
         action_space=spaces.Discrete(moves),
@@ -37,6 +52,8 @@ def _game(
         reset=_reset,
         step=step,
         render_fps=2,
+        perfect_information=True,
+        symmetries=board_symmetries(board.shape, np.arange(moves).reshape(-1, shape[1]), turns),
         **views,
     )
 

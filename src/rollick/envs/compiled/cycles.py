@@ -18,6 +18,7 @@ def light_cycles(players: int = 2, size: int = 12, view: int = 5) -> CompiledEnv
     players, size = checked_size("players", players, 2, 4), checked_size("size", size, 4, 128)
     window = 2 * checked_size("view", view, 1, 127) + 1
     return CompiledEnv(
+        perfect_information=False,
         observation_space=spaces.Box(0, 1, (window, window, 2), np.int8),
         action_space=spaces.Discrete(3),
         action_names=("left", "straight", "right"),

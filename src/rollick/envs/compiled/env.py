@@ -90,6 +90,9 @@ class CompiledEnv:
 
     `render(world)` returns an RGB picture and `text(world)` a string. They are ordinary Python. `action_names` are
     what a person types for each action of a Discrete space.
+
+    Search needs a game of turns with `perfect_information`. Each of its `symmetries` is a permutation of the flat
+    observation and one of the moves, which together give an equal position.
     """
 
     observation_space: Space[Any]
@@ -105,6 +108,8 @@ class CompiledEnv:
     render: Callable[[World], np.ndarray] | None = None
     text: Callable[[World], str] | None = None
     action_names: Sequence[str] = ()
+    perfect_information: bool | None = None
+    symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
     render_fps: int = 30
     name: str = "CompiledEnv"
 

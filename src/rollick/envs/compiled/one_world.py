@@ -21,6 +21,7 @@ class OneWorld:
             raise unknown(f"render mode of {definition.name}", render_mode, modes)
         self.definition = definition
         self.render_mode = render_mode
+        self.perfect_information, self.symmetries = definition.perfect_information, definition.symmetries
         self.metadata: dict[str, Any] = {
             "name": definition.name,
             "render_modes": modes,
@@ -28,7 +29,7 @@ class OneWorld:
             "is_parallelizable": not definition.turn_based,
         }
         self._blank = definition.blank(1)
-        self._records = definition.blank(1)
+        self.records = definition.blank(1)
         self._function = compile_env(definition).ctypes
         for name in definition.parameters:
             setattr(self, name, definition.parameter(name).default)
@@ -42,7 +43,7 @@ class OneWorld:
     @property
     def world(self) -> np.void:
         """The world's record, whose fields can be read and set by name: `env.world["position"]`."""
-        return self._records[0]
+        return self.records[0]
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -50,10 +51,10 @@ class OneWorld:
         return (self.definition.describe if self.render_mode == "ansi" else self.definition.picture)(self.world)
 
     def _begin(self, random: np.random.Generator) -> None:
-        self._records[:] = self._blank
-        self._records["_stream"] = random.integers(2**63)
+        self.records[:] = self._blank
+        self.records["_stream"] = random.integers(2**63)
         for name in self.definition.parameters:
-            self._records[name] = self.definition.parameter(name).number(name, getattr(self, name))
+            self.records[name] = self.definition.parameter(name).number(name, getattr(self, name))
         self._play()
 
     def _advance(self, actions: dict[int, Any]) -> None:
@@ -69,7 +70,7 @@ class OneWorld:
         self._play()
 
     def _play(self) -> None:
-        if not self._function(self._records.ctypes.data):
+        if not self._function(self.records.ctypes.data):
             raise failure(self.definition.name)
 
     def _observation(self, seat: int) -> Any:

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from rollick.envs import compiled
 from rollick.envs.construction.wrappers import modernise
 from rollick.errors import UsageError, missing_extra, nearest, require
-from rollick.settings import import_module, import_object
+from rollick.settings import import_module, import_object, is_trusted_context
 
 
 class _Package(NamedTuple):
@@ -40,6 +40,8 @@ def find(text: str) -> Any:
     """A Gymnasium spec, or a class, factory or instance."""
     if text in compiled.IDS:
         return functools.partial(compiled.definition, text)
+    if text.startswith("openspiel:"):
+        return _find_spiel(text.removeprefix("openspiel:"))
     prefix, _, name = text.rpartition(":")
     if prefix == "envpool":
         return _find_pool(name)
@@ -132,6 +134,15 @@ def _factory_in(module_name: str) -> Any:
         if hasattr(module, factory):
             return import_object(f"{module_name}:{factory}")
     raise UsageError(f"{module_name} has no `env` or `parallel_env`. Name what is in it, as in {module_name}:MyEnv.")
+
+
+def _find_spiel(name: str) -> Any:
+    require("pyspiel", extra="openspiel", purpose=f"openspiel:{name}")
+    from rollick.envs.construction import openspiel
+
+    if not is_trusted_context() and re.search(r"file|path|[/\\]", name):
+        raise UsageError(f"openspiel:{name} may name a file. If you trust the run that it comes from, pass --trust.")
+    return functools.partial(openspiel.load, name)
 
 
 def _find_pool(name: str) -> Any:

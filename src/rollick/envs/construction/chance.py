@@ -1,6 +1,7 @@
 """What an environment leaves to chance: the same in every copy while it is made, and each episode's own after."""
 
 import copy
+import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -60,6 +61,10 @@ class Generators:
                 self._unmade.append(each)
             elif isinstance(each, _GENERATORS) and each not in GLOBAL_GENERATORS and (by_chance or _unseeded(each)):
                 self._made.append(each)
+
+    def fingerprint(self) -> bytes:
+        """It changes with any draw from those that are made."""
+        return pickle.dumps(self._made)
 
     def seed(self, seed: int) -> None:
         """Those that Gymnasium makes at their first use are dropped, and get a seed from `GlobalRandom` then."""

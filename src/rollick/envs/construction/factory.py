@@ -20,6 +20,7 @@ from rollick.envs.construction import atari, catalog, statistics
 from rollick.envs.construction.chance import Generators, construct, holds_generator, load
 from rollick.envs.construction.copies import Copy, Original, keys_kept, named_by
 from rollick.envs.construction.snapshot import own_arguments
+from rollick.envs.construction.traits import declared_symmetries, hides_nothing
 from rollick.envs.construction.wrappers import FrameSkip, declare_limit, modernise
 from rollick.envs.layers import core_of, is_environment, layers
 from rollick.envs.settings import EnvSettings, env_arguments, env_name, in_use, refuse
@@ -54,6 +55,8 @@ class EnvFactory:
     lean: bool = True
     #: What the user should know about the copies made so far.
     notes: set[str] = field(default_factory=set)
+    #: What they declare: `perfect_information` and `symmetries`.
+    traits: dict[str, Any] = field(default_factory=dict)
     _originals: dict[int, Original] = field(default_factory=dict)
 
     @classmethod
@@ -96,6 +99,7 @@ class EnvFactory:
                 return dataclasses.replace(self, lean=False).make(index, count, seed, lend)
             raise self._explain(error, index) from error
         given = (self.arguments, self.wrappers, getattr(maker, "args", ()), getattr(maker, "keywords", {}))
+        self.traits.update(perfect_information=hides_nothing(made.env), symmetries=declared_symmetries(made.env))
         made.generators = Generators(made.env, by_chance=drew or holds_generator(given))
         return made
 

@@ -44,8 +44,9 @@ class WorkerWorlds(Worlds):
         try:
             self.workers.extend(self._launch(number) for number in range(parts))
             self._order_all()
-            seats, notes = zip(*(worker.receive(self._patience) for worker in self.workers), strict=True)
+            seats, notes, traits = zip(*(worker.receive(self._patience) for worker in self.workers), strict=True)
             factory.notes.update(*notes)
+            factory.traits.update(traits[0])
             check_alike(factory.name, zip((indices[rows.start] for rows in self._rows), seats, strict=True))
             os.ftruncate(self._memory, room_for(seats[0].values(), count))
             self._shared = SharedMemory(self._memory, count)
