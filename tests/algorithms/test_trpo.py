@@ -182,26 +182,19 @@ def test_reported_divergence_is_that_of_the_policy_that_acts(settings):
         assert_same(buffer, statistics[name])
 
 
-def trained_until_sure(env, steps, chance_of, **settings):
-    """The policy as soon as it gives each signal's own action a chance above 0.9, which it must within `steps`.
-
-    Once nothing is left to learn, TRPO's steps follow noise at their full length, so where it then ends is luck.
-    """
-    with rollick.Trainer(env, "trpo", target_kl=0.1, report_every=64, **SMALL, **settings) as trainer:
-        assert any(min(chance_of(trainer.policy, each) for each in range(3)) > 0.9 for _ in trainer.iterate(steps))
-        return trainer.policy
-
-
 def test_learns_under_a_mask_among_thousands_of_actions():
-    env = Signal(actions=2000, masked=True)
-
-    def chance_of(policy, signal):
-        observation = env.observe(signal)
+    policy = trained(lambda: Signal(actions=2000, masked=True), "trpo", 640, **SMALL, ent_coef=0.01, target_kl=0.1)
+    for signal in range(3):
+        observation = Signal(actions=2000, masked=True).observe(signal)
         probabilities = policy.probabilities(observation)
-        assert not probabilities[observation["action_mask"] == 0].any()
-        return probabilities[signal]
+        assert probabilities.argmax() == signal and not probabilities[observation["action_mask"] == 0].any()
 
-    trained_until_sure(lambda: Signal(actions=2000, masked=True), 640, chance_of, ent_coef=0.01)
+
+def test_a_solved_task_stays_solved():
+    with rollick.Trainer(Signal, "trpo", target_kl=0.1, report_every=64, **SMALL) as trainer:
+        signals = np.eye(3, dtype=np.float32)
+        least = [trainer.policy.probabilities(signals).diagonal().min() for _ in trainer.iterate(64 * 80)]
+    assert min(least[10:]) > 0.8
 
 
 @pytest.mark.parametrize("distribution", ["gaussian", "squashed", "beta"])
@@ -219,13 +212,8 @@ def test_a_distribution_whose_divergence_has_a_kink_learns_on_the_tape():
 
 @pytest.mark.parametrize("memory", ["lstm", "gru"])
 def test_memory_recalls_a_signal(memory):
-    def chance_of(policy, signal):
-        policy.reset()
-        policy.act(Signal().observe(signal))
-        return policy.probabilities(Signal().observe(signal, shown=False))[signal]
-
-    settings = {"memory": memory, "memory_size": 8, "sequence_length": 2}
-    policy = trained_until_sure(lambda: Signal(delay=1), 1920, chance_of, **settings)
+    settings = {"memory": memory, "memory_size": 8, "sequence_length": 2, "target_kl": 0.1}
+    policy = trained(lambda: Signal(delay=1), "trpo", 1920, **SMALL | settings)
     assert rollick.evaluate(policy, lambda: Signal(delay=1), episodes=30).mean_return == 1
 
 

@@ -18,6 +18,7 @@ from rollick.policies.distributions.continuous import FromTorch
 from rollick.settings import Count, Field, NonNegativeScheduled
 
 _SOLVED = 1e-10  # the squared residual, as a share of the first, at which float32 has nothing more to give
+_SIGNIFICANT = 3.84  # noise alone passes this one time in twenty, even in a policy of a single weight
 
 
 class TRPO(OnPolicy):
@@ -31,6 +32,9 @@ class TRPO(OnPolicy):
     n_critic_updates: Count = Field(10, gt=0, description="The critic's passes over each rollout.")
     target_kl: NonNegativeScheduled = Field(
         0.01, description="The most that an update may move the policy, in mean KL."
+    )
+    shrink_weak_steps: bool = Field(
+        True, description="Shorten the step where the gradient is weaker than sampling noise, as on a solved task."
     )
     cg_max_steps: Count = Field(15, gt=0, description="The most iterations of conjugate gradient.")
     cg_damping: float = Field(0.1, ge=0, description="What is added to the diagonal of the Fisher matrix.")
@@ -120,7 +124,7 @@ class TRPOLearner(OnPolicyLearner):
         curvature = self.solver.curvature()
         if not 0 < curvature < math.inf:
             return False
-        self.full_step.copy_(self.solver.x * (2 * self.target_kl / curvature).sqrt())
+        self.full_step.copy_(self.solver.x * (2 * self.target_kl / curvature).sqrt() * self.evidence(curvature))
         self.old_weights.copy_(self.weights.data)
         self.fraction.fill_(1)
         self.searching.run(self.settings.line_search_max_iter)
@@ -129,6 +133,19 @@ class TRPOLearner(OnPolicyLearner):
             return False
         self.taken.add(kl=self.kl, improvement=self.improvement, step_fraction=self.fraction)
         return True
+
+    def evidence(self, curvature: Tensor) -> float:
+        """The share of the step to take: all of it, unless the gradient's score statistic is below significance.
+
+        Where the policy is sure and right, advantages are only the critic's errors. Their gradient is tiny, but a step
+        that stretched it to the limit would undo what was learned.
+        """
+        if not self.settings.shrink_weak_steps:
+            return 1.0
+        advantages = self.lanes.columns[ADVANTAGE][self.lanes.rows]
+        power = 1.0 if self.settings.normalize_advantage else float((advantages**2).mean())
+        statistic, needed = len(advantages) * float(curvature), _SIGNIFICANT * power
+        return 1.0 if statistic >= needed else (statistic / needed) ** 2
 
     def objective(self, batch: Batch, distribution: ActionDistribution) -> Tensor:
         """The surrogate of the return (eq. 14), with any entropy bonus."""

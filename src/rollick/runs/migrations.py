@@ -54,6 +54,9 @@ def _config_from_1(config: dict[str, Any]) -> None:
     config.setdefault("ignore_mission", True)
     config.setdefault("running_statistics", True)
     config |= _renamed(config)
+    for settings in (config, *(config.get("policies") or {}).values()):
+        if "cg_damping" in settings:
+            settings.setdefault("shrink_weak_steps", False)
     if (sources := config.get("dataset")) and all(str(source).lower().endswith(_LOGS) for source in sources):
         given = config.get("dataset_columns") or {}
         config["dataset_columns"] = given | {role: names for role, names in _COLUMNS.items() if role not in given}
