@@ -9,6 +9,7 @@ from rollick.config.evaluation import EvaluationSet
 from rollick.envs import EnvSettings
 from rollick.errors import UsageError, unknown
 from rollick.loading.run import PathLike
+from rollick.loading.sb3.archive import is_sb3_model
 from rollick.runs import locate
 from rollick.settings import merge, unknown_setting, untrusted
 
@@ -35,8 +36,8 @@ def with_run_settings(config: Config, **changes: Any) -> Config:
 
 def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] = {}) -> Config:
     """A run's config, with changes to its environment. Another `env` gets none of the run's `env_kwargs` or sets."""
-    folder, _ = locate(run)
-    saved = folder.config()
+    folder = None if is_sb3_model(run) else locate(run)[0]
+    saved = {"policies": {"agent": {}}} if folder is None else folder.config()
     for name in changes:
         if name in saved and name not in _CHANGEABLE:
             raise UsageError(f"{name} belongs to training. Only the environment's settings and eval_sets change here.")
@@ -48,6 +49,6 @@ def saved_config(run: PathLike, trust: bool = False, changes: Mapping[str, Any] 
     # What the caller names is the caller's own, even in an untrusted run.
     named = {name: changes[name] for name in changes.keys() & {"env", "wrappers"}}
     own = EnvSettings(**named)
-    with untrusted(folder.untrusted_source(trust)):
+    with untrusted(None if folder is None else folder.untrusted_source(trust)):
         config = make_config(merge(saved, changes), trust=trust, fresh=False)
     return with_run_settings(config, **{name: getattr(own, name) for name in named})

@@ -8,6 +8,8 @@ import torch
 from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
 from rollick.errors import StorageError, UsageError
 from rollick.loading.run import POLICY, PathLike, SavedRun, open_run, read_checkpoint
+from rollick.loading.sb3.archive import is_sb3_model
+from rollick.loading.sb3.convert import import_model
 from rollick.policies import Policy, restoring
 from rollick.runs import Which
 from rollick.settings import Part, untrusted
@@ -78,6 +80,8 @@ def load_all(
     run: PathLike, checkpoint: Which | None = None, *, trust: bool = False, **supplied: Any
 ) -> dict[str, Policy]:
     """Every policy of a run that has weights, by name."""
+    if is_sb3_model(run):
+        return {"agent": load(run, checkpoint=checkpoint, trust=trust, **supplied)}
     saved = open_run(run, checkpoint)
     return _build(saved, saved.policy_names, trust, supplied)
 
@@ -90,11 +94,15 @@ def load(
     trust: bool = False,
     **supplied: Any,
 ) -> Policy:
-    """A policy from a run folder or one of its checkpoint folders.
+    """A policy from a run folder or one of its checkpoint folders, or from a Stable-Baselines3 .zip.
 
     `checkpoint` is "latest" (the default), "best" or a step. Code that someone else's run names is imported only with
     `trust`. Parts that were Python objects in training are passed again by name, as in `encoder=MyEncoder`.
     """
+    if is_sb3_model(run):
+        if checkpoint is not None or policy not in (None, "agent") or supplied:
+            raise UsageError(f"{run} holds one policy at one step. Leave out what would choose or change another.")
+        return import_model(run, trust)
     saved = open_run(run, checkpoint)
     name = saved.choose_policy(policy)
     return _build(saved, [name], trust, supplied)[name]
@@ -104,6 +112,9 @@ def _build(run: SavedRun, names: list[str], trust: bool, supplied: Mapping[str, 
     checkpoint = read_checkpoint(run.folder, run.which, [POLICY + name for name in names])
     try:
         with untrusted(run.folder.untrusted_source(trust)):
-            return {name: policy_from_state(checkpoint.parts[POLICY + name], supplied) for name in names}
+            policies = {name: policy_from_state(checkpoint.parts[POLICY + name], supplied) for name in names}
     except (KeyError, TypeError) as error:
         raise StorageError(f"{checkpoint.path} does not hold a policy that can be made again: {error!r}") from error
+    for policy in policies.values():
+        policy.origin = {"run": run.folder.path.resolve().name, "step": checkpoint.step}
+    return policies

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from rollick.errors import UsageError
-from rollick.loading.policies import load
+from rollick.loading.policies import load, policy_to_state
 from rollick.loading.run import LEARNER, POLICY, SavedRun, open_run
+from rollick.loading.sb3.archive import is_sb3_model
 from rollick.policies import Policy, Transfer
 from rollick.policies.weights import check_same
 from rollick.settings import Field, Settings
@@ -24,7 +25,8 @@ class StartSettings(Settings):
     """Where a policy's first weights come from."""
 
     init_from: Annotated[str | None, BeforeValidator(path_as_text)] = Field(
-        None, description="A run, or one of its checkpoint folders, whose weights and model settings to start from."
+        None,
+        description="A run, a checkpoint or a Stable-Baselines3 .zip, whose weights and model settings to start from.",
     )
     init_policy: str | None = Field(
         None, description="The policy to take from that run. The default is the one of the same name, or its only one."
@@ -47,31 +49,40 @@ def source_of(start: StartSettings, name: str | None) -> tuple[SavedRun, str]:
 
 def load_source(start: StartSettings, name: str | None, trust: bool) -> Policy:
     """The whole policy that `name` starts from."""
+    if start.init_from and is_sb3_model(start.init_from):
+        return load(start.init_from, start.init_policy, trust=trust)
     run, source = source_of(start, name)
     return load(run.folder.path, source, checkpoint=run.which, trust=trust)
 
 
 def starting_seat(name: str, seat: Seat, start: StartSettings) -> Seat:
     """The seat with its parts in the order that the weights of `init_from` have them in."""
-    run, source = source_of(start, name)
-    return seat.ordered_like(Seat.from_data(run.policy_state(source)["seat"]))
+    return seat.ordered_like(Seat.from_data(_saved_states(start, name, with_learner=False)[0]["seat"]))
 
 
 def take_weights(name: str, policy: Policy, start: StartSettings) -> tuple[Transfer, dict[str, Any] | None]:
     """Start a policy from another run's. Also returns that learner's state, if its optimiser is wanted."""
-    run, source = source_of(start, name)
     if start.init_optimizer and start.init_only:
         raise UsageError("init_optimizer does not combine with init_only, which leaves some weights fresh.")
-    if start.init_optimizer and LEARNER + source not in run.part_names:
-        raise UsageError(f"{start.init_from} holds no optimiser for {source}. Leave init_optimizer out.")
-    parts = run.folder.checkpoints.load(run.which, [POLICY + source, *[LEARNER + source] * start.init_optimizer]).parts
-    state = parts[POLICY + source]
+    state, learner = _saved_states(start, name, start.init_optimizer)
+    if start.init_optimizer and learner is None:
+        raise UsageError(f"{start.init_from} holds no optimiser for {name}. Leave init_optimizer out.")
     if difference := _difference(policy, state, compare_actions=start.init_only != "encoder"):
         raise UsageError(f"{name} cannot start from {start.init_from}, {difference}")
     try:
-        return policy.take_weights(state["weights"], start.init_only), parts.get(LEARNER + source)
+        return policy.take_weights(state["weights"], start.init_only), learner
     except UsageError as error:
         raise UsageError(f"{name} cannot start from {start.init_from}. {error}") from error
+
+
+def _saved_states(start: StartSettings, name: str, with_learner: bool) -> tuple[Any, dict[str, Any] | None]:
+    """The state of the policy that `name` starts from, and that of its learner if it is wanted and was saved."""
+    if is_sb3_model(start.init_from):
+        return policy_to_state(load_source(start, name, trust=True)), None  # the config has asked for trust already
+    run, source = source_of(start, name)
+    learner = [LEARNER + source] * (with_learner and LEARNER + source in run.part_names)
+    parts = run.folder.checkpoints.load(run.which, [POLICY + source, *learner]).parts
+    return parts[POLICY + source], parts.get(LEARNER + source)
 
 
 def _difference(policy: Policy, state: Mapping[str, Any], compare_actions: bool) -> str | None:

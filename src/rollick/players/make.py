@@ -13,6 +13,7 @@ from rollick.envs.base import Worlds
 from rollick.errors import UsageError, unknown
 from rollick.loading.policies import load
 from rollick.loading.run import is_run, open_run
+from rollick.loading.sb3.archive import is_sb3_model
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import MinimaxActor, PythonActor, RandomActor, ScriptedActor
 from rollick.policies import Policy
@@ -22,10 +23,11 @@ from rollick.seeds import derive
 from rollick.settings import Part, is_trusted_context
 from rollick.settings.imports import untrusted_source
 from rollick.spaces import ActionLayout, Leaf, Seat
+from rollick.spaces.pictures import channel_move
 
 #: The key of a saved policy that lists the seats it played.
 PLAYS = "plays"
-_KINDS = "A player is random, minimax:DEPTH, module:function, file.py:Class or a run folder."
+_KINDS = "A player is random, minimax:DEPTH, module:function, file.py:Class, a run folder or an SB3 .zip."
 
 
 class MisfitError(UsageError):
@@ -123,7 +125,7 @@ def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
     theirs = {leaf.key: leaf for leaf in seat.observation.leaves}
     for leaf in policy.seat.observation.leaves:
         other = theirs.get(leaf.key)
-        if leaf.key in policy.inputs.actor_keys and (other is None or not _can_read(leaf, other)):
+        if leaf.key in policy.inputs.actor_keys and (other is None or not _can_read(leaf, other, policy.seat)):
             given = ", ".join(map(_outline, theirs.values() if other is None else [other]))
             raise MisfitError(f"{name} observes {_outline(leaf)}, but {where} gives {given}.")
     if _choices(policy.seat.action) != _choices(seat.ordered_like(policy.seat).action):
@@ -132,9 +134,10 @@ def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
         raise MisfitError(f"{name} holds each action for {hold} steps, but {where} would not. Set frame_skip={hold}.")
 
 
-def _can_read(own: Leaf, other: Leaf) -> bool:
+def _can_read(own: Leaf, other: Leaf, seat: Seat) -> bool:
     """A magnitude may leave the range that it had in training, but a new category has no input of its own."""
-    if (other.shape, other.stored.kind, other.kind) != (own.shape, own.stored.kind, own.kind):
+    fits = other.shape == own.shape or channel_move(seat.pictures.get(own.key, ""), own.shape, other.shape)
+    if not fits or (other.stored.kind, other.kind) != (own.stored.kind, own.kind):
         return False
     return own.kind == "box" or bool((own.low <= other.low).all() and (other.high <= own.high).all())
 
@@ -183,13 +186,15 @@ def _resolve(part: Part) -> Any:
 def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
     """The policy in the folder that a part names, if it names one. Of several, the one that played this seat."""
     path, _, wanted = part.name.rpartition(":")
-    if Path(part.name).expanduser().is_dir():
+    if is_sb3_model(part.name) or Path(part.name).expanduser().is_dir():
         path, wanted = part.name, ""
     elif not is_run(path):  # `run:policy` and `package:function` look the same
         return None
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} names another folder as a player. If you trust it, pass --trust.")
     _refuse_options(part, "policy", "checkpoint")
+    if is_sb3_model(path):
+        return load(path, trust=trust, **part.options)
     run, wanted = open_run(path, part.options.get("checkpoint")), part.options.get("policy", wanted)
     names = run.policy_names
     if not wanted and len(names) > 1:

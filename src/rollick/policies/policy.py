@@ -51,6 +51,8 @@ class Policy(nn.Module, ABC):
         self.adapted_by: dict[str, Any] = {}
         self.wrapped_in: list[str] = []
         self.needs_mask = False
+        #: The run and the step that it was loaded from.
+        self.origin: dict[str, Any] = {}
         self.noise = Noise(seed)
         self.inputs = Inputs(seat, settings, seats)
         self.commands = Commands(seat.action)

@@ -36,6 +36,14 @@ def find_pictures(
     return pictures
 
 
+def channel_move(axes: str, shape: tuple[int, ...], given: tuple[int, ...]) -> tuple[int, int] | None:
+    """From which axis to which the channels must move, where `given` has them at the other end than `shape`."""
+    if axes not in ("HWC", "CHW") or given[-3:] == shape:
+        return None
+    turned, move = ((shape[2], *shape[:2]), (-3, -1)) if axes == "HWC" else ((*shape[1:], shape[0]), (-1, -3))
+    return move if given[-3:] == turned else None
+
+
 def _guess_frame(shape: tuple[int, ...]) -> str | None:
     if len(shape) == 2:
         return "HW" if min(shape) >= _SMALLEST_SIDE else None

@@ -8,6 +8,7 @@ import numpy as np
 from rollick.errors import UsageError
 from rollick.spaces.layout import MASK, MASK_KEY, Columns, Leaf
 from rollick.spaces.masks import from_listed, mask_key
+from rollick.spaces.pictures import channel_move
 from rollick.spaces.preprocessing import Preprocessing, grey
 from rollick.spaces.seat import Seat
 
@@ -35,6 +36,9 @@ class Reader:
         With `advance` off, the observation does not become part of the episode's history.
         """
         steps = self.seat.preprocessing
+        if steps is None and (axes := self.seat.pictures.get("observation")):
+            move = channel_move(axes, self.seat.observation.leaves[0].shape, np.shape(observation))
+            observation = np.moveaxis(observation, *move) if move else observation
         if steps is None or self._is_processed(observation, steps):
             columns = self.seat.observation.pack(observation)
         else:

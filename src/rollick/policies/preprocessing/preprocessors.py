@@ -11,7 +11,7 @@ from rollick.policies.preprocessing.normalizer import Normalizer, as_floats
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Leaf
 from rollick.spaces.layout import UNBOUNDED
-from rollick.spaces.pictures import FEW_CODES
+from rollick.spaces.pictures import FEW_CODES, channel_move
 
 _WIDEST_ONE_HOT = 1024
 _DIGIT_BASE = 256
@@ -117,7 +117,7 @@ class Picture(Preprocessor):
 
     def __init__(self, leaf: Leaf, axes: str, settings: ModelSettings) -> None:
         super().__init__()
-        self.axes = axes
+        self.axes, self.given_shape = axes, leaf.shape
         self.order = [0, *(axes.index(axis) + 1 for axis in "HWSC" if axis in axes)]
         height, width = leaf.shape[axes.index("H")], leaf.shape[axes.index("W")]
         self.planes = leaf.size // (height * width)
@@ -142,6 +142,8 @@ class Picture(Preprocessor):
 
     def forward(self, values: Tensor) -> Tensor:
         channels = []
+        if move := channel_move(self.axes, self.given_shape, tuple(values.shape[1:])):
+            values = values.movedim(*move)
         if values.dtype == torch.float64 and self.normalizer is None:
             values = as_floats(values)
         if self.code is not None:

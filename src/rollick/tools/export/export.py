@@ -1,6 +1,9 @@
 """A policy as a file that needs no Rollick: an ONNX graph, or plain weights."""
 
+import copy
 import json
+import textwrap
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +30,7 @@ from rollick.tools.sources import refuse_without_run
 from rollick.training.callbacks import TrainerView
 from rollick.training.devices import portable
 
+_LONGEST_SPACE = 1000  # characters
 _FORMATS = (".onnx", ".safetensors", ".npz")
 
 
@@ -76,7 +80,10 @@ class ExportCallback(PeriodicWriter):
         _require_format(self.suffix)
 
     def write(self, trainer: TrainerView, path: Path) -> None:
-        _write_all({name: portable(each) for name, each in trainer.policies.items()}, path, trainer.config)
+        policies = {name: copy.copy(portable(each)) for name, each in trainer.policies.items()}
+        for policy in policies.values():
+            policy.origin = {"run": path.resolve().parents[1].name, "step": trainer.steps}
+        _write_all(policies, path, trainer.config)
 
 
 def _require_format(suffix: str) -> None:
@@ -98,11 +105,13 @@ def _write(policy: Policy, path: Path, config: Config | None, name: str) -> Expo
             temporary.write_bytes(content)
         return Exported(path, notes)
     weights = policy.state_dict()
-    with atomic_write(path) as temporary, temporary.open("wb") as file:
+    with atomic_write(path) as temporary, temporary.open("w+b") as file:
         if path.suffix.lower() == ".npz":
             np.savez(file, **weights)
+            with zipfile.ZipFile(file, "a") as archive:
+                archive.comment = json.dumps(_provenance(policy)).encode()
         else:
-            about = {"seat": policy.seat.to_data(), "settings": policy.settings.to_data()}
+            about = _provenance(policy) | {"seat": policy.seat.to_data(), "settings": policy.settings.to_data()}
             file.write(safetensors.numpy.save(weights, {"rollick": json.dumps(about)}))
     return Exported(path)
 
@@ -119,12 +128,20 @@ def _to_onnx(policy: Policy, config: Config | None, name: str) -> tuple[bytes, d
     outputs = {leaf.key: (leaf.shape, leaf.dtype) for leaf in policy.seat.action.commands.leaves}
     if MEMORY in graph.signature:
         outputs[NEXT_MEMORY] = graph.signature[MEMORY]
-    notes = {"Inputs": _listed(graph.signature), "Outputs": _listed(outputs)}
+    notes = _provenance(policy) | {"Inputs": _listed(graph.signature), "Outputs": _listed(outputs)}
     if outside := _left_outside(policy, config):
         notes["Do outside"] = outside
     content = serialize(graph, notes)
     onnx_check.check(content, graph, onnx_check.trial_observations(policy.seat, real))
     return content, notes | {"Checked": [f"in ONNX Runtime against act(), {checked}"]}
+
+
+def _provenance(policy: Policy) -> dict[str, list[str]]:
+    """Where a file's policy came from, and the spaces that it is for."""
+    origin, seat = policy.origin, policy.seat
+    source = f"{origin['run']} at step {origin['step']:,}" if origin else "a policy in memory"
+    spaces = f"observation: {seat.raw.space}", f"action: {(seat.declared or seat.action).space}"
+    return {"Source": [source], "Spaces": [textwrap.shorten(each, _LONGEST_SPACE) for each in spaces]}
 
 
 def _listed(tensors: Mapping[str, tuple[tuple[int, ...], Any]]) -> list[str]:
