@@ -22,7 +22,7 @@ These are the commands, and the names that `import rollick` gives. A method that
 GROUPS = {
     "Training": "Trainer Report Callback Episodes linear exponential piecewise tune Search trainable",
     "Algorithms": "PPO A2C TRPO DQN Rainbow DDPG TD3 SAC BC MARWIL Algorithm",
-    "Policies": "load Policy evaluate Evaluation export Exported plot watch compare_weights",
+    "Policies": "load Policy evaluate Evaluation compare Comparison export Exported plot watch compare_weights",
     "Games": "arena Standings Goals OpponentIdentifier AdaptivePlayer",
     "Rewards and recordings": "Bonus load_motivation Transitions record Recording",
     "Errors": "RollickError UsageError EnvError StorageError",

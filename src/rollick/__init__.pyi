@@ -30,6 +30,8 @@ from .settings import linear as linear
 from .settings import piecewise as piecewise
 from .tools.arena.arena import arena as arena
 from .tools.arena.standings import Standings as Standings
+from .tools.compare.compare import compare as compare
+from .tools.compare.comparison import Comparison as Comparison
 from .tools.export.export import Exported as Exported
 from .tools.export.export import export as export
 from .tools.identify import AdaptivePlayer as AdaptivePlayer

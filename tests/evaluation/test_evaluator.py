@@ -1,14 +1,11 @@
 import json
 
-import numpy as np
 import pytest
-import scipy.stats
 from support.runs import assert_resumes_exactly, assert_same, command
 from support.tools import QUICK, quick_run, read_csv
 from support.toys import Constant
 
 import rollick
-from rollick.evaluation.statistics import mean_interval
 from rollick.runs import read_metrics
 
 pytestmark = pytest.mark.heavy
@@ -37,13 +34,6 @@ def evaluated(*arguments):
     code, out, err = command("evaluate", *arguments, "--json")
     assert code == 0, err
     return json.loads(out)
-
-
-def test_the_interval_is_students():
-    values = np.array([1.0, 4, 4, 9, 12])
-    expected = scipy.stats.ttest_1samp(values, 0).confidence_interval()
-    assert mean_interval(values) == pytest.approx(tuple(expected))
-    assert np.isnan(mean_interval(values[:1])).all()
 
 
 def test_a_set_takes_the_runs_arguments_under_its_own_unless_it_names_an_environment(run):

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 import rollick
-from rollick.cli import arena, check, evaluate, export, play, plot, record, train, tune, watch
+from rollick.cli import arena, check, compare, evaluate, export, play, plot, record, train, tune, watch
 from rollick.cli.output import complain, note, say, signs_of_life
 from rollick.errors import RollickError, UsageError, nearest
 
@@ -18,6 +18,7 @@ _COMMANDS = (
     check.check,
     tune.tune,
     evaluate.evaluate,
+    compare.compare,
     plot.plot,
     watch.watch,
     play.play,

@@ -28,7 +28,7 @@ _LONGEST_BAR = 40
 
 
 def evaluate(
-    run: options.Run,
+    player: Annotated[str, typer.Argument(metavar="PLAYER", help=f"Who plays: {options.ANY_PLAYER}")],
     overrides: options.EnvOverrides = None,
     episodes: Annotated[int | None, options.count_option("Episodes to play.", "the run's eval_episodes")] = None,
     env: options.Env = None,
@@ -54,37 +54,43 @@ def evaluate(
     as_json: options.Json = False,
     trust: options.Trust = False,
 ) -> None:
-    """Measure a trained agent."""
+    """Measure a trained agent, or any other player."""
     changes, sets = options.read_overrides(overrides, env=env), eval_set or ()
     if checkpoints is not None and (checkpoint or actions or trace):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
     from rollick.collector.collector import StepObserver
     from rollick.config.variants import saved_config
     from rollick.evaluation import sweeps, traces
-    from rollick.evaluation.evaluator import EvaluationSuite
-    from rollick.loading.policies import load_all
+    from rollick.evaluation.entrants import seed_folders
+    from rollick.evaluation.evaluator import open_suite
+    from rollick.evaluation.results import Evaluation
     from rollick.runs import check_output
 
-    config = saved_config(run, trust, changes)
+    players = seed_folders(player) or [player]
+    if len(players) > 1 and (checkpoints or actions or trace):
+        raise UsageError(f"--checkpoints, --actions and --trace are for one run. Name one, such as {players[0]}.")
     if out is not None:
         sweeps.table_format(out)
         check_output(out, trace)
     played: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
     counts = traces.ActionCounts()
     if checkpoints is not None:
-        steps = sweeps.chosen_steps(run, checkpoints)
+        steps = sweeps.chosen_steps(players[0], checkpoints)
         note(f"Evaluating {counted(len(steps), 'checkpoint')}.")
-        found = sweeps.sweep(run, config, steps, sets=sets, deterministic=not sample, trust=trust, **played)
+        config = saved_config(players[0], trust, changes)
+        found = sweeps.sweep(players[0], config, steps, sets=sets, deterministic=not sample, trust=trust, **played)
         shown = kept = list(found)
         data: dict[str, Any] = {"checkpoints": shown}
     else:
-        with ExitStack() as stack:
-            policies = load_all(run, checkpoint, trust=trust)
-            evaluation_suite = stack.enter_context(closing(EvaluationSuite(config, policies, not sample, only=sets)))
-            observers: list[StepObserver] = [counts] if actions else []
-            if trace is not None:
-                observers.append(stack.enter_context(traces.tracing(trace, evaluation_suite.worlds)))
-            evaluation = evaluation_suite.run(**played, observers=observers)
+        evaluations = []
+        for each in players:
+            with ExitStack() as stack:
+                suite = stack.enter_context(closing(open_suite(each, changes, checkpoint, trust, not sample, sets)))
+                observers: list[StepObserver] = [counts] if actions else []
+                if trace is not None:
+                    observers.append(stack.enter_context(traces.tracing(trace, suite.worlds)))
+                evaluations.append(suite.run(**played, observers=observers))
+        evaluation = Evaluation.of_seeds(evaluations)
         shown, kept = sweeps.summary_rows(evaluation), sweeps.episode_rows(evaluation)
         data = evaluation.to_data() | ({"actions": counts.histograms()} if actions else {})
     if as_json:

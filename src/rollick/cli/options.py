@@ -27,6 +27,7 @@ def _parse_count(text: str | int) -> int:
 
 TARGET = "An id, module:id, module:factory, file.py:Class or a config file."
 PLAYER = "random, minimax:DEPTH, module:function, or a run folder with an optional :policy."
+ANY_PLAYER = "a run, a checkpoint, a folder of seeds, random, file.py:function or a Stable-Baselines3 .zip."
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or one of its checkpoint folders.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Settings, as in a config file.")]

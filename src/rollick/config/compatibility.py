@@ -1,7 +1,11 @@
 """Settings that cannot be trained with together. What depends on the environment is refused where that is known."""
 
+import itertools
+
 from rollick.config.config import Config
+from rollick.config.variants import config_of_set
 from rollick.errors import UsageError
+from rollick.settings import to_data
 
 _NEED_A_START = ("init_policy", "init_only", "init_optimizer")
 _NEED_PLAY = ("collectors", "self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
@@ -19,7 +23,19 @@ def refuse_incompatible(config: Config) -> None:
             raise UsageError(f"{name} has no effect without init_from. Name a run to start from, or leave it out.")
     if run.engine == "tape" and run.device not in ("cpu", "auto"):
         raise UsageError(f"engine=tape runs on the CPU, and does not combine with device={run.device}. Leave one out.")
+    _refuse_leaks(config)
     (_refuse_offline if config.offline else _refuse_online)(config)
+
+
+def _refuse_leaks(config: Config) -> None:
+    """Training, validation and test must not share a case of one and the same environment."""
+    held_out = [name for name in (config.run.validation_set, config.run.test_set) if name is not None]
+    uses = {f"the set {name!r}": config_of_set(config, name).run for name in held_out} | {"training": config.run}
+    for (one, first), (other, second) in itertools.combinations(uses.items(), 2):
+        is_same = all(to_data(getattr(first, name)) == to_data(getattr(second, name)) for name in ("env", "env_kwargs"))
+        shared = set(map(repr, first.cases or ())) & set(map(repr, second.cases or ()))
+        if shared and is_same:
+            raise UsageError(f"The case {min(shared)} is in both {one} and {other}. Give each its own cases.")
 
 
 def _refuse_online(config: Config) -> None:

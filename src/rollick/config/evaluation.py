@@ -1,10 +1,12 @@
 """Settings for evaluation during a run."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
+from rollick.envs.cases import Cases
 from rollick.envs.settings import EnvReference
+from rollick.errors import UsageError, unknown
 from rollick.settings import Count, Field, Part, Settings
 
 LONGEST_EPISODE = 30_000
@@ -17,6 +19,7 @@ class EvaluationSet(Settings):
     env_kwargs: dict[str, Any] = Field({}, description="Arguments for the environment, over the run's.")
     wrappers: tuple[Part, ...] | None = Field(None, description="Wrappers in place of the run's.")
     max_episode_steps: Count | None = Field(None, gt=0, description="A time limit in place of the run's.")
+    cases: Cases | None = Field(None, description="Seeds or reset options in place of the run's. Each is played once.")
     episodes: Count | None = Field(None, gt=0, description="Episodes in an evaluation, if not `eval_episodes`.")
 
 
@@ -37,3 +40,16 @@ class EvaluationSettings(Settings):
         {},
         description="Further environments to evaluate in, by name: each an id, or its `env`, `env_kwargs` and so on.",
     )
+    validation_set: str | None = Field(
+        None, description="The evaluation set that the best checkpoint, early stopping and a search follow."
+    )
+    test_set: str | None = Field(None, description="The evaluation set that is not played until training has ended.")
+
+    @model_validator(mode="after")
+    def _roles_name_sets(self) -> Self:
+        for role in ("validation_set", "test_set"):
+            if (name := getattr(self, role)) is not None and name not in self.eval_sets:
+                raise unknown(f"evaluation set for {role}", name, self.eval_sets)
+        if self.test_set is not None and self.test_set == self.validation_set:
+            raise UsageError("The test set would choose the policy that it tests. Give validation_set another set.")
+        return self

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from rollick.envs.cases import Cases
 from rollick.errors import UsageError
 from rollick.settings import Count, Duration, Field, Part, Settings, untrusted
 from rollick.settings.data import is_marker, leaves, pass_again
@@ -66,6 +67,11 @@ class EnvSettings(Settings):
     env_kwargs: dict[str, Any] = Field({}, description="Arguments for the environment.")
     wrappers: Annotated[tuple[Part, ...], BeforeValidator(as_list)] = Field(
         (), description="Wrappers, innermost first, each as `module:Name` or `{name: module:Name, option: value}`."
+    )
+    cases: Cases | None = Field(
+        None,
+        description="The episodes to play: seeds, or options for `reset`, as a list or as in `{day: 0-299}`. "
+        "Training draws from them, and an evaluation plays each once.",
     )
     n_envs: Positive = Field(1, description="How many copies of the environment are played together.")
     workers: Count = Field(0, description="How many processes share the copies; 0 plays them in this one.")

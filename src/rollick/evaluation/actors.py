@@ -1,6 +1,7 @@
 """Who plays when a run is evaluated."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from rollick.collector.actor import Actor
 from rollick.config.config import Config
@@ -16,17 +17,20 @@ from rollick.settings import Part
 
 
 def evaluation_actors(
-    config: Config, worlds: Worlds, policies: Mapping[str, Policy], engine: Engine, explore: bool
+    config: Config, worlds: Worlds, policies: Mapping[str, Policy], engine: Engine, explore: bool, stand_in: Any = None
 ) -> tuple[list[Actor], list[list[int]]]:
     """Actors and line-ups in which a run's policies play without learning. Each episode seeds them anew.
 
-    After self-play or a ladder, the learners take each side in turn against each of some fixed opponents.
+    Any player can be a `stand_in` for the first learner. After self-play or a ladder, the learners take each side in
+    turn against each of some fixed opponents.
     """
     run, game_spec = config.run, GameSpec.of(worlds, config.run.env_kwargs)
     assigned = assign_seats(config, game_spec.seats)
     actors: list[Actor] = []
     for name, (player, (seat, *_)) in assigned.items():
-        if name in policies:
+        if stand_in is not None and not actors:
+            actors.append(make_actor(stand_in, game_spec, seat, name=name, explore=explore, engine=engine))
+        elif name in policies:
             check_fit(name, policies[name], worlds.seats[seat], f"{worlds.seat_names[seat]} of {worlds.name}")
             sample = explore and not player.settings.deterministic
             actors.append(NetworkActor(name, policies[name], worlds.seats[seat], engine, sample))

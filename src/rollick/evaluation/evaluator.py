@@ -12,28 +12,27 @@ from rollick.collector.episodes import Sides
 from rollick.config.config import Config
 from rollick.config.environments import open_worlds
 from rollick.config.evaluation import LONGEST_EPISODE
-from rollick.config.variants import OWN, config_of_set, saved_config, with_run_settings
+from rollick.config.variants import OWN, config_of_set, count_episodes, with_fewer_cases, with_run_settings
 from rollick.engine import Engine
-from rollick.envs import EnvSettings, make_worlds
 from rollick.envs.base import Worlds
 from rollick.errors import RollickError, UsageError
 from rollick.evaluation.actors import evaluation_actors
+from rollick.evaluation.entrants import Entrant, seed_folders
 from rollick.evaluation.play import USUAL_SEED, play_episodes, worlds_seed
 from rollick.evaluation.results import Evaluation
-from rollick.loading.policies import env_settings_for, load_all
-from rollick.loading.run import PathLike
-from rollick.players.make import check_fit
-from rollick.players.network import NetworkActor
 from rollick.policies import Policy
 from rollick.runs import Which
 from rollick.selfplay.matchup import rival_sides
+from rollick.settings import parse_count
 
 
 class Evaluator:
     """Evaluates the same actors in one world, again and again. Games are won and lost between the `sides`."""
 
-    def __init__(self, worlds: Worlds, actors: Sequence[Actor], lineups: Any, sides: Sides = ()) -> None:
-        self.collector, self._sides = Collector(worlds, actors, lineups), sides
+    def __init__(
+        self, worlds: Worlds, actors: Sequence[Actor], lineups: Any, sides: Sides = (), n_cases: int = 0
+    ) -> None:
+        self.collector, self._sides, self._n_cases = Collector(worlds, actors, lineups), sides, n_cases
 
     @classmethod
     def of_run(
@@ -44,6 +43,7 @@ class Evaluator:
         engine: Engine | None = None,
         render: bool = False,
         in_training: bool = False,
+        stand_in: Any = None,
     ) -> "Evaluator":
         """`in_training`, its copy is numbered after the run's own, which may have taken ports by their numbers."""
         alone = with_run_settings(config, workers=0, restarts=0) if render else config
@@ -51,9 +51,11 @@ class Evaluator:
         worlds = open_worlds(alone, worlds_seed(), count=1, evaluation=True, render=render, first_index=index)
         try:
             with config.guard():
-                actors, lineups = evaluation_actors(config, worlds, policies, engine or Engine(), not deterministic)
+                actors, lineups = evaluation_actors(
+                    config, worlds, policies, engine or Engine(), not deterministic, stand_in
+                )
                 seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
-                return cls(worlds, actors, lineups, rival_sides(config, seats))
+                return cls(worlds, actors, lineups, rival_sides(config, seats), len(config.run.cases or ()))
         except BaseException:
             worlds.close()
             raise
@@ -61,6 +63,8 @@ class Evaluator:
     def run(
         self, episodes: int, seed: int, max_steps: int = LONGEST_EPISODE, observers: Sequence[StepObserver] = ()
     ) -> Evaluation:
+        if parse_count(episodes) > self._n_cases > 0:
+            raise UsageError(f"There are {self._n_cases:,} cases, and each is played once. Ask for no more episodes.")
         played, capped = play_episodes(self.collector, episodes, seed, max_steps, observers)
         if capped:
             warnings.warn(
@@ -88,24 +92,30 @@ class EvaluationSuite:
         engine: Engine | None = None,
         only: Sequence[str] = (),
         in_training: bool = False,
+        stand_in: Any = None,
     ) -> None:
         self._settings = config.run
         for name in config.run.eval_sets.keys() & {OWN, *(policies if len(policies) > 1 else ())}:
             raise UsageError(f"The evaluation set {name!r} has a name that other metrics use. Choose another.")
         own = [OWN] if config.run.env is not None or not config.run.eval_sets else []
         self._evaluators: dict[str, Evaluator] = {}
+        self._episodes: dict[str, int] = {}
         with ExitStack() as resources:
             for name in dict.fromkeys(only or [*own, *config.run.eval_sets]):
-                variant = config_of_set(config, name)
+                variant = with_fewer_cases(config, name) if in_training else config_of_set(config, name)
                 try:
                     self._evaluators[name] = Evaluator.of_run(
-                        variant, policies, deterministic, engine, in_training=in_training
+                        variant, policies, deterministic, engine, in_training=in_training, stand_in=stand_in
                     )
                 except RollickError as error:
                     if name != OWN:
                         error.args = (f"In the evaluation set {name!r}: {error}",)
                     raise
                 resources.callback(self._evaluators[name].close)
+                count = count_episodes(variant, name, config.run.eval_episodes)
+                # Each opponent is met as often from each side, unless that would repeat a case.
+                lineups = 1 if variant.run.cases else len(self._evaluators[name].collector.lineups)
+                self._episodes[name] = count + -count % lineups
             self._resources = resources.pop_all()
 
     @property
@@ -124,10 +134,8 @@ class EvaluationSuite:
         settings, found = self._settings, dict[str, Evaluation]()
         longest = settings.eval_max_steps if max_steps is None else max_steps
         for name, evaluator in self._evaluators.items():
-            usual = (name != OWN and settings.eval_sets[name].episodes) or settings.eval_episodes
-            usual += -usual % len(evaluator.collector.lineups)  # to meet each opponent as often from each side
             found[name] = evaluator.run(
-                usual if episodes is None else episodes, seed, longest, () if found else observers
+                self._episodes[name] if episodes is None else episodes, seed, longest, () if found else observers
             )
         first = next(iter(found.values()))
         return dataclasses.replace(first, sets={name: each for name, each in found.items() if name != OWN})
@@ -136,8 +144,24 @@ class EvaluationSuite:
         self._resources.close()
 
 
+def open_suite(
+    player: Any,
+    changes: Mapping[str, Any],
+    checkpoint: Which | None,
+    trust: bool,
+    deterministic: bool,
+    only: Sequence[str] = (),
+) -> EvaluationSuite:
+    """For a run with all its policies, or for any other player in the environment that `changes` name."""
+    entrant = Entrant.of(player, changes, checkpoint, trust)
+    if entrant.config is None and checkpoint is not None:
+        raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
+    stand_in = None if entrant.policies else entrant.player
+    return EvaluationSuite(entrant.own_task(changes), entrant.policies, deterministic, only=only, stand_in=stand_in)
+
+
 def evaluate(
-    source: Policy | PathLike,
+    source: Any,
     /,
     env: Any = None,
     episodes: int | None = None,
@@ -149,26 +173,14 @@ def evaluate(
     trust: bool = False,
     **env_settings: Any,
 ) -> Evaluation:
-    """Play episodes with a policy in every seat of `env`, or with all the policies of a run folder in theirs.
+    """Play episodes with all the policies of a run folder, or with any other player in every seat of `env`.
 
-    A run is evaluated in its own environment and its sets unless another is named, for its `eval_episodes` unless
-    told otherwise. A policy plays 10. `env_settings` are such as `env_kwargs`.
+    A run, or a folder of seeds, is evaluated in its own environment and its sets unless another is named, for its
+    `eval_episodes` unless told otherwise. A `Policy`, "random", a function or a Stable-Baselines3 model plays 10.
+    `env_settings` are such as `env_kwargs`.
     """
-    changes = env_settings | ({} if env is None else {"env": env})
-    if not isinstance(source, Policy):
-        config, policies = saved_config(source, trust, changes), load_all(source, checkpoint, trust=trust)
-        with closing(EvaluationSuite(config, policies, deterministic)) as suite:
-            return suite.run(seed, episodes, max_steps)
-    if checkpoint is not None:
-        raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
-    if env is None:
-        raise UsageError("Name the environment to evaluate the policy in.")
-    settings = EnvSettings(**env_settings_for(source, changes))
-    with closing(make_worlds(settings, worlds_seed(seed), count=1, evaluation=True)) as worlds:
-        for seat in worlds.seats:
-            check_fit("The policy", source, seat, worlds.name)
-        actor = NetworkActor("agent", source, worlds.seats[0], Engine(), not deterministic)
-        evaluator = Evaluator(worlds, [actor], [[0] * len(worlds.seats)])
-        return evaluator.run(
-            10 if episodes is None else episodes, seed, LONGEST_EPISODE if max_steps is None else max_steps
-        )
+    changes, found = env_settings | ({} if env is None else {"env": env}), []
+    for player in seed_folders(source) or [source]:
+        with closing(open_suite(player, changes, checkpoint, trust, deterministic)) as suite:
+            found.append(suite.run(seed, episodes, max_steps))
+    return Evaluation.of_seeds(found)

@@ -1,19 +1,19 @@
 """The results of an evaluation."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rollick.collector.episodes import summarize
-from rollick.evaluation.statistics import mean_interval
+from rollick.evaluation.statistics import estimate
 
 
-def describe_results(results: dict[str, np.ndarray]) -> dict[str, float]:
-    """The means of one policy's episodes, and the interval of its mean return where there is one."""
-    low, high = mean_interval(results["return"])
-    return summarize(results) | ({} if math.isnan(low) else {"return_low": low, "return_high": high})
+def is_game(results: dict[str, np.ndarray]) -> bool:
+    """Whether a policy's episodes had a winner and a loser."""
+    return not np.isnan(results["outcome"]).all()
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,22 @@ class Evaluation:
     capped: int = 0
     #: The evaluation in each of the run's `eval_sets`.
     sets: dict[str, "Evaluation"] = field(default_factory=dict)
+    #: Of a folder of seeds, each one's evaluation. `results` then holds each episode's mean over them.
+    seeds: tuple["Evaluation", ...] = ()
+
+    @classmethod
+    def of_seeds(cls, seeds: Sequence["Evaluation"]) -> "Evaluation":
+        """The evaluations of several seeds of a config as one."""
+        if len(seeds) == 1:
+            return seeds[0]
+        sets = {name: cls.of_seeds([each.sets[name] for each in seeds]) for name in seeds[0].sets}
+        results = {
+            policy: {name: _mean([each.results[policy][name] for each in seeds]) for name in own}
+            for policy, own in seeds[0].results.items()
+        }
+        # An evaluation of one set alone shares its results with that set.
+        alone = [sets[name].results for name, own in seeds[0].sets.items() if own.results is seeds[0].results]
+        return cls([*alone, results][0], sum(each.capped for each in seeds), sets, tuple(seeds))
 
     @property
     def returns(self) -> np.ndarray:
@@ -49,18 +65,26 @@ class Evaluation:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% confidence interval of the mean return."""
-        return mean_interval(self.returns)
+        figures = self.describe()
+        return figures.get("return_low", math.nan), figures.get("return_high", math.nan)
 
     @property
     def success_rate(self) -> float | None:
         """None if the environment does not say what a success is."""
-        return summarize(self._first).get("success_rate")
+        return self.describe().get("success_rate")
+
+    def describe(self, policy: str | None = None) -> dict[str, float]:
+        """The means of a policy's episodes, and the interval of its mean return where there is one."""
+        own = [each.results[policy or next(iter(self.results))] for each in self.seeds or [self]]
+        score = estimate(np.stack([each["return"] for each in own]), is_game=is_game(own[0]), trim=False)
+        means = summarize({name: np.concatenate([each[name] for each in own]) for name in own[0]})
+        return means | ({} if math.isnan(score.low) else {"return_low": score.low, "return_high": score.high})
 
     def metrics(self) -> dict[str, float]:
         """The first policy's figures, then each policy's after its name if there are several, and each set's."""
-        metrics = describe_results(self._first)
-        for policy, results in self.results.items() if len(self.results) > 1 else ():
-            metrics |= {f"{policy}/{name}": value for name, value in describe_results(results).items()}
+        metrics = self.describe()
+        for policy in self.results if len(self.results) > 1 else ():
+            metrics |= {f"{policy}/{name}": value for name, value in self.describe(policy).items()}
         for label, evaluation in self.sets.items():
             metrics |= {f"{label}/{name}": value for name, value in evaluation.metrics().items()}
         return metrics
@@ -69,7 +93,7 @@ class Evaluation:
         """The metrics, the spread of the returns and the counts, as JSON values."""
         spread = {"std_return": self.returns.std(), "min_return": self.returns.min(), "max_return": self.returns.max()}
         counts = {"episodes": self.episodes, "capped": self.capped}
-        return describe_results(self._first) | {name: float(spread[name]) for name in spread} | counts | self.metrics()
+        return self.describe() | {name: float(spread[name]) for name in spread} | counts | self.metrics()
 
     def __repr__(self) -> str:
         figures = self.metrics() | {"episodes": self.episodes}
@@ -78,3 +102,8 @@ class Evaluation:
     @property
     def _first(self) -> dict[str, np.ndarray]:
         return next(iter(self.results.values()))
+
+
+def _mean(rows: list[np.ndarray]) -> np.ndarray:
+    """Where some seeds report a success or an outcome and others none, those count as 0."""
+    return np.where(np.isnan(rows).all(0), np.nan, np.nan_to_num(rows).mean(0))

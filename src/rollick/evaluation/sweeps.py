@@ -10,7 +10,7 @@ from rollick.config.config import Config
 from rollick.config.variants import OWN
 from rollick.errors import RollickError, UsageError
 from rollick.evaluation.evaluator import EvaluationSuite
-from rollick.evaluation.results import Evaluation, describe_results
+from rollick.evaluation.results import Evaluation
 from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike
 from rollick.runs import atomic_write, locate, strict_json
@@ -29,7 +29,7 @@ def by_set(evaluation: Evaluation) -> dict[str, Evaluation]:
 def summary_rows(evaluation: Evaluation) -> list[Row]:
     """A row for each set and policy."""
     return [
-        {"set": name, "policy": policy, "episodes": len(results["return"]), **describe_results(results)}
+        {"set": name, "policy": policy, "episodes": len(results["return"]), **each.describe(policy)}
         for name, each in by_set(evaluation).items()
         for policy, results in each.results.items()
     ]

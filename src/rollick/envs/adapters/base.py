@@ -1,5 +1,6 @@
 """One copy of a Python environment: its seeds, its controls, and the way back to a saved point."""
 
+import copy
 import math
 import traceback
 from abc import ABC, abstractmethod
@@ -161,6 +162,10 @@ class EnvAdapter(ABC):
         if self._unseeded_steps < self._quirks.steps_per_seed and not self.pending:
             return self.env.reset()
         seed = seeds.derive(self._seed, "world", self.factory.seed_number(self.index), self._episode) % SEED_RANGE
+        options = {}
+        if cases := self.factory.settings.cases:
+            case = cases[(self._episode if self.factory.evaluation else seed) % len(cases)]
+            seed, options = (case, {}) if isinstance(case, int) else (seed, {"options": copy.deepcopy(case)})
         self._unseeded_steps, self._seeded_episode = 0, self._episode
         self._journal.clear()
         self._replayable, self._checksum, self._earned = True, 0, 0.0
@@ -171,7 +176,7 @@ class EnvAdapter(ABC):
         for name, value in changes.items():
             apply_control(self.env, name, value)
         self._used = True
-        return self.env.reset(seed=seed)
+        return self.env.reset(seed=seed, **options)
 
     def _take_controls(self) -> dict[str, Any]:
         """Those to apply: all of them, if the environment has to be made anew."""

@@ -33,4 +33,4 @@ def seeding_quirks_of(env: Any, factory: EnvFactory) -> SeedingQuirks:
     elif isinstance(factory.target, EnvSpec) and not factory.wrappers:
         quirks = next((known for prefix, known in _BY_MODULE.items() if module.startswith(prefix)), quirks)
     # In evaluation an episode must not depend on how the one before was played.
-    return quirks._replace(steps_per_seed=0) if factory.evaluation else quirks
+    return quirks._replace(steps_per_seed=0) if factory.evaluation or factory.settings.cases else quirks

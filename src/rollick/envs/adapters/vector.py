@@ -67,7 +67,7 @@ class VectorWorlds(Worlds):
     def _refuse_what_does_not_fit(self, wanted: int) -> None:
         factory, size = self._factory, self.env.num_envs
         what = f"{factory.name}, a vector environment"
-        refuse(factory.settings, ("max_episode_steps", *PICTURE_SETTINGS), what)
+        refuse(factory.settings, ("max_episode_steps", "cases", *PICTURE_SETTINGS), what)
         if factory.state:
             raise UsageError(f"{what}, has no state for a central critic.")
         if getattr(self._bare, "batch_size", size) != size or getattr(self._bare, "is_async", False):

@@ -32,7 +32,7 @@ Kind = Literal["gymnasium", "vector", "aec", "parallel", "compiled"]
 
 PICTURE_SETTINGS = ("crop", "resize", "grayscale", "frame_stack")
 # A compiled world that is given one of these is played through Python like any other.
-_NEED_PYTHON = ("wrappers", "frame_skip", "allowed_actions", "picture_layout", *PICTURE_SETTINGS)
+_NEED_PYTHON = ("wrappers", "cases", "frame_skip", "allowed_actions", "picture_layout", *PICTURE_SETTINGS)
 _EXTRAS = {"box2d": "Box2D", "mujoco": "MuJoCo"}
 _PATH_LIKE = re.compile(r"path|file|dir|folder|config|[/\\:]", re.IGNORECASE)
 
@@ -69,7 +69,7 @@ class EnvFactory:
         if render:
             rendering.prepare_without_screen()
         with settings.env.trust():
-            _refuse_untrusted_paths(arguments)
+            _refuse_untrusted_paths(arguments | {"cases": settings.cases})
             target = settings.env.target
             if isinstance(target, str):
                 target = load(catalog.find, target)
@@ -203,6 +203,8 @@ class EnvFactory:
         if kind_of(env, self.name) == "compiled":
             if not in_use(self.settings, _NEED_PYTHON):
                 return env
+            if any(isinstance(case, dict) for case in self.settings.cases or ()):
+                raise UsageError(f"{self.name} is compiled, and its reset takes no options. Give seeds as cases.")
             from rollick.envs.compiled import as_python
 
             env = as_python(

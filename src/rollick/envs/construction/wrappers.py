@@ -73,6 +73,8 @@ class OldGym(gymnasium.Env[Any, Any]):
         self._takes_seed = _takes_seed(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if options:
+            raise UsageError("Its reset has Gym's old form, which takes no options. Give seeds as cases.")
         if not self._takes_seed and seed is not None:
             if callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)

@@ -19,8 +19,8 @@ AXES = {"steps": "steps", "time": "seconds", "episodes": "episodes"}
 _MOST_POINTS = 400
 _DEEPEST_SEARCH = 3
 _LONGEST_LABEL = 60
-# These say how a run is kept, and not what it learns.
-_CLERICAL = ("seed", "checkpoint_every", "keep_checkpoints", "milestone_every", "report_every", "callbacks", "workers")
+#: These say how a run is kept, and not what it learns.
+CLERICAL = ("seed", "checkpoint_every", "keep_checkpoints", "milestone_every", "report_every", "callbacks", "workers")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def load_groups(paths: Iterable[str | os.PathLike[str]]) -> list[Group]:
     configs: list[tuple[dict[str, Any], list[Run]]] = []
     for folder, config in zip(folders.values(), _completed([each.config() for each in folders.values()]), strict=True):
         run = Run(folder, dict(_flat(to_data(config))), read_metrics(folder.path))
-        own = {name: value for name, value in run.settings.items() if name.partition(".")[0] not in _CLERICAL}
+        own = {name: value for name, value in run.settings.items() if name.partition(".")[0] not in CLERICAL}
         if all(own != settings for settings, _ in configs):
             configs.append((own, []))
         next(runs for settings, runs in configs if settings == own).append(run)

@@ -10,24 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from rollick.errors import UsageError, require, unknown
+from rollick.errors import UsageError, unknown
 from rollick.runs import atomic_write
 from rollick.runs.tables import write_csv
 from rollick.text import suffix_of
 from rollick.tools.plots.curves import AXES, Group, choose_metrics, load_groups
+from rollick.tools.plots.style import printable, styled
 
-_STYLE: Any = {
-    "text.parse_math": False,  # a $ in a user's name is a $
-    "svg.hashsalt": "rollick",  # the same curves give the same file
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 11,
-    "grid.alpha": 0.25,
-    "legend.frameon": False,
-}
 _FEW_POINTS = 12
 _COLOURS = 10
 
@@ -94,18 +83,16 @@ def _rows(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: in
 
 def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int, format: str) -> bytes:
     """A panel for each metric, with a curve for each group."""
-    matplotlib = require("matplotlib", extra="media", purpose="Plotting")
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
-
     columns = min(len(metrics), 2 if len(metrics) < 5 else 3)
     rows = math.ceil(len(metrics) / columns)
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with styled():
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import EngFormatter
+
         size = (max(4.8 * columns, 6.4), 3.3 * rows + 0.22 * len(groups))
         figure, lines = Figure(size, dpi=130, layout="constrained"), {}
         for place, metric in enumerate(metrics, start=1):
-            panel = figure.add_subplot(rows, columns, place, title=_printable(metric), xlabel=AXES[axis])
+            panel = figure.add_subplot(rows, columns, place, title=printable(metric), xlabel=AXES[axis])
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
             for index, group in enumerate(groups):
                 x, value, low, high, seeds = group.curve(metric, axis, smooth).T
@@ -132,9 +119,4 @@ def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int
 
 def _legend(group: Group) -> str:
     seeds = f" ({group.seeds} seeds: interquartile mean, 95% band)" if group.seeds > 1 else ""
-    return _printable(group.label) + seeds
-
-
-def _printable(text: str) -> str:
-    """XML has no place for control characters."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+    return printable(group.label) + seeds
