@@ -25,6 +25,7 @@ _FILE_MODULE = "_rollick_file_"
 # Importing these only registers environments.
 _ENVIRONMENT_PACKAGES = (
     "ale_py", "envpool", "gymnasium.envs", "minatar", "minigrid", "mpe2", "pettingzoo", "popgym", "shimmy", "vizdoom",
+    "lbforaging", "rware",
 )  # fmt: skip
 _SCRIPT_WORDS = {"baselines", "benchmark", "examples", "scripts", "setup", "test", "tests"}
 # Environments and wrappers from these may also be called, with a stranger's options.

@@ -10,3 +10,10 @@ from .python import as_python as as_python
 from .registry import IDS as IDS
 from .registry import definition as definition
 from .registry import register as register
+from .rules import AGAIN as AGAIN
+from .rules import DRAW as DRAW
+from .rules import LOSS as LOSS
+from .rules import NEXT as NEXT
+from .rules import SQUARE as SQUARE
+from .rules import WIN as WIN
+from .rules import board_game as board_game

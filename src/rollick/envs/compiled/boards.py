@@ -1,29 +1,16 @@
 """Games of stones in a line, with the seats, observations, masks and rewards of PettingZoo's."""
 
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rollick.envs.compiled.canvas import BLUE, GOLD, GREY, INK, PAPER, RED, Canvas
-from rollick.envs.compiled.env import CompiledEnv, Parameter, World, checked_size
+from rollick.envs.compiled.env import CompiledEnv, Grid, Parameter, World, checked_size
+from rollick.envs.compiled.rules import SQUARE, move_places, symmetry
 
 _MARKS = ".XO"
-
-
-#: The seven ways to turn or mirror a square, as functions of an array whose first two axes are the board.
-SQUARE: list[Callable[[np.ndarray], np.ndarray]] = [
-    *(partial(np.rot90, k=quarters) for quarters in (1, 2, 3)),
-    *(lambda board, quarters=quarters: np.rot90(np.fliplr(board), quarters) for quarters in range(4)),  # type: ignore[misc]
-]
-
-
-def board_symmetries(shape: tuple[int, ...], moves: np.ndarray, turns: Sequence[Callable[..., Any]]) -> list[Any]:
-    """`moves` are numbered as they lie on the board."""
-    return [(turn(np.arange(math.prod(shape)).reshape(shape)).ravel(), turn(moves).ravel()) for turn in turns]
 
 
 def connect_four(rows: int = 6, columns: int = 7, connect: int = 4) -> CompiledEnv:
@@ -40,7 +27,7 @@ def _game(
     shape: tuple[int, int], moves: int, connect: int, seats: tuple[str, str], step: Callable[..., bool], **views: Any
 ) -> CompiledEnv:
     board, mask = spaces.Box(0, 1, (*shape, 2), np.int8), spaces.Box(0, 1, (moves,), np.int8)
-    turns = [np.fliplr] if step is _drop else SQUARE
+    places = move_places(shape, moves)
     return CompiledEnv(
         observation_space=spaces.Dict({"observation": board, "action_mask": mask}),
         action_space=spaces.Discrete(moves),
@@ -53,7 +40,10 @@ def _game(
         step=step,
         render_fps=2,
         perfect_information=True,
-        symmetries=board_symmetries(board.shape, np.arange(moves).reshape(-1, shape[1]), turns),
+        symmetries=[
+            symmetry(transform, board.shape, places) for transform in ([np.fliplr] if step is _drop else SQUARE)
+        ],
+        grid=Grid(lambda world: world.observation[0, ..., 0] - world.observation[0, ..., 1], places),
         **views,
     )
 

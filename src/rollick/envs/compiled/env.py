@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -66,6 +66,17 @@ class Parameter:
         return int(value) if self.whole else float(value)  # type: ignore[arg-type]
 
 
+class Grid(NamedTuple):
+    """A game's board, for a page that draws it and takes clicks."""
+
+    #: From a world's record: 0 for an empty square, above 0 for the first player's piece, below 0 for the second's.
+    cells: Callable[[World], np.ndarray]
+    #: The move that a click on each square makes, if moves belong to squares. [rows, columns]
+    moves: np.ndarray | None
+    #: Whether each row lies half a square to the right of the one above.
+    hexagonal: bool = False
+
+
 def checked_size(name: str, value: Any, low: int, high: int) -> int:
     """An argument that shapes a world's arrays, and so cannot be a parameter."""
     return int(Parameter(low, low, high).number(name, value))
@@ -110,6 +121,7 @@ class CompiledEnv:
     action_names: Sequence[str] = ()
     perfect_information: bool | None = None
     symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+    grid: Grid | None = None
     render_fps: int = 30
     name: str = "CompiledEnv"
 
@@ -202,6 +214,9 @@ class CompiledEnv:
         if self.render is None:
             raise UsageError(f"{self.name} cannot be drawn. Give its CompiledEnv a `render` function.")
         return self.render(_fields_of(record))
+
+    def cells(self, record: np.void) -> np.ndarray | None:
+        return None if self.grid is None else self.grid.cells(_fields_of(record))
 
     def describe(self, record: np.void) -> str:
         if self.text is None:

@@ -28,6 +28,8 @@ _ENTRIES = {
     "rollick/Maze-v0": _Entry("maze", "maze", "gymnasium"),
     "rollick/ConnectFour-v0": _Entry("boards", "connect_four", "aec"),
     "rollick/TicTacToe-v0": _Entry("boards", "tic_tac_toe", "aec"),
+    "rollick/Othello-v0": _Entry("othello", "othello", "aec"),
+    "rollick/Hex-v0": _Entry("hex", "hex_game", "aec"),
     "rollick/LightCycles-v0": _Entry("cycles", "light_cycles", "parallel"),
 }
 

@@ -31,6 +31,8 @@ _PACKAGES = (
     _Package(r"^MinAtar/", "minatar.gym", "minatar"),
     _Package(r"^popgym-", "popgym", "popgym"),
     _Package(r"^Vizdoom", "vizdoom.gymnasium_wrapper", "vizdoom"),
+    _Package(r"^Foraging-", "lbforaging", "lbforaging"),
+    _Package(r"^rware-", "rware", "rware"),
     _Package(r"^mpe/", "mpe2", "mpe2"),
 )
 _VERSION = re.compile(r"[-_]v\d+$")

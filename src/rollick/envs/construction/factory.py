@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, Literal
 
 import gymnasium
@@ -20,7 +21,13 @@ from rollick.envs.construction import atari, catalog, statistics
 from rollick.envs.construction.chance import Generators, construct, holds_generator, load
 from rollick.envs.construction.copies import Copy, Original, keys_kept, named_by
 from rollick.envs.construction.snapshot import own_arguments
-from rollick.envs.construction.traits import declared_symmetries, hides_nothing
+from rollick.envs.construction.traits import (
+    declared_symmetries,
+    hides_nothing,
+    is_dict_game,
+    is_multi_agent_class,
+    is_tuple_game,
+)
 from rollick.envs.construction.wrappers import FrameSkip, declare_limit, modernise
 from rollick.envs.layers import core_of, is_environment, layers
 from rollick.envs.settings import EnvSettings, env_arguments, env_name, in_use, refuse
@@ -28,7 +35,7 @@ from rollick.errors import EnvError, RollickError, UsageError, missing_extra
 from rollick.settings import is_trusted_context
 from rollick.settings.data import leaves
 
-Kind = Literal["gymnasium", "vector", "aec", "parallel", "compiled"]
+Kind = Literal["gymnasium", "vector", "aec", "parallel", "dict", "compiled"]
 
 PICTURE_SETTINGS = ("crop", "resize", "grayscale", "frame_stack")
 # A compiled world that is given one of these is played through Python like any other.
@@ -73,6 +80,8 @@ class EnvFactory:
             target = settings.env.target
             if isinstance(target, str):
                 target = load(catalog.find, target)
+            elif hasattr(target, "new_initial_state"):
+                target = functools.partial(import_module("rollick.envs.construction.openspiel").wrap, target)
         wrappers = tuple((part.resolve(kind="wrapper"), part.options) for part in settings.wrappers)
         is_atari = settings.atari_preprocessing and atari.is_atari(target, arguments)
         # A trainer's settings extend these, and hold much that a worker process must not have to import.
@@ -181,6 +190,10 @@ class EnvFactory:
             parameters: Mapping[str, inspect.Parameter] = inspect.signature(maker).parameters
         except (TypeError, ValueError):
             parameters = {}
+        if is_multi_agent_class(maker) and list(parameters) in (["config"], ["env_config"]):
+            # RLlib hands over all its arguments as one dictionary.
+            (name,) = parameters
+            return self.arguments if name in self.arguments else {name: self.arguments}
         given = {**given, **getattr(maker, "keywords", {})}
         asked: dict[str, Any] = {}
         for name, parameter in parameters.items():
@@ -220,6 +233,10 @@ class EnvFactory:
             env = wrapper(env, **self._own(options))
         if not self.settings.running_statistics:
             self.notes.update(statistics.freeze(env, self.name))
+        if (kind := kind_of(env, self.name)) == "dict" or (kind == "gymnasium" and is_tuple_game(env)):
+            from rollick.envs.construction.multi_agent import DictGame, TupleGame
+
+            env = DictGame(env) if kind == "dict" else TupleGame(env)
         if self.atari:
             if any(isinstance(layer, gymnasium.wrappers.AtariPreprocessing) for layer in layers(env)):
                 raise UsageError(f"{self.name} is preprocessed already. Set atari_preprocessing=false to use your own.")
@@ -253,6 +270,8 @@ def kind_of(env: Any, name: str) -> Kind:
         return "vector"
     if zoo and isinstance(env, zoo.AECEnv | zoo.ParallelEnv):
         return "aec" if isinstance(env, zoo.AECEnv) else "parallel"
+    if is_dict_game(env):
+        return "dict"
     if hasattr(type(env), "step_wait"):
         raise UsageError(
             f"{name} is a VecEnv of Stable-Baselines3, which Rollick does not take. Pass the id, class or function "

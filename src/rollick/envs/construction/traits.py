@@ -1,11 +1,14 @@
-"""What a game declares about itself, which search and self-play can use."""
+"""What kind of game an environment is, and what it declares that search and self-play can use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import Wrapper, spaces
 
 from rollick.envs.base import Symmetry
+from rollick.envs.construction.global_random import GlobalRandom
+from rollick.envs.construction.snapshot import Snapshot
 from rollick.envs.layers import core_of, find_attribute, layers
 from rollick.errors import UsageError
 from rollick.spaces import Seat
@@ -45,3 +48,33 @@ def checked_symmetries(declared: Sequence[Any], seat: Seat, name: str) -> list[S
                 f"observation array, and of its {sizes[1]} moves."
             )
     return symmetries
+
+
+def is_dict_game(env: Any) -> bool:
+    """Whether an environment that is not PettingZoo's follows RLlib's `MultiAgentEnv`."""
+    env = env.unwrapped if isinstance(env, Wrapper) else env
+    by_agent = isinstance(getattr(env, "action_spaces", None), Mapping) and getattr(env, "action_space", None) is None
+    return by_agent or is_multi_agent_class(type(env))
+
+
+def is_multi_agent_class(maker: Any) -> bool:
+    return any(base.__name__ == "MultiAgentEnv" for base in getattr(maker, "__mro__", ()))
+
+
+def is_tuple_game(env: Any) -> bool:
+    """Whether a Gymnasium environment has a space and a reward for each of several agents."""
+    both = env.observation_space, env.action_space
+    if not all(isinstance(space, spaces.Tuple) for space in both) or not len(both[0]) == len(both[1]) > 0:
+        return False
+    if len(both[1]) in (find_attribute(env, "n_agents"), find_attribute(env, "num_agents")):
+        return True
+
+    def count_rewards() -> int:
+        trial = Snapshot(env).copy()
+        trial.reset(seed=0)
+        return int(np.size(trial.step(trial.action_space.sample())[1]))
+
+    try:
+        return GlobalRandom().call(count_rewards) == len(both[1]) > 1
+    except Exception:
+        return False
