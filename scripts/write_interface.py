@@ -20,7 +20,7 @@ These are the commands, and the names that `import rollick` gives. A method that
 `scripts/write_interface.py` writes this page.
 """
 GROUPS = {
-    "Training": "Trainer Report Callback Episodes linear exponential piecewise tune Search trainable",
+    "Training": "Trainer Agent Report Callback Episodes linear exponential piecewise tune Search trainable",
     "Algorithms": "PPO A2C TRPO DQN Rainbow DDPG TD3 SAC BC MARWIL Algorithm",
     "Policies": "load Policy evaluate Evaluation compare Comparison export Exported plot watch compare_weights",
     "Games": "arena Standings Goals OpponentIdentifier AdaptivePlayer",

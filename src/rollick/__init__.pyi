@@ -40,6 +40,7 @@ from .tools.plots.plot import plot as plot
 from .tools.recording.record import Recording as Recording
 from .tools.recording.record import record as record
 from .tools.video.watch import watch as watch
+from .training.agent import Agent as Agent
 from .training.callbacks import Callback as Callback
 from .training.callbacks import Report as Report
 from .training.trainer import Trainer as Trainer

@@ -161,6 +161,20 @@ class Collector:
                 return status == loop.PAUSED
             self._attend(status)
 
+    def advance(self) -> bool:
+        """For worlds that the caller steps: take in what they hold, and let the acting seats decide.
+
+        Returns False if it paused before they had, as a learner has its quota. Call it again after the update.
+        """
+        self._shared["tick_limit"][0] = _NEVER
+        while status := self._advance.run():
+            if status in (loop.PAUSED, loop.INTERRUPTED):
+                return False
+            self._attend(status)
+        for observer in self.observers:
+            observer.before_tick(self)
+        return True
+
     def take_episodes(self) -> Episodes | None:
         """The episodes that have ended since the last call, if any."""
         count = self._shared["log_count"][0]

@@ -10,6 +10,10 @@ from rollick.settings import to_data
 _NEED_A_START = ("init_policy", "init_only", "init_optimizer")
 _NEED_PLAY = ("collectors", "self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
 _ADD_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
+_NEED_OUR_LOOP = (
+    "env", "env_kwargs", "wrappers", "workers", "restarts", "max_episode_steps", "frame_skip", "info_keys", "dataset",
+    "policies", "episodes", "time", "target_return", *_NEED_PLAY,
+)  # fmt: skip
 
 
 def refuse_incompatible(config: Config) -> None:
@@ -24,7 +28,7 @@ def refuse_incompatible(config: Config) -> None:
     if run.engine == "tape" and run.device not in ("cpu", "auto"):
         raise UsageError(f"engine=tape runs on the CPU, and does not combine with device={run.device}. Leave one out.")
     _refuse_leaks(config)
-    (_refuse_offline if config.offline else _refuse_online)(config)
+    (_refuse_outside if run.outside else _refuse_offline if config.offline else _refuse_online)(config)
 
 
 def _refuse_leaks(config: Config) -> None:
@@ -53,6 +57,23 @@ def _refuse_online(config: Config) -> None:
         )
     if run.collectors and any(callback.name.lower() == "log_episodes" for callback in run.callbacks):
         raise UsageError("log_episodes does not combine with collectors. Use `rollick record` on the run instead.")
+
+
+def _refuse_outside(config: Config) -> None:
+    run, algorithm = config.run, config.algorithm
+    others = {
+        "n_envs": run.n_envs > 1,
+        "central_critic": algorithm.central_critic,
+        "discount_by=tick": algorithm.discount_by == "tick",
+        "log_episodes": any(callback.name.lower() == "log_episodes" for callback in run.callbacks),
+        "eval_every without eval_sets": run.eval_every and not run.eval_sets,
+        f"algo={run.algo.name}": algorithm.offline,
+    }
+    for name, used in (
+        {name: getattr(run, name) not in (None, False, [], {}, ()) for name in _NEED_OUR_LOOP} | others
+    ).items():
+        if used:
+            raise UsageError(f"{name} does not combine with an Agent, whose loop is yours. Leave it out.")
 
 
 def _refuse_offline(config: Config) -> None:

@@ -8,6 +8,7 @@ from rollick.config.machines import MachineSettings
 from rollick.config.offline import OfflineSettings
 from rollick.config.players import GameSettings
 from rollick.envs import EnvSettings, env_name
+from rollick.envs.outside import OutsideSettings
 from rollick.loading.transfer import StartSettings
 from rollick.rewards.settings import RewardSettings
 from rollick.settings import Count, Duration, Field, Part, Settings
@@ -68,6 +69,7 @@ class RunSettings(
     LoopSettings,
     EnvSettings,
 ):
+    outside: OutsideSettings | None = Field(None, description="The spaces of an `Agent`, which sets this itself.")
     policies: dict[str, dict[str, Any]] = Field(
         {}, description="Named policies, each with its seats and any settings of its own."
     )
@@ -75,4 +77,4 @@ class RunSettings(
     @property
     def name(self) -> str:
         """What the run's folder is called, unless it is given one."""
-        return f"{self.algo.name.rpartition(':')[2]}-{env_name(self)}"
+        return f"{self.algo.name.rpartition(':')[2]}-{'outside' if self.outside else env_name(self)}"

@@ -61,6 +61,10 @@ class TrainingLoop:
             self._torch_state = torch.get_rng_state()
             torch.set_rng_state(outer)
 
+    def hear_episodes(self) -> None:
+        if episodes := self._stage.take_episodes():
+            self._hear(episodes)
+
     def state_dict(self) -> dict[str, Any]:
         counters = {name: getattr(self, name) for name in ("updates", "steps", "episodes", "seconds")}
         return counters | {"torch": self._torch_state.numpy().copy(), "pace": astuple(self._pace)}
@@ -74,8 +78,7 @@ class TrainingLoop:
         stage = self._stage
         learning = [(player, player.learner.lanes) for player in self._roster.learning if player.learner]
         while stage.collect():
-            if episodes := stage.take_episodes():
-                self._hear(episodes)
+            self.hear_episodes()
             updated = False
             for player, lanes in learning:
                 if lanes.ready >= lanes.quota:

@@ -32,6 +32,10 @@ class Reporter:
         self._waiting: list[Episodes] = []
         self._before = (0, 0.0)
 
+    @property
+    def reported_steps(self) -> int:
+        return self._before[0]
+
     def hear(self, episodes: Episodes, settled: bool) -> None:
         """Returns in a task that is not `settled`, such as an early phase of a curriculum, are no score."""
         self._settled_episodes = self._settled_episodes + len(episodes) if settled else 0

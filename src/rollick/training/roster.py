@@ -154,9 +154,9 @@ class Roster:
     ) -> Player:
         run, algorithm = self.config.run, config.algorithm
         policy, optimizers = self._make_policy(name, config, taken, saved)
-        setup = Setup(
-            self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), self.count * len(taken)
-        )
+        # An outside loop asks about one episode at a time, however many are open.
+        width = len(taken) * (1 if run.outside else self.count)
+        setup = Setup(self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), width)
         learner = algorithm.make_learner(policy, replace(setup, engine=self.engine.on(policy.device)))
         rewarder = None
         if config.settings.changes_rewards:

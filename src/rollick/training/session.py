@@ -22,6 +22,7 @@ from rollick.training.matchmaking import MatchmakingCallback
 from rollick.training.periodic_evaluation import PeriodicEvaluation
 from rollick.training.plugins import REMOTE_STAGE
 from rollick.training.reporting import Reporter
+from rollick.training.stages.outside_stage import OutsideStage
 from rollick.training.stages.stage import EnvStage, Stage
 from rollick.training.team_spirit import TeamSpirit
 
@@ -137,5 +138,11 @@ def _make_stage(config: Config, announce: Announce) -> Stage:
         from rollick.training.stages.dataset_stage import DatasetStage
 
         return DatasetStage(config, announce)
-    kind = pkgutil.resolve_name(REMOTE_STAGE) if config.run.collectors else EnvStage
+    kind = (
+        pkgutil.resolve_name(REMOTE_STAGE)
+        if config.run.collectors
+        else OutsideStage
+        if config.run.outside
+        else EnvStage
+    )
     return kind(config, announce)

@@ -167,14 +167,9 @@ class Trainer:
         target_return: float | None = None,
     ) -> Iterator[Report]:
         """Train as `train` does, and yield each report on the way. `budget` is set at once."""
-        self._require_sound()
-        self.config, self.budget = plan(
-            self.config, steps=steps, episodes=episodes, time=time, target_return=target_return
-        )
-        if self._checkpointer is not None:
-            self._checkpointer.begin(self.config, self.session)
-        self.session.notes += self.session.loop.fit_schedules(self.budget)
-        self._stopping = False
+        if self.config.run.outside is not None:
+            raise UsageError("This run learns in a loop of your own. Make or resume a rollick.Agent, and ask and tell.")
+        self.budget = self._plan(steps=steps, episodes=episodes, time=time, target_return=target_return)
         return self._reports(self.budget)
 
     def stop(self) -> None:
@@ -220,6 +215,15 @@ class Trainer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _plan(self, **limits: Any) -> Budget:
+        self._require_sound()
+        self.config, budget = plan(self.config, **limits)
+        if self._checkpointer is not None:
+            self._checkpointer.begin(self.config, self.session)
+        self.session.notes += self.session.loop.fit_schedules(budget)
+        self._stopping = False
+        return budget
+
     def _reports(self, budget: Budget) -> Iterator[Report]:
         evaluation, is_rated = self.session.evaluation, self.session.reporter.best_score is not None
         if self.config.inherits_weights and evaluation.every and not (is_rated or self.steps):
@@ -227,28 +231,37 @@ class Trainer:
             yield self.session.report()
         self._settle(keep=True)
         while not self._is_done(budget):
-            self._require_sound()
-            with self._between_interrupts():
-                before = self.session.loop.steps
-                with self._resumable():
-                    report = self._train_to_next_event(budget)
-                if self._checkpointer is not None:
-                    self._checkpointer.save_if_due(self.session, before, self._is_done(budget))
-            checks, done = self.session.checks, self._is_done(budget)
-            due = report is not None and checks.count_report()
-            stands = self._settle(keep=not done) if checks.failed or done or due else True
-            if stands and report is not None:
+            if (report := self._round(budget)) is not None:
                 yield report
         self._settle()
 
+    def _round(self, budget: Budget) -> Report | None:
+        """Train to the next event, and save and check as is due. Returns a report if one was made, and stands."""
+        self._require_sound()
+        with self._between_interrupts():
+            before = self.session.loop.steps
+            with self._resumable():
+                report = self._train_to_next_event(budget)
+            if self._checkpointer is not None:
+                self._checkpointer.save_if_due(self.session, before, self._is_done(budget))
+        checks, done = self.session.checks, self._is_done(budget)
+        due = report is not None and checks.count_report()
+        stands = self._settle(keep=not done) if checks.failed or done or due else True
+        return report if stands else None
+
+    def _report_every(self, budget: Budget) -> int:
+        return self.config.run.report_every or max(1000, (budget.horizon or 2_000_000) // 200)
+
+    def _next_event(self, budget: Budget) -> int:
+        """The step at which a report, a checkpoint or a callback next falls due."""
+        intervals = [self._report_every(budget), self.config.run.checkpoint_every, self.config.run.milestone_every]
+        return next_multiple(intervals + [each.every for each in self.session.callbacks], self.session.loop.steps)
+
     def _train_to_next_event(self, budget: Budget) -> Report | None:
-        session, run, before = self.session, self.config.run, self.session.loop.steps
-        report_every = run.report_every or max(1000, (budget.horizon or 2_000_000) // 200)
-        intervals = [report_every, run.checkpoint_every, run.milestone_every]
-        intervals += [callback.every for callback in session.callbacks]
+        session, before, report_every = self.session, self.session.loop.steps, self._report_every(budget)
         seconds = math.inf if self._checkpointer is None else self._checkpointer.seconds_until_due()
         session.engine.check()
-        arrived = session.loop.run(budget, next_multiple(intervals, before), seconds)
+        arrived = session.loop.run(budget, self._next_event(budget), seconds)
         if not (session.checks.confirm() and arrived):
             return None
         due = [callback for callback in session.callbacks if crossed(callback.every, before, self.steps)]

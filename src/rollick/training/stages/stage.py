@@ -97,7 +97,7 @@ class EnvStage(Stage):
 
     def __init__(self, config: Config, announce: Callable[[str], None] | None = None) -> None:
         self._seed = config.run.seed
-        self.worlds = worlds = open_worlds(config, derive(self._seed, "worlds"), announce=announce)
+        self.worlds = worlds = self._open_worlds(config, announce)
         self.name, self.count = worlds.name, worlds.count
         self.seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
         self._numbers = RunningMeans()
@@ -169,6 +169,9 @@ class EnvStage(Stage):
 
     def close(self) -> None:
         self.worlds.close()
+
+    def _open_worlds(self, config: Config, announce: Callable[[str], None] | None) -> Worlds:
+        return open_worlds(config, derive(self._seed, "worlds"), announce=announce)
 
     def _gather_numbers(self) -> None:
         self._numbers.merge([self.worlds.take_numbers()])
