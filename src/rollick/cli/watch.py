@@ -20,7 +20,8 @@ def watch(
     ],
     overrides: options.EnvOverrides = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a .gif or .mp4 instead of opening a window.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A .gif or .mp4, or .png or .svg for an episode's curves."),
     ] = None,
     episodes: Annotated[int | None, options.count_option("Episodes to show.", "1")] = None,
     untrained: Annotated[bool, typer.Option("--untrained", help="Show the agent before any learning.")] = False,

@@ -8,6 +8,7 @@ from typing import Any
 
 from rollick import presets
 from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
+from rollick.config.mistakes import all_mistakes
 from rollick.config.players import SeatSettings
 from rollick.config.run import PolicyDefaults, RunSettings
 from rollick.envs import EnvSettings, env_name
@@ -93,6 +94,13 @@ class Config:
 
 def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = True) -> Config:
     """Settings over the environment's preset over the defaults. A run that is not `fresh` has no use for a preset."""
+    try:
+        return _make_config(given, trust, fresh)
+    except SettingError as error:
+        raise all_mistakes(error, given, lambda rest: _make_config(rest, trust, fresh)) from None
+
+
+def _make_config(given: Mapping[str, Any], trust: bool, fresh: bool) -> Config:
     given = with_algorithm_spelled_out(given)
     use_preset = _Switch(preset=given.pop("preset", True)).preset and fresh
     settings_class = algorithm_class(Part.of(given.get("algo", "ppo"), "algo"))

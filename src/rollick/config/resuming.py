@@ -21,6 +21,7 @@ _FREE = {
     *EvaluationSettings.model_fields,
     *MachineSettings.model_fields.keys() - {"collectors"},
     *("workers", "worker_timeout", "restarts", "info_keys", "dataset", "perfect_information"),
+    *("observation_names", "action_names"),
     *("batch_size", "n_epochs", "gradient_steps", "max_grad_norm", "target_kl", "kl_target", "extrinsic_scale"),
 }
 

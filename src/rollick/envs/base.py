@@ -10,6 +10,7 @@ from rollick.envs.simulator import Simulator, refuse_hidden
 from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Columns, Seat
+from rollick.spaces.names import Names
 
 if TYPE_CHECKING:
     from rollick.native import Routine
@@ -45,6 +46,8 @@ class Worlds(ABC):
     pays_late = False
     #: Ticks per second in real time, if the environment says.
     tick_rate: float | None = None
+    #: What the user calls the parts of observations and actions.
+    names = Names()
     #: Whether the players take turns and each knows the whole position. None if that is not known.
     perfect_information: bool | None = None
     #: Those that the game declares, without the identity.
@@ -130,6 +133,10 @@ class Worlds(ABC):
             f"Search needs {self.name} as a game of turns in this process, with no workers, restarts or hierarchy. "
             "Leave those out, or play without search."
         )
+
+    def latest_infos(self) -> dict[int, dict[str, Any]]:
+        """By seat, the `flat_info` of the first world's last step. Only worlds that are made for evaluation keep it."""
+        return {}
 
     def take_numbers(self) -> RunningMeans:
         """The sum and count of each number in an episode's last `info`, and of `info_keys`, since the last call."""

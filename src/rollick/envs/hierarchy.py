@@ -77,7 +77,7 @@ class Hierarchy(Worlds):
         manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False, hold=hold, pooled=False)
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
-        self.tick_rate = inner.tick_rate
+        self.tick_rate, self.names = inner.tick_rate, inner.names
         self.elapsed: np.ndarray = np.zeros(self.count, np.uint8)
         #: The seat at work in each world, or 0 while the manager is to decide, and the steps that it has left.
         self._working, self._left = np.zeros(self.count, np.int64), np.zeros(self.count, np.int64)
@@ -123,6 +123,9 @@ class Hierarchy(Worlds):
 
     def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
         self.inner.control(name, value, worlds)
+
+    def latest_infos(self) -> dict[int, dict[str, Any]]:
+        return dict.fromkeys(range(len(self.seats)), self.inner.latest_infos().get(0, {}))
 
     def take_numbers(self) -> RunningMeans:
         return self.inner.take_numbers()

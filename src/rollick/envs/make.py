@@ -13,6 +13,7 @@ from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.construction.traits import checked_symmetries
 from rollick.envs.settings import EnvSettings, refuse
 from rollick.errors import UsageError
+from rollick.spaces.names import Names
 
 _MOST_ISOLATED = 64  # processes
 
@@ -41,6 +42,7 @@ def make_worlds(
     with ExitStack() as on_failure:
         on_failure.callback(worlds.close)
         worlds.symmetries = checked_symmetries(factory.traits["symmetries"], worlds.seats[0], worlds.name)
+        worlds.names = Names.of(settings.observation_names, settings.action_names, worlds.seats)
         on_failure.pop_all()
     declared = settings.perfect_information
     worlds.perfect_information = factory.traits["perfect_information"] if declared is None else declared

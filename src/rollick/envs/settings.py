@@ -85,6 +85,12 @@ class EnvSettings(Settings):
     info_keys: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
         (), description="Numbers in `info` to average over all steps. Those of an episode's last step are always kept."
     )
+    observation_names: list[str] | dict[str, list[str]] | None = Field(
+        None, description="A name for each number of the observation, for traces and pictures. For a Dict, by key."
+    )
+    action_names: list[str] | dict[str, list[str]] | None = Field(
+        None, description="A name for each number of the action, or for each choice of a Discrete one."
+    )
     crop: tuple[Count, Count, Count, Count] | None = Field(
         None, description="Keep this part of each picture: `[top, bottom, left, right]`."
     )

@@ -1,5 +1,6 @@
 """Rewards and the numbers in `info`, in whatever types an environment gives them."""
 
+import datetime
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from rollick.errors import UsageError
 from rollick.means import RunningMeans
 
 SUCCESS_KEYS = ("is_success", "success")
+_LONGEST_IN_INFO = 16
 
 
 def as_reward(value: Any) -> float:
@@ -38,6 +40,21 @@ def count_numbers(totals: RunningMeans, info: Mapping[str, Any], keys: Iterable[
     for key in keys:
         if (number := as_number(info.get(key))) is not None:
             totals.add(str(key), number)
+
+
+def flat_info(info: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """The numbers, booleans and texts of an `info`, with nested ones under dotted names. Long arrays are left out."""
+    found: dict[str, Any] = {}
+    for key, value in info.items():
+        if isinstance(value, np.generic | np.ndarray) and value.size <= _LONGEST_IN_INFO:
+            value = value.item() if value.size == 1 else value.ravel().tolist()
+        if isinstance(value, Mapping):
+            found |= flat_info(value, f"{prefix}{key}.")
+        elif isinstance(value, list | tuple) and len(value) <= _LONGEST_IN_INFO:
+            found |= flat_info({f"{key}[{index}]": item for index, item in enumerate(value)}, prefix)
+        elif isinstance(value, int | float | str | datetime.date):
+            found[f"{prefix}{key}"] = str(value) if isinstance(value, datetime.date) else value
+    return found
 
 
 def as_number(value: Any) -> float | None:

@@ -20,6 +20,7 @@ from rollick.evaluation.actors import evaluation_actors
 from rollick.evaluation.entrants import Entrant, seed_folders
 from rollick.evaluation.play import USUAL_SEED, play_episodes, worlds_seed
 from rollick.evaluation.results import Evaluation
+from rollick.evaluation.traces import LastInfos
 from rollick.policies import Policy
 from rollick.runs import Which
 from rollick.selfplay.matchup import rival_sides
@@ -65,6 +66,9 @@ class Evaluator:
     ) -> Evaluation:
         if parse_count(episodes) > self._n_cases > 0:
             raise UsageError(f"There are {self._n_cases:,} cases, and each is played once. Ask for no more episodes.")
+        last = LastInfos(self.collector.worlds)
+        # Compiled worlds have no `info`, and an observer would make them return to Python at every step.
+        observers = [*observers, last] if self.collector.worlds.routine is None else observers
         played, capped = play_episodes(self.collector, episodes, seed, max_steps, observers)
         if capped:
             warnings.warn(
@@ -72,7 +76,9 @@ class Evaluator:
                 stacklevel=2,
             )
         results = {actor.name: played.of(index, self._sides) for index, actor in enumerate(self.collector.actors)}
-        return Evaluation({name: each for name, each in results.items() if len(each["return"])}, capped)
+        return Evaluation(
+            {name: each for name, each in results.items() if len(each["return"])}, capped, infos=last.infos
+        )
 
     def close(self) -> None:
         self.collector.worlds.close()

@@ -6,23 +6,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rollick.envs.base import Worlds
-from rollick.spaces import ActionLayout, Leaf
+from rollick.spaces import ActionLayout
 from rollick.spaces.data import space_to_data
+from rollick.spaces.names import Names
 from rollick.text import span
 
 _BINS = 10
 
 #: For each element of an action, how often it took each value or fell in each range.
 Histograms = dict[str, dict[str, int]]
-
-
-def element_name(key: str, index: tuple[int, ...]) -> str:
-    """Such as "action" or "observation.arm[2]"."""
-    return key + "".join(f"[{each}]" for each in index)
-
-
-def element_names(leaf: Leaf) -> list[str]:
-    return [element_name(leaf.key, index) for index in np.ndindex(leaf.shape)]
 
 
 def of_player(worlds: Worlds, commands: Mapping[int, Sequence[np.ndarray]]) -> Histograms:
@@ -36,19 +28,20 @@ def of_player(worlds: Worlds, commands: Mapping[int, Sequence[np.ndarray]]) -> H
     for first in dict.fromkeys(firsts):
         if moves := [move for seat, own in commands.items() if firsts[seat] == first for move in own]:
             prefix = f"{worlds.seat_names[first]} " if any(firsts) else ""
-            found = histograms(worlds.seats[first].action, np.stack(moves))
+            found = histograms(worlds.seats[first].action, np.stack(moves), worlds.names)
             counted |= {prefix + name: counts for name, counts in found.items()}
     return counted
 
 
-def histograms(layout: ActionLayout, commands: np.ndarray) -> Histograms:
+def histograms(layout: ActionLayout, commands: np.ndarray, names: Names) -> Histograms:
     """From commands [N, command_width]."""
-    columns = iter(commands.T)
-    return {
-        name: (_by_range if leaf.kind == "box" else _by_category)(next(columns), float(low), float(high))
-        for leaf in layout.commands.leaves
-        for name, low, high in zip(element_names(leaf), leaf.low.ravel(), leaf.high.ravel(), strict=True)
-    }
+    columns, found = iter(commands.T), {}
+    for leaf in layout.commands.leaves:
+        choices = {str(value): name for value, name in names.choices(leaf).items()}
+        for name, low, high in zip(names.columns(leaf), leaf.low.ravel(), leaf.high.ravel(), strict=True):
+            counts = (_by_range if leaf.kind == "box" else _by_category)(next(columns), float(low), float(high))
+            found[name] = {choices.get(value, value): count for value, count in counts.items()}
+    return found
 
 
 def _by_category(values: np.ndarray, low: float, high: float) -> dict[str, int]:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from rollick.collector.episodes import summarize
+from rollick.envs.values import count_numbers
 from rollick.evaluation.statistics import estimate
+from rollick.means import RunningMeans
 
 
 def is_game(results: dict[str, np.ndarray]) -> bool:
@@ -27,6 +29,8 @@ class Evaluation:
     sets: dict[str, "Evaluation"] = field(default_factory=dict)
     #: Of a folder of seeds, each one's evaluation. `results` then holds each episode's mean over them.
     seeds: tuple["Evaluation", ...] = ()
+    #: The numbers and texts in each episode's last `info`. It is empty for compiled worlds and for a folder of seeds.
+    infos: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def of_seeds(cls, seeds: Sequence["Evaluation"]) -> "Evaluation":
@@ -93,7 +97,11 @@ class Evaluation:
         """The metrics, the spread of the returns and the counts, as JSON values."""
         spread = {"std_return": self.returns.std(), "min_return": self.returns.min(), "max_return": self.returns.max()}
         counts = {"episodes": self.episodes, "capped": self.capped}
-        return self.describe() | {name: float(spread[name]) for name in spread} | counts | self.metrics()
+        means = RunningMeans()
+        for info in self.infos:
+            count_numbers(means, info, info)
+        noted = {f"info/{key}": value for key, value in means.means().items()}
+        return self.describe() | {name: float(spread[name]) for name in spread} | counts | self.metrics() | noted
 
     def __repr__(self) -> str:
         figures = self.metrics() | {"episodes": self.episodes}

@@ -39,10 +39,16 @@ def episode_rows(evaluation: Evaluation) -> list[Row]:
     """A row for each set, policy and episode that it played."""
     return [
         {"set": name, "policy": policy, "episode": episode, **dict(zip(results, map(float, values), strict=True))}
+        | {f"info.{key}": value for key, value in _info(each, results, episode).items()}
         for name, each in by_set(evaluation).items()
         for policy, results in each.results.items()
         for episode, values in enumerate(zip(*results.values(), strict=True))
     ]
+
+
+def _info(evaluation: Evaluation, results: Mapping[str, Any], episode: int) -> Mapping[str, Any]:
+    """An opponent who sat out some episodes numbers its own differently."""
+    return evaluation.infos[episode] if len(evaluation.infos) == len(results["return"]) else {}
 
 
 def table_format(path: str | os.PathLike[str]) -> str:

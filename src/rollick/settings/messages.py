@@ -61,6 +61,18 @@ _OTHER_SPELLINGS = {
     "wrappers": "env_wrapper wrapper_class",
 }
 
+# Settings of theirs that need more than another name.
+_OTHER_WAYS = {
+    "policy": "Leave it out: the network follows from the spaces.",
+    "policy_kwargs": "Write its entries as settings of their own: 'net_arch', 'critic_arch', 'activation', 'encoder'.",
+    "use_sde sde_sample_freq use_sde_at_warmup": "There is no gSDE. 'noise_correlation' has the same purpose.",
+    "ortho_init": "Did you mean 'init', which is orthogonal, xavier or torch?",
+    "use_rms_prop": "Did you mean 'optimizer'?",
+    "optimize_memory_usage replay_buffer_kwargs": "Leave it out: each observation is stored once.",
+    "verbose log_interval stats_window_size": "Leave it out. 'report_every' sets how often a run reports.",
+    "vec_env_wrapper": "Use 'frame_stack', or 'wrappers' for single environments.",
+}
+
 
 class SettingError(UsageError):
     """A problem with one setting. `path` grows at the front as the error leaves nested settings."""
@@ -84,7 +96,10 @@ def unknown_setting(name: str, known_names: Iterable[str]) -> UsageError:
     meant = [ours for ours, theirs in _OTHER_SPELLINGS.items() if ours in known and spelling in theirs.split()]
     if not meant and (match := nearest(spelling, known)):
         meant = [match]
-    if meant:
+    ways = [advice for theirs, advice in _OTHER_WAYS.items() if spelling in theirs.split() and "net_arch" in known]
+    if ways:
+        advice = ways[0]
+    elif meant:
         advice = f"Did you mean {' or '.join(map(repr, meant))}?"
     else:
         advice = f"Choose from: {', '.join(known)}." if 0 < len(known) <= 12 else ""

@@ -45,7 +45,10 @@ class _Loader(yaml.SafeLoader):
         event, values_before, characters_before = self.peek_event(), self._values, self._characters
         if self._depth > MAX_DEPTH:
             raise _fault(TOO_DEEP, event.start_mark)
-        if not isinstance(event, yaml.AliasEvent) and event.tag not in (None, _TAG + "str"):
+        # Standard YAML reads 1e5 as text, so files for other tools say !!float 1e5.
+        is_float = isinstance(event, yaml.ScalarEvent) and re.fullmatch(_SCALARS["float"], event.value)
+        known = (None, _TAG + "str", _TAG + "float" if is_float else None)
+        if not isinstance(event, yaml.AliasEvent) and event.tag not in known:
             raise _fault(f"tags such as {event.tag!r} are not read; name code as module:Name", event.start_mark)
         self._depth += 1
         node = super().compose_node(parent, index)

@@ -10,6 +10,7 @@ import rollick
 from rollick.errors import UsageError
 from rollick.evaluation.histograms import histograms
 from rollick.spaces import ActionLayout
+from rollick.spaces.names import Names
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeated another")
 BIDDERS = {str(amount): {"name": bid, "amount": amount} for amount in range(3)}
@@ -87,7 +88,7 @@ def test_a_player_that_crushes_random_is_shown_up_by_minimax():
 
 
 def test_continuous_actions_are_counted_in_ranges():
-    counted = histograms(ActionLayout(spaces.Box(0, 10, (1,))), np.array([[0.5], [0.7], [10]]))
+    counted = histograms(ActionLayout(spaces.Box(0, 10, (1,))), np.array([[0.5], [0.7], [10]]), Names())
     assert {label: count for label, count in counted["action[0]"].items() if count} == {"0 to 1": 2, "9 to 10": 1}
 
 

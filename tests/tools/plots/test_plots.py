@@ -159,3 +159,13 @@ def test_bad_input_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert 'pip install ".[media]"' in command("plot", "run")[2]
     assert sorted(file.name for file in tmp_path.iterdir()) == ["new", "run"]
+
+
+def test_each_environment_has_its_own_axis_with_its_evaluations_on_it(tmp_path):
+    paper_run(tmp_path / "runs/a", [1, 2], {"eval/mean_return": 5})
+    paper_run(tmp_path / "runs/b", [1, 2], gamma=0.5)
+    paper_run(tmp_path / "runs/c", [900, 1000], env_kwargs={"size": 3})
+    plot(tmp_path / "runs", tmp_path / "curves.svg")
+    picture = (tmp_path / "curves.svg").read_text()
+    assert picture.count('id="axes_') == 2
+    assert all(f"<!-- {text} -->" in picture for text in ("Paper-v0", "Paper-v0, size=3", "evaluation"))

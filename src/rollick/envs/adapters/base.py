@@ -19,7 +19,7 @@ from rollick.envs.construction.factory import EnvFactory
 from rollick.envs.construction.global_random import GlobalRandom
 from rollick.envs.layers import apply_control, find_method, is_familiar_throughout
 from rollick.envs.rendering import draw
-from rollick.envs.values import count_numbers, success_in
+from rollick.envs.values import count_numbers, flat_info, success_in
 from rollick.errors import EnvError, RollickError
 from rollick.means import RunningMeans
 from rollick.spaces import Seat
@@ -56,6 +56,8 @@ class EnvAdapter(ABC):
         self._controls: dict[str, Any] = {}
         self.pending: dict[str, Any] = {}
         self.numbers = RunningMeans()
+        self.infos: dict[int, dict[str, Any]] = {}
+        self._keeps_infos = factory.evaluation
         self._rows: list[SeatRows] = []
         self._journal = bytearray()
         self._adopt(made)
@@ -145,6 +147,10 @@ class EnvAdapter(ABC):
         if self.factory.render:
             self.last_frame = draw(self.env, self.factory.name)
         self._next_episode()
+
+    def _keep_info(self, seat: int, info: Mapping[str, Any] | None) -> None:
+        if self._keeps_infos:
+            self.infos[seat] = flat_info(info) if info else {}
 
     def _note_last_info(self, info: Mapping[str, Any]) -> None:
         if info:

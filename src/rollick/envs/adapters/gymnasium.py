@@ -76,7 +76,7 @@ class GymnasiumAdapter(EnvAdapter):
     @property
     def is_plain(self) -> bool:
         """Whether a step within an episode needs nothing but its observation and reward copied."""
-        needs_more = self._info_keys or self._missions or self.factory.atari or self._has_shield
+        needs_more = self._info_keys or self._keeps_infos or self._missions or self.factory.atari or self._has_shield
         return self._rows[0].plain and self._watched >= _WATCHED_STEPS and not needs_more
 
     @property
@@ -106,6 +106,7 @@ class GymnasiumAdapter(EnvAdapter):
         self._reward[0] = reward = as_reward(reward)
         self._earned += reward
         self._ending[0] = self._over[0] = 0
+        self._keep_info(0, info)
         if self._info_keys and info:
             count_numbers(self.numbers, info, self._info_keys)
         if terminated or truncated or self._elapsed >= self._limit:

@@ -162,6 +162,9 @@ class LocalWorlds(Worlds):
             raise UsageError(f"Search needs the same spaces for all players of {self.name}. Play without search.")
         return simulator_for(self.name, lambda world: self.worlds[world].env, self.seats[0], n_rows, n_slots)
 
+    def latest_infos(self) -> dict[int, dict[str, Any]]:
+        return dict(self.worlds[0].infos)
+
     def take_numbers(self) -> RunningMeans:
         return RunningMeans().merge(self.take_numbers_of_each())
 

@@ -115,6 +115,7 @@ class ParallelAdapter(PettingZooAdapter):
         for agent in present:
             info = infos.get(agent) or {}
             count_numbers(self.numbers, info, self._info_keys)
+            self._keep_info(self._seat(agent), info)
             if terminations.get(agent) or (agent not in listed and not truncations.get(agent)):
                 self._dismiss(agent, TERMINATED, observations.get(agent), info)
             elif truncations.get(agent) or out_of_time:
@@ -157,6 +158,8 @@ class AECAdapter(PettingZooAdapter):
         terminations, truncations, infos = env.terminations, env.truncations, env.infos
         listed, out_of_time = env.agents, self._elapsed >= self._limit
         count_numbers(self.numbers, infos.get(self._on_turn) or {}, self._info_keys)
+        for agent in self._playing if self._keeps_infos else ():
+            self._keep_info(self._seat(agent), infos.get(agent))
         joined = [
             agent for agent in listed if not (agent in self._playing or terminations[agent] or truncations[agent])
         ]

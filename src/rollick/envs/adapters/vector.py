@@ -19,7 +19,7 @@ from rollick.envs.construction.wrappers import keep_last_observations
 from rollick.envs.layers import is_familiar_throughout
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.settings import refuse
-from rollick.envs.values import SUCCESS_KEYS, as_number
+from rollick.envs.values import SUCCESS_KEYS, as_number, flat_info
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
@@ -37,6 +37,7 @@ class VectorWorlds(Worlds):
     ) -> None:
         self._factory, self._first_index = factory, indices.start
         self._numbers = RunningMeans()
+        self._info: dict[str, Any] = {}
         self._ticks = 0
         self._adopt(made)
         try:
@@ -167,6 +168,9 @@ class VectorWorlds(Worlds):
         if seat.stacks:
             self._check_stacks(observations, acted & ~ended, ended if self._same_step else ~acted)
         self._write(_ALL, observations, info)
+        if self._factory.evaluation and acted[0]:
+            own = info.get("final_info", info) if ended[0] and self._same_step else info
+            self._info = flat_info(_first_of(own))
         self._count(info, self._factory.settings.info_keys, acted & ~(ended & self._same_step))
         self.acting[:, 0] = ~ended if self._mode is AutoresetMode.NEXT_STEP else 1
         if ended.any():
@@ -235,6 +239,9 @@ class VectorWorlds(Worlds):
             if len(values):
                 self._numbers.add(key, float(values.sum()), len(values))
 
+    def latest_infos(self) -> dict[int, dict[str, Any]]:
+        return {0: self._info}
+
     def take_numbers(self) -> RunningMeans:
         return self._numbers.take()
 
@@ -297,6 +304,13 @@ def _own(batch: Mapping[str, Any], key: str, world: int) -> Any:
     if key not in batch or (f"_{key}" in batch and not batch[f"_{key}"][world]):
         return None
     return _take(batch[key], world)
+
+
+def _first_of(info: Mapping[str, Any]) -> dict[str, Any]:
+    """The first copy's part of a batched `info`."""
+    given = {key: value for key, value in info.items() if not str(key).startswith(("_", "final_"))}
+    nested = {key: _first_of(value) for key, value in given.items() if isinstance(value, Mapping)}
+    return {key: _own(info, key, 0) for key, value in given.items() if np.ndim(value)} | nested
 
 
 def _take(values: Any, world: int) -> Any:

@@ -192,6 +192,9 @@ class WorkerWorlds(Worlds):
         for world in chosen:
             self._controls[world][name] = value
 
+    def latest_infos(self) -> dict[int, dict[str, Any]]:
+        return self._ask(self.workers[0], "latest_infos")
+
     def take_numbers(self) -> RunningMeans:
         taken = [self._ask(worker, "take_numbers_of_each") for worker in self.workers if worker.alive]
         return RunningMeans().merge(numbers for each in taken for numbers in each)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollick.evaluation.statistics import Estimate
-from rollick.tools.plots.style import printable, styled
+from rollick.tools.style import printable, styled
 
 _LONGEST_NAME = 40
 

@@ -50,6 +50,15 @@ class Group:
     runs: list[Run]
 
     @property
+    def environment(self) -> str:
+        """Its name, and the arguments that it was made with."""
+        settings = self.runs[0].settings
+        arguments = [
+            f"{name.partition('.')[2]}={value}" for name, value in settings.items() if name.startswith("env_kwargs.")
+        ]
+        return ", ".join([str(settings.get("env") or "offline"), *sorted(arguments)])
+
+    @property
     def seeds(self) -> int:
         return len({str(run.settings.get("seed")) for run in self.runs})
 
@@ -84,13 +93,21 @@ def load_groups(paths: Iterable[str | os.PathLike[str]]) -> list[Group]:
         raise UsageError("Name at least one run.")
     configs: list[tuple[dict[str, Any], list[Run]]] = []
     for folder, config in zip(folders.values(), _completed([each.config() for each in folders.values()]), strict=True):
-        run = Run(folder, dict(_flat(to_data(config))), read_metrics(folder.path))
+        run = Run(folder, dict(_flat(to_data(config))), _reports(folder))
         own = {name: value for name, value in run.settings.items() if name.partition(".")[0] not in CLERICAL}
         if all(own != settings for settings, _ in configs):
             configs.append((own, []))
         next(runs for settings, runs in configs if settings == own).append(run)
     labels = _labels([settings for settings, _ in configs], [runs[0].folder.path for _, runs in configs])
     return [Group(label, runs) for label, (_, runs) in zip(labels, configs, strict=True)]
+
+
+def _reports(folder: RunFolder) -> list[dict[str, Any]]:
+    """The last one also gets the evaluation that ended the run. While a run goes on, it is ahead of its summary."""
+    reports, last = read_metrics(folder.path), folder.summary().get("evaluation")
+    if isinstance(last, dict) and reports and last.get("steps") == reports[-1].get("steps"):
+        reports[-1] |= {f"eval/{name}": value for name, value in last.items() if name != "steps"}
+    return reports
 
 
 def _completed(configs: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -4,8 +4,10 @@ import io
 import math
 import numbers
 import os
+import sys
+import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,11 @@ from rollick.runs import atomic_write
 from rollick.runs.tables import write_csv
 from rollick.text import suffix_of
 from rollick.tools.plots.curves import AXES, Group, choose_metrics, load_groups
-from rollick.tools.plots.style import printable, styled
+from rollick.tools.style import figure, printable
 
 _FEW_POINTS = 12
 _COLOURS = 10
+_EVALUATION = sys.maxsize  # its place in the legend, after all groups
 
 PathLike = str | os.PathLike[str]
 
@@ -82,39 +85,49 @@ def _rows(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: in
 
 
 def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int, format: str) -> bytes:
-    """A panel for each metric, with a curve for each group."""
-    columns = min(len(metrics), 2 if len(metrics) < 5 else 3)
-    rows = math.ceil(len(metrics) / columns)
-    with styled():
-        from matplotlib.figure import Figure
-        from matplotlib.ticker import EngFormatter
-
-        size = (max(4.8 * columns, 6.4), 3.3 * rows + 0.22 * len(groups))
-        figure, lines = Figure(size, dpi=130, layout="constrained"), {}
-        for place, metric in enumerate(metrics, start=1):
-            panel = figure.add_subplot(rows, columns, place, title=printable(metric), xlabel=AXES[axis])
-            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-            for index, group in enumerate(groups):
-                x, value, low, high, seeds = group.curve(metric, axis, smooth).T
-                if len(x):
-                    colour, dashes = f"C{index % _COLOURS}", ("-", "--", ":")[index // _COLOURS % 3]
-                    marker = "o" if len(x) < _FEW_POINTS else ""
-                    (lines[index],) = panel.plot(x, value, color=colour, linestyle=dashes, marker=marker, markersize=3)
-                    # Where seeds have stopped, often the best ones at a target, the rest do not speak for them all.
-                    if len(fewer := x[(seeds < np.maximum.accumulate(seeds))]):
-                        panel.axvline(x[np.searchsorted(x, fewer[0]) - 1], color=colour, linestyle=":", linewidth=1)
-                    panel.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
-            panel.set_xlim(left=0)
-            # The band of two or three seeds can be so wide that it would flatten the curves.
-            bands = panel.get_ylim()
-            panel.relim()
-            if (room := panel.dataLim.height / 2) > 0:
-                panel.set_ylim(max(bands[0], panel.dataLim.y0 - room), min(bands[1], panel.dataLim.y1 + room))
-        labels = [_legend(groups[index]) for index in sorted(lines)]
-        figure.legend([lines[index] for index in sorted(lines)], labels, loc="outside lower left")
-        file = io.BytesIO()
-        figure.savefig(file, format=format, metadata={"Date": None} if format == "svg" else None)
+    """A panel for each metric and environment, since scores in two environments have no scale in common."""
+    environments = list(dict.fromkeys(group.environment for group in groups))
+    places = [(metric, environment) for metric in metrics for environment in environments]
+    columns = min(len(places), 2 if len(places) < 5 else 3)
+    rows, file, lines = math.ceil(len(places) / columns), io.BytesIO(), {}
+    with figure(file, format, (max(4.8 * columns, 6.4), 3.3 * rows + 0.22 * (len(groups) + 1))) as picture:
+        for place, (metric, environment) in enumerate(places, start=1):
+            where = "" if len(environments) == 1 else "\n" + textwrap.fill(printable(environment), 50, max_lines=2)
+            panel = picture.add_subplot(rows, columns, place, title=printable(metric) + where, xlabel=AXES[axis])
+            own = {index: group for index, group in enumerate(groups) if group.environment == environment}
+            lines |= _draw_panel(panel, own, metric, axis, smooth)
+        labels = {index: _legend(groups[index]) if index < len(groups) else "evaluation" for index in sorted(lines)}
+        picture.legend([lines[index] for index in labels], labels.values(), loc="outside lower left")
     return file.getvalue()
+
+
+def _draw_panel(panel: Any, groups: Mapping[int, Group], metric: str, axis: str, smooth: int) -> dict[int, Any]:
+    """Returns what stands in the legend for each group's index and, under `_EVALUATION`, for evaluations."""
+    from matplotlib.ticker import EngFormatter
+
+    lines = {}
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    for index, group in groups.items():
+        colour, dashes = f"C{index % _COLOURS}", ("-", "--", ":")[index // _COLOURS % 3]
+        x, value, low, high, seeds = group.curve(metric, axis, smooth).T
+        if len(x):
+            marker = "o" if len(x) < _FEW_POINTS else ""
+            (lines[index],) = panel.plot(x, value, color=colour, linestyle=dashes, marker=marker, markersize=3)
+            # Where seeds have stopped, often the best ones at a target, the rest do not speak for them all.
+            if len(fewer := x[(seeds < np.maximum.accumulate(seeds))]):
+                panel.axvline(x[np.searchsorted(x, fewer[0]) - 1], color=colour, linestyle=":", linewidth=1)
+            panel.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+        if metric == "mean_return" and len(scores := group.curve("eval/mean_return", axis)):
+            diamonds = {"marker": "D", "markersize": 4, "markerfacecolor": "white", "linestyle": ""}
+            panel.plot(scores[:, 0], scores[:, 1], color=colour, **diamonds)
+            (lines[_EVALUATION],) = panel.plot([], [], color="0.3", **diamonds)
+    panel.set_xlim(left=0)
+    # The band of two or three seeds can be so wide that it would flatten the curves.
+    bands = panel.get_ylim()
+    panel.relim()
+    if (room := panel.dataLim.height / 2) > 0:
+        panel.set_ylim(max(bands[0], panel.dataLim.y0 - room), min(bands[1], panel.dataLim.y1 + room))
+    return lines
 
 
 def _legend(group: Group) -> str:

@@ -64,11 +64,7 @@ def _finals(run: Run) -> dict[str, float]:
     _, returns = run.series("mean_return", "steps")
     finals = {"training return": float(returns[-1])} if len(returns) else {}
     logged = {name: value for report in run.reports for name, value in report.items() if name.startswith("eval/")}
-    saved = run.folder.summary().get("evaluation")
     latest = {name.removeprefix("eval/"): value for name, value in logged.items()}
-    # While a run goes on, its reports are ahead of its summary.
-    if isinstance(saved, dict) and run.reports and saved.get("steps") == run.reports[-1]["steps"]:
-        latest |= saved
     for name, value in latest.items():
         owner, _, figure = name.rpartition("/")
         if figure == "mean_return" and isinstance(value, int | float):
@@ -122,15 +118,18 @@ def _clip(group: Group, trust: bool) -> str:
     run = sorted(group.runs, key=lambda run: _finals(run).get("training return", -np.inf))[len(group.runs) // 2]
     caption = f"{group.label}, seed {run.settings.get('seed')}"
     with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "clip.mp4")
+        video, picture = Path(scratch, "clip.mp4"), Path(scratch, "episode.svg")
         try:
-            (earned,) = watch(run.folder.path, file, trust=trust, max_steps=_CLIP_STEPS)
+            (earned,) = watch(run.folder.path, video, trust=trust, max_steps=_CLIP_STEPS)
+            shown = f'<video controls autoplay loop muted src="{_inline("video/mp4", video.read_bytes())}"></video>'
         except RollickError as error:
-            return f"<p>{_text(f'No clip of {caption}. {error}')}</p>"
-        player = f'<video controls autoplay loop muted src="{_inline("video/mp4", file.read_bytes())}"></video>'
-    return (
-        f"<figure>{player}<figcaption>{_text(f'{caption}: return {number(earned)} in this clip')}</figcaption></figure>"
-    )
+            try:
+                (earned,) = watch(run.folder.path, picture, trust=trust, max_steps=_CLIP_STEPS)
+            except RollickError:
+                return f"<p>{_text(f'No clip of {caption}. {error}')}</p>"
+            shown = f'<img alt="An episode" src="{_inline("image/svg+xml", picture.read_bytes())}">'
+    caption += f": return {number(earned)} in this clip"
+    return f"<figure>{shown}<figcaption>{_text(caption)}</figcaption></figure>"
 
 
 def _table(headings: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:

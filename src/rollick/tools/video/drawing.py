@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from rollick.errors import require
 from rollick.policies import Policy
-from rollick.policies.preprocessing.inputs import short_name
 from rollick.policies.preprocessing.preprocessors import Picture
+from rollick.spaces.names import Names
 from rollick.spaces.preprocessing import grey
 
 _PURPOSE = "Drawing frames"
@@ -127,8 +127,10 @@ def crop_box(policy: Policy, key: str, frame: np.ndarray) -> Box:
 class Overlay:
     """Draws a policy's saliency: over the frame if that is what the policy sees, and else beside it."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, names: Names) -> None:
         self._policy = policy
+        vectors = [leaf for leaf in policy.seat.observation.leaves if leaf.key not in policy.inputs.pictures]
+        self._labels = {leaf.key: names.labels(leaf) for leaf in vectors}
         #: Whether each picture is the frame itself. The first frame decides, so that the layout stays put.
         self._is_frame: dict[str, bool] = {}
 
@@ -139,7 +141,7 @@ class Overlay:
         panels, features = [frame], dict[str, float]()
         for key, values in saliency.items():
             if key not in pictures:
-                features |= dict(zip(_labels(key, values), values.ravel().tolist(), strict=True))
+                features |= dict(zip(self._labels[key], values.ravel().tolist(), strict=False))
                 continue
             picture, box = as_picture(pictures[key], observation[key]), crop_box(self._policy, key, frame)
             if key not in self._is_frame:
@@ -151,11 +153,6 @@ class Overlay:
                 cells = resized(values, *size) if max(values.shape) < 24 else values
                 panels.append(heated(resized(picture, *size), cells))
         return np.concatenate([*panels, bars(features, height)] if features else panels, 1)
-
-
-def _labels(key: str, values: np.ndarray) -> Sequence[str]:
-    name = short_name(key)
-    return [name] if values.size == 1 else [f"{name}{list(index)}" for index in np.ndindex(values.shape)]
 
 
 def _resembles(picture: np.ndarray, frame: np.ndarray) -> bool:

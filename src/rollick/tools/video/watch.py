@@ -20,18 +20,22 @@ from rollick.loading.policies import build_policy
 from rollick.loading.run import PathLike
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
-from rollick.runs import Which, check_output
+from rollick.runs import Which, atomic_write, check_output
 from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK, Columns, Leaf, Reader
 from rollick.spaces.order import mask_order
 from rollick.spaces.preprocessing import grey
+from rollick.text import suffix_of
 from rollick.tools.periodic_writer import PeriodicWriter, PeriodicWriterSettings
 from rollick.tools.sources import open_source
 from rollick.tools.video import drawing
 from rollick.tools.video import frames as video
+from rollick.tools.video.episode import draw_episode
 from rollick.tools.video.saliency import Saliency
 from rollick.training.callbacks import TrainerView
 
+_PICTURES = (".png", ".svg")
+_FOR_VIDEO = ("episodes", "fps", "width", "per_round", "saliency")
 _USUAL_RATE = 30
 _TEXT_RATE = 4
 _SMALLEST_SIDE = 320
@@ -73,6 +77,8 @@ def watch(
 ) -> np.ndarray:
     """Show a run's policies, or one policy in `env`, in a window, or write them to a .gif or .mp4.
 
+    A .png or .svg gets the observations, actions and rewards of one episode as curves, and needs no rendering.
+
     `settings` are `episodes`, `max_steps`, `seed`, `deterministic`, `eval_set`, `fps`, `width`, `per_round`,
     `saliency` and `policy`, as on the command line, and those of the environment, such as `env` and `env_kwargs`.
     Returns the first policy's return in each episode.
@@ -112,6 +118,16 @@ def render_episodes(
 ) -> np.ndarray:
     returns = np.zeros(0)
     config = config_of_set(config, options.eval_set)
+    if out is not None and (suffix := suffix_of(out, "an episode", (".mp4", ".gif", *_PICTURES))) in _PICTURES:
+        if unused := [
+            name for name in _FOR_VIDEO if getattr(options, name) != VideoSettings.model_fields[name].default
+        ]:
+            raise UsageError(f"{unused[0]} is for a video, and {out} is a picture of one episode. Leave it out.")
+        played_as = options.model_dump(include={"deterministic", "seed", "max_steps"})
+        with atomic_write(out) as temporary:
+            content, earned = draw_episode(config, policies, suffix[1:], **played_as)
+            temporary.write_bytes(content)
+        return np.array([earned])
     with closing(
         Evaluator.of_run(config, policies, options.deterministic, render=True, in_training=in_training)
     ) as evaluator:
@@ -179,7 +195,7 @@ class _SaliencyView:
         networks = {each.name: each for each in collector.actors if isinstance(each, NetworkActor)}
         actor = chosen(networks, name)
         self._index = collector.actors.index(actor)
-        self._saliency, self._overlay = Saliency(actor.policy), drawing.Overlay(actor.policy)
+        self._saliency, self._overlay = Saliency(actor.policy), drawing.Overlay(actor.policy, collector.worlds.names)
         # Until its first turn there is nothing to show, but the frame must have its final size.
         self._observation: Columns = {key: column[0] for key, column in actor.policy.seat.columns(1).items()}
         self._maps = self._saliency.look(self._observation)

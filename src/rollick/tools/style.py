@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from rollick.errors import require
 
@@ -28,6 +28,17 @@ def styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
+
+
+@contextmanager
+def figure(file: IO[bytes], format: str, inches: tuple[float, float]) -> Iterator[Any]:
+    """A figure in that style, which is written to `file` when the block succeeds."""
+    with styled():
+        from matplotlib.figure import Figure
+
+        picture = Figure(inches, dpi=130, layout="constrained")
+        yield picture
+        picture.savefig(file, format=format, metadata={"Date": None} if format == "svg" else None)
 
 
 def printable(text: str) -> str:
