@@ -23,6 +23,7 @@ GROUPS = {
     "Training": "Trainer Agent Report Callback Episodes linear exponential piecewise tune Search trainable",
     "Algorithms": "PPO A2C TRPO DQN Rainbow DDPG TD3 SAC BC MARWIL Algorithm",
     "Policies": "load Policy evaluate Evaluation compare Comparison export Exported plot watch compare_weights",
+    "Verdicts": "verdict Verdict",
     "Games": "arena Standings Goals OpponentIdentifier AdaptivePlayer",
     "Rewards and recordings": "Bonus load_motivation Transitions record Recording",
     "Errors": "RollickError UsageError EnvError StorageError",

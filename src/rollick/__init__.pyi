@@ -13,6 +13,8 @@ from .algorithms.td3 import TD3 as TD3
 from .algorithms.trpo import TRPO as TRPO
 from .collector.episodes import Episodes as Episodes
 from .envs.hierarchy import Goals as Goals
+from .diagnosis.verdict import Verdict as Verdict
+from .diagnosis.verdict import verdict as verdict
 from .errors import EnvError as EnvError
 from .errors import RollickError as RollickError
 from .errors import StorageError as StorageError

@@ -33,3 +33,8 @@ def suffix_of(path: str | os.PathLike[str], what: str, known: Sequence[str]) -> 
         raise UsageError(f"Cannot write {what} to {path}. Name a file that ends in {' or '.join(known)}.")
     check_output(path)
     return suffix
+
+
+def shown(path: Path) -> str:
+    """A path as short as it can be written from the working directory."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

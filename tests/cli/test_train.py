@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -108,8 +109,8 @@ def test_the_config_of_someone_elses_run_needs_trust():
 def test_the_last_lines_give_each_learners_return():
     policies = "policies={one: {seats: player_1}, two: {seats: player_2}}"
     _, out, _ = command("train", "rollick/TicTacToe-v0", "--no-preset", "--steps", 1, "engine=eager", policies, *QUICK)
-    one, two = (float(line.split()[3]) for line in out.splitlines()[1:])
-    assert ([line.split()[0] for line in out.splitlines()[1:]], one) == (["one:", "two:"], -two)
+    one, two = re.search(r"each learner: one (\S+), two (\S+)\.\n", out).groups()
+    assert float(one) == -float(two)
 
 
 def test_check_reports_findings_and_the_engine():

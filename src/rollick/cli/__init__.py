@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 import rollick
-from rollick.cli import arena, check, compare, evaluate, export, play, plot, record, train, tune, watch
+from rollick.cli import arena, check, compare, evaluate, export, play, plot, record, train, tune, verdict, watch
 from rollick.cli.output import complain, note, say, signs_of_life
 from rollick.errors import RollickError, UsageError, nearest
 
@@ -17,6 +17,7 @@ _COMMANDS = (
     train.resume,
     check.check,
     tune.tune,
+    verdict.verdict,
     evaluate.evaluate,
     compare.compare,
     plot.plot,

@@ -8,7 +8,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import labelled, note, say
 from rollick.errors import UsageError
-from rollick.text import counted, number
+from rollick.text import shown
 
 if TYPE_CHECKING:
     from rollick.training.trainer import Trainer
@@ -70,7 +70,6 @@ def resume(
 
 def _run(trainer: "Trainer") -> None:
     from rollick.cli.progress import show_progress
-    from rollick.training.header import shown
     from rollick.training.interrupts import Interrupted
 
     with trainer:
@@ -87,8 +86,8 @@ def _run(trainer: "Trainer") -> None:
             note(_why_idle(trainer))
         speed = f"{summary['seconds']:,.1f} s ({summary['steps_per_second']:,.0f} steps/s)"
         say(f"Trained {trainer.steps:,} steps in {speed}. The run is in {shown(trainer.path)}")
-        if trainer.config.run.env is not None:
-            _say_returns(trainer)
+        note("Evaluating.")
+        say(labelled(trainer.verdict().lines))
 
 
 def _why_idle(trainer: "Trainer") -> str:
@@ -98,12 +97,3 @@ def _why_idle(trainer: "Trainer") -> str:
     limits = options.given(episodes=run.episodes, time=run.time, target_return=run.target_return)
     named = " or ".join(f"{name}={limit:g}" for name, limit in limits.items())
     return f"It had reached {named} already. To train on, give a larger one."
-
-
-def _say_returns(trainer: "Trainer") -> None:
-    note("Evaluating.")
-    learners = [player.name for player in trainer.roster.learning]
-    for name, results in trainer.evaluate().results.items():
-        if name in learners:
-            start, returns = "Mean" if len(learners) == 1 else f"{name}: mean", results["return"]
-            say(f"{start} return {number(returns.mean())} over {counted(len(returns), 'evaluation episode')}.")

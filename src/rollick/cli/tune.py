@@ -8,7 +8,7 @@ import typer
 
 from rollick.cli import options
 from rollick.cli.output import note, say, say_table
-from rollick.text import number
+from rollick.text import number, shown
 
 _SHOWN = 10
 
@@ -37,7 +37,6 @@ def tune(
     overrides = [*(overrides or ()), *(f"search.{name}={value}" for name, value in of_search.items())]
     preset = False if no_preset else None
     settings = options.read_target(target, overrides, trust, algo=algo, steps=steps, ray=ray, preset=preset)
-    from rollick.training.header import shown
     from rollick.tuning import search
     from rollick.tuning.space import as_text
 

@@ -31,6 +31,9 @@ class EvaluationSettings(Settings):
     """When and how a run's policies are evaluated."""
 
     eval_every: Count = Field(0, description="Steps between evaluations; 0 is never.")
+    baseline: Part | None = Field(
+        None, description="What you use today: a function, a class or a run. The verdict compares the agent with it."
+    )
     eval_episodes: Count = Field(10, gt=0, description="Episodes in an evaluation.")
     eval_deterministic: bool = Field(True, description="Evaluate with exploration off.")
     eval_max_steps: Count = Field(

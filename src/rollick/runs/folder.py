@@ -25,7 +25,7 @@ from rollick.runs.disk import (
     sync_folder,
     write_file,
 )
-from rollick.runs.layout import CHECKPOINTS, CONFIG, IDENTITY, LOCK, METRICS, REWOUND, SUMMARY, is_run
+from rollick.runs.layout import ASSESSMENT, CHECKPOINTS, CONFIG, IDENTITY, LOCK, METRICS, REWOUND, SUMMARY, is_run
 from rollick.runs.manifest import FORMAT, check_format
 from rollick.runs.metrics import Metrics, strict_json
 from rollick.runs.migrations import upgrade_config
@@ -129,6 +129,14 @@ class RunFolder:
     def summary(self) -> dict[str, Any]:
         """The summary, or an empty one if none has been written."""
         return self._read_json(SUMMARY) if inside(self.path, SUMMARY).exists() else {}
+
+    def write_assessment(self, data: Mapping[str, Any]) -> None:
+        self._write(ASSESSMENT, strict_json(data) + "\n")
+
+    def assessment(self) -> dict[str, Any]:
+        """What was played for a verdict, or nothing if the run has moved on since."""
+        found = self._read_json(ASSESSMENT) if inside(self.path, ASSESSMENT).exists() else {}
+        return found if found.get("steps") == self.summary().get("steps") else {}
 
     def rewind(self, step: int) -> Path | None:
         """Return the run to how it was at `step`. What came later, if anything, goes to the folder returned."""

@@ -11,8 +11,9 @@ from rollick.config.resuming import is_scored_differently, refuse_changes
 from rollick.errors import UsageError
 from rollick.loading.run import read_checkpoint
 from rollick.runs import RunFolder, Which
+from rollick.text import shown
 from rollick.training.budget import crossed
-from rollick.training.header import shown, summary
+from rollick.training.header import summary
 from rollick.training.session import Session
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120

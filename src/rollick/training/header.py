@@ -8,14 +8,10 @@ from typing import Any
 
 from rollick.engine import Engine
 from rollick.settings import supplied_in_python
+from rollick.text import shown
 from rollick.training.session import Session
 
 _PACKAGES = ("rollick", "torch", "numpy", "numba", "gymnasium")
-
-
-def shown(path: Path) -> str:
-    """A path as short as it can be written from the working directory."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 @functools.cache
@@ -73,5 +69,6 @@ def summary(session: Session) -> dict[str, Any]:
         "exact": session.exact,
         "versions": versions(),
         "results": stats.metrics() | {"best_return": stats.best_return, "best_mean_return": reporter.best_score},
+        "recent_returns": list(stats.recent["return"]),
         **session.evaluation.summary(),
     }

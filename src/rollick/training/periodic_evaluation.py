@@ -35,8 +35,8 @@ class PeriodicEvaluation(Callback):
         score = float(evaluation.results[self._reporter.lead]["return"].mean())
         self._reporter.rate(score, trainer.steps)
 
-    def run(self, episodes: int | None = None) -> Evaluation:
-        evaluation = self._open().run(USUAL_SEED, episodes)
+    def run(self, episodes: int | None = None, **options: Any) -> Evaluation:
+        evaluation = self._open().run(USUAL_SEED, episodes, **options)
         self._latest = {"steps": self._stage.steps, **evaluation.to_data()}
         return evaluation
 
@@ -50,6 +50,9 @@ class PeriodicEvaluation(Callback):
         return {} if self._latest is None else {"evaluation": self._latest}
 
     def on_close(self, trainer: TrainerView) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._suite is not None:
             self._suite.close()
             self._suite = None

@@ -43,6 +43,8 @@ class Session:
         config, run = trainer.config, trainer.config.run
         self._trainer, self._folder = trainer, folder
         self.latest: Report | None = None
+        #: The metrics of every report, if there is no folder to hold them.
+        self.history: list[dict[str, float]] = []
         #: Lines for the header.
         self.notes: list[str] = []
         #: Whether every resume so far has brought everything back to where it was.
@@ -95,6 +97,8 @@ class Session:
             self.reporter.rate_training(report)
         if self._folder is not None:
             self._folder.metrics.write(report.metrics)
+        else:
+            self.history.append(report.metrics)
         for callback in self.callbacks:
             callback.on_report(self._trainer, report)
         return report

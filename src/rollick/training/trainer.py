@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from rollick.config.config import Config, make_config, refuse_options
 from rollick.config.resuming import resumed_config
+from rollick.diagnosis.verdict import Verdict
 from rollick.engine import Engine
 from rollick.errors import EnvError, RollickError, UsageError
 from rollick.evaluation.results import Evaluation
@@ -20,6 +21,7 @@ from rollick.runs.folder import has_checkpoint
 from rollick.training.budget import Budget, crossed, next_multiple, plan
 from rollick.training.callbacks import Report
 from rollick.training.checkpointer import Checkpointer
+from rollick.training.conclusion import conclude
 from rollick.training.footprint import naming_sizes
 from rollick.training.header import header, summary
 from rollick.training.interrupts import Interrupted, Interrupts
@@ -183,6 +185,11 @@ class Trainer:
     def evaluate(self, episodes: int | None = None) -> Evaluation:
         """Play episodes in an environment of their own. Training is not affected."""
         return self.session.evaluation.run(episodes)
+
+    def verdict(self) -> Verdict:
+        """Play the agent beside random play and any `baseline`, and say how good it is and what held it back."""
+        self._require_sound()
+        return conclude(self.session, self.folder)
 
     def save(self, milestone: bool = False) -> None:
         """Write a checkpoint: now, or from a callback as soon as the run is between updates. A milestone is kept."""

@@ -172,8 +172,7 @@ def serve() -> None:
 
         with Trainer.from_settings(settings, **options) as trainer:
             trainer.train()
-            if trainer.config.run.env is not None:
-                trainer.evaluate()
+            trainer.verdict()
     except RollickError as error:
         print(error, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(error.exit_code)

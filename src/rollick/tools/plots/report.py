@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rollick.diagnosis.verdict import recorded_verdict
 from rollick.errors import RollickError
 from rollick.evaluation.statistics import over_seeds
 from rollick.text import number, span
@@ -27,6 +28,8 @@ h1 { font-size: 1.6rem } h2 { font-size: 1.15rem; margin-top: 2.2rem } p, figcap
 .wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem 1.6rem .3rem 0; border-bottom: 1px solid #e2e5ec; text-align: left; overflow-wrap: normal }
 .grid { display: grid; gap: 1.5rem; grid-template-columns: repeat(auto-fill, minmax(min(28rem, 100%), 1fr)) }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: .4rem 1.6rem }
+dt { font-weight: 600 } dd { margin: 0 }
 figure { margin: 0 } img { width: 100% } video { max-width: 100%; border: 1px solid #e2e5ec }
 """
 
@@ -45,6 +48,7 @@ def page(groups: Sequence[Group], curves: Mapping[str, bytes], clips: bool, trus
     figures = [f'<img alt="{_text(name)}" src="{_inline("image/svg+xml", svg)}">' for name, svg in curves.items()]
     sections = {
         "Final scores": _scores(groups),
+        "Verdict": "".join(map(_verdict, groups[:_MOST_CLIPS])),
         "Curves": _grid(figures),
         "Settings that differ": _settings(groups),
         "Clips": _grid(_clip(group, trust) for group in groups[:_MOST_CLIPS]) if clips else "",
@@ -111,11 +115,24 @@ def _runs(groups: Sequence[Group]) -> str:
     return _table(["run", "config", "seed", "steps", "seconds", "training return", "evaluation"], rows)
 
 
+def _median_run(group: Group) -> Run:
+    return sorted(group.runs, key=lambda run: _finals(run).get("training return", -np.inf))[len(group.runs) // 2]
+
+
+def _verdict(group: Group) -> str:
+    """On the group's median run, from what that has recorded."""
+    run = _median_run(group)
+    lines = recorded_verdict(run.folder, run.folder.assessment()).lines
+    items = "".join(f"<dt>{label}</dt><dd>{'<br>'.join(map(_text, each))}</dd>" for label, each in lines.items())
+    caption = _text(f"{group.label}, seed {run.settings.get('seed')}")
+    return f"<p>{caption}</p><dl>{items}</dl>"
+
+
 def _clip(group: Group, trust: bool) -> str:
     """An episode of the group's median run, or why there is none."""
     from rollick.tools.video.watch import watch
 
-    run = sorted(group.runs, key=lambda run: _finals(run).get("training return", -np.inf))[len(group.runs) // 2]
+    run = _median_run(group)
     caption = f"{group.label}, seed {run.settings.get('seed')}"
     with tempfile.TemporaryDirectory() as scratch:
         video, picture = Path(scratch, "clip.mp4"), Path(scratch, "episode.svg")

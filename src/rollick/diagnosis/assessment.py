@@ -1,0 +1,96 @@
+"""Plays random actions and the user's baseline beside a run's agent. A verdict only reads what this returns."""
+
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rollick.config.config import Config
+from rollick.config.variants import OWN
+from rollick.diagnosis.evidence import AGENT, BASELINE, RANDOM, Trajectories, weigh
+from rollick.evaluation.entrants import Entrant
+from rollick.evaluation.evaluator import EvaluationSuite
+from rollick.evaluation.play import USUAL_SEED
+from rollick.evaluation.results import Evaluation
+from rollick.policies import Policy
+
+# Of random play
+_FEWEST_EPISODES = 3
+_ENOUGH_STEPS, _MOST_STEPS = 1200, 20_000
+_SHORTEST_CAP = 1000
+
+
+def assess(
+    config: Config,
+    policies: Mapping[str, Policy],
+    evaluation: Evaluation,
+    followed: Trajectories,
+    steps: int,
+    in_training: bool = False,
+) -> dict[str, Any]:
+    """The assessment of a run at `steps`, as JSON values, from its `evaluation` and what was `followed` in it."""
+    run = config.run
+    learners = [name for name in evaluation.results if config.players.get(name, config.default_player).settings.learns]
+    own = evaluation.results[learners[0]]
+    found: dict[str, Any] = {
+        "steps": steps,
+        "threshold": _threshold(config),
+        "length": float(own["length"].mean()),
+        "capped": evaluation.capped,
+        "learners": {name: float(evaluation.results[name]["return"].mean()) for name in learners},
+        "returns": {},
+    }
+    # Where the others cannot be played here, or have no seat of their own, the agent's scores stand alone.
+    rivals = {} if run.remote_evaluation or run.hierarchy else _rivals(config, policies[learners[0]])
+    played = {AGENT: followed}
+    for label, each in (({OWN: evaluation} if run.env else {}) | evaluation.sets).items():
+        results = each.results.get(learners[0], own)
+        found["returns"][label] = returns = {AGENT: results["return"].tolist()}
+        for name, (task, player) in rivals.items():
+            limits = _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
+            suite = EvaluationSuite(task, policies, True, only=[label], in_training=in_training, stand_in=player)
+            observers = [played.setdefault(name, Trajectories())] if len(found["returns"]) == 1 else []
+            with closing(suite), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".* were cut off")
+                returns[name] = suite.run(USUAL_SEED, observers=observers, **limits).returns.tolist()
+    if rivals and all(each.episodes for each in played.values()):
+        found["evidence"] = weigh(followed.seat, {name: each.episodes for name, each in played.items()})
+    return found
+
+
+def _rivals(config: Config, policy: Policy) -> dict[str, tuple[Config, Any]]:
+    """Each player, and the task as it meets it."""
+    rivals: dict[str, tuple[Config, Any]] = {RANDOM: (config, "random")}
+    if (part := config.run.baseline) is not None:
+        with config.guard():
+            is_file = not part.options and os.path.exists(os.path.expanduser(part.name))
+            baseline = Entrant.of(part.name if is_file else part, trust=config.trust)
+        rivals[BASELINE] = baseline.adapt(config, Entrant(AGENT, policy, config), {}), baseline.player
+    return rivals
+
+
+def _threshold(config: Config) -> float | None:
+    """The return at which a registered environment counts as solved, unless the run has changed its rules."""
+    run = config.run
+    if run.env is None or run.env_kwargs or run.wrappers or run.max_episode_steps:
+        return None
+    spec = gymnasium.registry.get(run.env.name.rpartition(":")[2].removeprefix("rollick/"))
+    return None if spec is None else spec.reward_threshold
+
+
+def _limits_of_random(lengths: np.ndarray, config: Config, label: str, steps: int) -> dict[str, int]:
+    """It plays more episodes than the agent where they are short and steps are cheap, and fewer if they are very long.
+
+    It may also wander for ever where the agent does not.
+    """
+    limits = {"max_steps": min(config.run.eval_max_steps, max(_SHORTEST_CAP, 10 * int(lengths.max())))}
+    if label == OWN and not config.run.cases:
+        length = max(float(lengths.mean()), 1)
+        most, enough = max(int(_MOST_STEPS / length), _FEWEST_EPISODES), min(_ENOUGH_STEPS, steps / 5) / length
+        limits["episodes"] = max(min(len(lengths), most), math.ceil(enough))
+    return limits

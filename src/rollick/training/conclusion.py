@@ -1,0 +1,47 @@
+"""The verdict on a run that is still open."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rollick.diagnosis.assessment import assess
+from rollick.diagnosis.evidence import Trajectories
+from rollick.diagnosis.record import Record
+from rollick.diagnosis.verdict import Verdict, judge, recorded_verdict
+from rollick.loading.run import POLICY, read_checkpoint
+from rollick.runs import RunFolder
+from rollick.training.header import summary
+from rollick.training.session import Session
+
+
+def conclude(session: Session, folder: RunFolder | None) -> Verdict:
+    """Assess the agent, record that, and read the verdict from the record."""
+    config, assessment = session.roster.config, dict[str, Any]()
+    if config.run.env is not None or config.run.eval_sets:
+        followed, policies = Trajectories(), session.roster.policies
+        with _as_shipped(session, folder):
+            evaluation = session.evaluation.run(**{} if config.run.remote_evaluation else {"observers": [followed]})
+            session.evaluation.close()  # the other players' copies take its place, and perhaps its port
+            assessment = assess(config, policies, evaluation, followed, session.stage.steps, in_training=True)
+    if folder is None:
+        return judge(Record("", config.to_data(), session.history, summary(session), assessment))
+    folder.write_summary(summary(session))
+    folder.write_assessment(assessment)
+    return recorded_verdict(folder, assessment)
+
+
+@contextmanager
+def _as_shipped(session: Session, folder: RunFolder | None) -> Iterator[None]:
+    """Inside, the policies are those that `load` gives, which after a collapse are earlier ones."""
+    if folder is None or summary(session).get("default_checkpoint") != "best":
+        yield
+        return
+    policies, best = session.roster.policies, read_checkpoint(folder, "best").parts
+    latest = {name: policy.state_dict() for name, policy in policies.items()}
+    try:
+        for name, policy in policies.items():
+            policy.load_state_dict(best[POLICY + name]["weights"])
+        yield
+    finally:
+        for name, policy in policies.items():
+            policy.load_state_dict(latest[name])
