@@ -4,6 +4,7 @@ from .algorithms import Algorithm as Algorithm
 from .algorithms.a2c import A2C as A2C
 from .algorithms.dqn import DQN as DQN
 from .algorithms.dqn import Rainbow as Rainbow
+from .algorithms.iql import IQL as IQL
 from .algorithms.marwil import BC as BC
 from .algorithms.marwil import MARWIL as MARWIL
 from .algorithms.ppo import PPO as PPO
@@ -51,3 +52,5 @@ from .tuning.search import trainable as trainable
 from .tuning.search import tune as tune
 
 __version__: str
+from .tools.estimate import Estimate as Estimate
+from .tools.estimate import estimate as estimate

@@ -99,3 +99,17 @@ def test_observations_that_float32_would_blur_stay_exact():
     (rows,) = rows_of([GOOD | {"observations": OBSERVATIONS + 1.7e9}])
     assert rows.columns["observation"].tolist() == (OBSERVATIONS + 1.7e9).tolist()
     assert guess_spaces(open_sources([GOOD]), "auto")[0].dtype == np.float32
+
+
+def test_a_d4rl_file_is_read_by_its_path_and_no_link_is_followed(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "hopper.hdf5", "w") as file:
+        file["observations"], file["actions"], file["rewards"] = OBSERVATIONS, np.ones((4, 1)), np.arange(4.0)
+        file["terminals"], file["timeouts"] = [False, True, False, False], [False, False, True, False]
+        file["infos/qpos"], file["metadata/algorithm"] = np.zeros((4, 6)), "SAC"
+    found = episodes_of(tmp_path / "hopper.hdf5")
+    assert [(each.rewards.tolist(), each.terminated) for each in found] == [([0, 1], True), ([2], False), ([3], False)]
+    with h5py.File(tmp_path / "linked.h5", "w") as file:
+        file["observations"], file["actions"] = h5py.ExternalLink(tmp_path / "hopper.hdf5", "observations"), [0] * 4
+    with pytest.raises(UsageError, match="has no 'observations'"):
+        open_sources(tmp_path / "linked.h5")

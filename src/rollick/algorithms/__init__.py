@@ -11,7 +11,7 @@ __all__ = ["BUILT_IN", "Algorithm", "Learner", "Meter", "Setup", "algorithm_clas
 #: The module of each built-in algorithm. Its class is its name in capitals, except for Rainbow.
 BUILT_IN = {
     "ppo": "ppo", "a2c": "a2c", "trpo": "trpo", "dqn": "dqn", "rainbow": "dqn",
-    "ddpg": "td3", "td3": "td3", "sac": "sac", "bc": "marwil", "marwil": "marwil",
+    "ddpg": "td3", "td3": "td3", "sac": "sac", "bc": "marwil", "marwil": "marwil", "iql": "iql",
 }  # fmt: skip
 
 

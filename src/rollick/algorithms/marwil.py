@@ -41,9 +41,29 @@ class MARWIL(BC):
         return MARWILLearner(self, policy, setup)
 
 
-def imitation_weights(advantage: Tensor, scale: Tensor, beta: Tensor, max_weight: float) -> Tensor:
+def imitation_weights(advantage: Tensor, scale: Tensor | float, beta: Tensor, max_weight: float) -> Tensor:
     """exp(beta * advantage / scale), capped before it can overflow. [N] in, [N] out."""
     return (beta * advantage / (scale + 1e-8)).clamp(max=math.log(max_weight)).exp()
+
+
+class AdvantageScale:
+    """A moving root mean square: an average of squares over one of ones, so it owes nothing to a starting value."""
+
+    def __init__(self, device: torch.device, rate: float = 0.01) -> None:
+        self.rate, self.squares, self.mass = rate, torch.zeros((), device=device), torch.zeros((), device=device)
+
+    def __call__(self, mean_square: Tensor) -> Tensor:
+        """Count a minibatch, and return the scale."""
+        self.squares.add_(self.rate * (mean_square.detach() - self.squares))
+        self.mass.add_(self.rate * (1 - self.mass))
+        return (self.squares / self.mass).sqrt()
+
+    def state_dict(self) -> dict[str, float]:
+        return {"squares": self.squares.item(), "mass": self.mass.item()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.squares.fill_(state["squares"])
+        self.mass.fill_(state["mass"])
 
 
 class BCLearner(OfflineLearner):
@@ -69,9 +89,7 @@ class MARWILLearner(OfflineLearner):
         self.beta = self.coefficient("beta")
         self.ent_coef = self.coefficient("ent_coef")
         self.vf_coef = self.coefficient("vf_coef")
-        #: A moving average of squared advantages, and one of ones. Their ratio owes nothing to a starting value.
-        self.squares = torch.zeros((), device=policy.device)
-        self.mass = torch.zeros((), device=policy.device)
+        self.scale = AdvantageScale(policy.device, settings.advantage_rate)
         self.losses = self.meter("policy_loss", "value_loss", "entropy", "advantage_scale", "mean_weight", "grad_norm")
         self.record()
 
@@ -86,9 +104,7 @@ class MARWILLearner(OfflineLearner):
         advantage = batch[RETURN] - value
         value_loss = mean(advantage.square(), share)
 
-        self.squares.add_(settings.advantage_rate * (value_loss.detach() - self.squares))
-        self.mass.add_(settings.advantage_rate * (1 - self.mass))
-        scale = (self.squares / self.mass).sqrt()
+        scale = self.scale(value_loss)
         weights = imitation_weights(advantage.detach(), scale, self.beta, settings.max_weight)
         policy_loss = -mean(weights * distribution.log_prob(batch[ACTION]), share)
         entropy = mean(distribution.entropy(), share)
@@ -104,9 +120,8 @@ class MARWILLearner(OfflineLearner):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"squares": self.squares.item(), "mass": self.mass.item()}
+        return super().state_dict() | self.scale.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.squares.fill_(state["squares"])
-        self.mass.fill_(state["mass"])
+        self.scale.load_state_dict(state)

@@ -87,10 +87,14 @@ class OfflineLearner(Learner):
         if self.policy.memory_size or self.settings.needs_rewards:
             self._scan(self.lanes, self._survey)
 
+    def begin_slice(self) -> None:
+        """The same for the few minibatches that are about to be learned from, whose rows are `lanes.rows`."""
+
     def update(self) -> None:
         if self.lanes.is_new:
             self.begin_pass()
         self.lanes.choose_slice()
+        self.begin_slice()
         self._descent.run()
 
     def parts(self) -> dict[str, Stateful]:

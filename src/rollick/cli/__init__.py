@@ -8,7 +8,21 @@ import typer
 from typer.core import TyperCommand
 
 import rollick
-from rollick.cli import arena, check, compare, evaluate, export, play, plot, record, train, tune, verdict, watch
+from rollick.cli import (
+    arena,
+    check,
+    compare,
+    estimate,
+    evaluate,
+    export,
+    play,
+    plot,
+    record,
+    train,
+    tune,
+    verdict,
+    watch,
+)
 from rollick.cli.output import complain, note, say, signs_of_life
 from rollick.errors import RollickError, UsageError, nearest
 
@@ -25,6 +39,7 @@ _COMMANDS = (
     play.play,
     arena.arena,
     record.record,
+    estimate.estimate,
     export.export,
 )
 

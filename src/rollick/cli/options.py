@@ -40,7 +40,7 @@ Algo = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, bc, marwil or module:Name.",
+        help="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, bc, marwil, iql or module:Name.",
         show_default="ppo",
     ),
 ]

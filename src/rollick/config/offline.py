@@ -48,7 +48,7 @@ class OfflineSettings(Settings):
     """Where recorded episodes come from."""
 
     dataset: Annotated[list[Any], BeforeValidator(as_sources)] = Field(
-        [], description="For bc and marwil: a Minari data set, a CSV, JSON Lines or .npz file, or a list to mix."
+        [], description="Recorded episodes: a Minari data set, a CSV, JSON Lines, .npz or HDF5 file, or a list to mix."
     )
     dataset_columns: dict[str, Patterns] = Field(
         {}, description="The columns or arrays of each role where their names are unusual, as in {obs: 'sensor_*'}."
@@ -64,9 +64,10 @@ class OfflineSettings(Settings):
         None,
         ge=0,
         lt=1,
-        description="The share of episodes that is judged but not learned from, up to 5,000 steps. "
+        description="The share of episodes that is judged but not learned from. "
         "The default is 0.1, or 0 with an environment.",
     )
+    holdout_steps: Count = Field(50_000, gt=0, description="The most steps that are held out.")
 
     @model_validator(mode="after")
     def _nothing_is_idle(self) -> Self:

@@ -1,22 +1,22 @@
-"""Episodes and transitions as arrays, in Python or in an .npz file."""
+"""Episodes and transitions as arrays, in Python or in an .npz or HDF5 file."""
 
 import math
 import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from rollick.datasets.episode import Dataset, Episode, Flat, Labels, arrays_in, mapped
+from rollick.datasets.episode import NUMBERS_AT_ONCE, Dataset, Episode, Flat, Labels, arrays_in, mapped, row_size
 from rollick.datasets.grouping import FLAGS, Doubt, Fields, Grouping
 from rollick.datasets.roles import Patterns, Roles
 from rollick.datasets.transitions import Spilled, Transitions, unclear_ending
-from rollick.errors import StorageError, UsageError
+from rollick.errors import StorageError, UsageError, require
 from rollick.spaces.masks import LIKELY_NAMES, MASK_NAMES
 
 #: What is looked for in `info` or `infos`.
@@ -32,36 +32,69 @@ def from_python(name: str, data: Mapping[str, Any] | Sequence[Any], columns: Pat
 
 
 def from_npz(path: Path, columns: Patterns) -> Dataset:
-    """Each array is unpacked into a temporary file, so that none has to fit in memory. Nothing is unpickled."""
-    members: dict[str, Any] = {}
+    """Nothing is unpickled."""
+
+    def unpack(member: str) -> Spilled:
+        with archive.open(member) as stream:
+            return _spilled(stream)
+
+    with _reading(path, "an .npz file"), zipfile.ZipFile(path) as archive:
+        given, roles = _unpacked(path, archive.namelist(), unpack, columns)
+    return _from_named(str(path), given, roles, columns)
+
+
+def from_hdf5(path: Path, columns: Patterns) -> Dataset:
+    """A table of arrays in one HDF5 file, as D4RL's are. Links are not followed."""
+    h5py = require("h5py", extra="offline", purpose="An HDF5 file")
+
+    def unpack(member: str) -> Spilled:
+        stored = file[member]
+        if stored.is_virtual or stored.external or stored.dtype.hasobject or not stored.shape:
+            raise ValueError(f"{member} is not an array that the file itself holds.")
+        array, rows = Spilled(stored.dtype), NUMBERS_AT_ONCE // row_size(stored) + 1
+        for start in range(0, max(len(stored), 1), rows):
+            array.extend(stored[start : start + rows])
+        return array
+
+    with _reading(path, "an HDF5 file"), h5py.File(path, "r") as file:
+        members: list[str] = []
+        file.visititems(lambda name, node: members.append(name) if isinstance(node, h5py.Dataset) else None)
+        given, roles = _unpacked(path, members, unpack, columns)
+    return _from_named(str(path), given, roles, columns)
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.namelist():
-                name = member.removesuffix(".npy")
-                *parents, last = [name] if re.match(r"infos?[./]", name) else re.split(r"[./]", name)
-                place = members
-                for key in parents:
-                    place = place.setdefault(key, {})
-                place[last] = member
-            roles = _roles(str(path), list(members), columns)
-
-            def unpacked(member: str) -> Spilled:
-                with archive.open(member) as stream:
-                    return _spilled(stream)
-
-            used = {key for keys in roles.names.values() for key in keys}
-            given: dict[str, Any] = dict.fromkeys(members)
-            for index, key in enumerate(members):
-                if key in used:
-                    given[key] = mapped(unpacked, members[key])
-                elif index in roles.doubtful:
-                    with suppress(ValueError):
-                        given[key] = mapped(unpacked, members[key])
+        yield
     except UsageError:
         raise
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, TypeError, AttributeError) as error:
-        raise StorageError(f"{path} cannot be read as an .npz file of numbers: {error}") from error
-    return _from_named(str(path), given, roles, columns)
+        raise StorageError(f"{path} cannot be read as {kind} of numbers: {error}") from error
+
+
+def _unpacked(
+    path: Path, members: list[str], unpack: Callable[[str], Spilled], columns: Patterns
+) -> tuple[dict[str, Any], Roles]:
+    """The arrays of a file that matter, each in a temporary file so that none has to fit in memory."""
+    nested: dict[str, Any] = {}
+    for member in members:
+        name = member.removesuffix(".npy")
+        *parents, last = [name] if re.match(r"infos?[./]", name) else re.split(r"[./]", name)
+        place = nested
+        for key in parents:
+            place = place.setdefault(key, {})
+        place[last] = member
+    roles = _roles(str(path), list(nested), columns)
+    used = {key for keys in roles.names.values() for key in keys}
+    given: dict[str, Any] = dict.fromkeys(nested)
+    for index, key in enumerate(nested):
+        if key in used:
+            given[key] = mapped(unpack, nested[key])
+        elif index in roles.doubtful:
+            with suppress(ValueError):
+                given[key] = mapped(unpack, nested[key])
+    return given, roles
 
 
 def _spilled(stream: IO[bytes]) -> Spilled:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rollick.datasets.arrays import EpisodeList, from_npz, from_python
+from rollick.datasets.arrays import EpisodeList, from_hdf5, from_npz, from_python
 from rollick.datasets.episode import Dataset
 from rollick.datasets.minari_reader import METADATA, open_minari, plain_path, written_actions
 from rollick.datasets.roles import Patterns
@@ -36,9 +36,11 @@ def _file(path: Path, columns: Patterns) -> Dataset:
         raise UsageError(f"The data set {path} does not exist. Check the path, or make one with `rollick record`.")
     if path.suffix.lower() == ".npz":
         return from_npz(path, columns)
+    if path.suffix.lower() in (".hdf5", ".h5"):
+        return from_hdf5(path, columns)
     if path.suffix.lower() in (*CSV_SUFFIXES, *JSON_SUFFIXES):
         return from_table(path, columns)
-    raise UsageError(f"{path} is not a data set. Give a Minari folder, or a .csv, .tsv, .jsonl or .npz file.")
+    raise UsageError(f"{path} is not a data set. Give a Minari folder, or a .csv, .tsv, .jsonl, .npz or .hdf5 file.")
 
 
 def _in_folder(folder: Path, columns: Patterns) -> list[Dataset]:

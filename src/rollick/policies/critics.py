@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rollick.policies.commands import require_bounds
 from rollick.policies.decision import Batch
+from rollick.policies.distributions.actions import Distributions
 from rollick.policies.exploring import ExploringPolicy
 from rollick.policies.networks.heads import make_head
 from rollick.policies.networks.layers import initialised
@@ -22,6 +23,17 @@ class Move(NamedTuple):
 
     continuous: Tensor | None  # [N, continuous_size], within [-1, 1]
     shares: Tensor | None = None  # [N, mask_size]: each category's probability, or 1 for those that were chosen
+
+
+def as_move(layout: Distributions, action: Tensor) -> Move:
+    """Actions [N, width] as critics read them."""
+    if not layout.choices:
+        return Move(action)
+    if layout.by_kind is not None:
+        action = action.index_select(1, layout.by_kind)
+    chosen, continuous = action[:, : layout.choices], action[:, layout.choices :]
+    one_hot = chosen.unsqueeze(2) == torch.arange(layout.widest, device=action.device, dtype=action.dtype)
+    return Move(continuous if continuous.shape[1] else None, layout.ungrouped(one_hot.float()))
 
 
 class Critics(nn.Module):
@@ -87,13 +99,7 @@ class QActorCritic(ExploringPolicy):
         return self.critics.lowest(self.inputs(batch), self.move(self.decide(batch, explore=False).action))
 
     def move(self, action: Tensor) -> Move:
-        if not self.layout.choices:
-            return Move(action)
-        if self.layout.by_kind is not None:
-            action = action.index_select(1, self.layout.by_kind)
-        chosen, continuous = action[:, : self.layout.choices], action[:, self.layout.choices :]
-        one_hot = chosen.unsqueeze(2) == torch.arange(self.layout.widest, device=action.device, dtype=action.dtype)
-        return Move(continuous if continuous.shape[1] else None, self.layout.ungrouped(one_hot.float()))
+        return as_move(self.layout, action)
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return [each for name, each in self.named_parameters() if not name.startswith("critics.")]

@@ -53,6 +53,7 @@ def _config_from_1(config: dict[str, Any]) -> None:
     """Changes `config` in place. Twice must equal once: a kill can come between writing config.yaml and run.json."""
     config.setdefault("ignore_mission", True)
     config.setdefault("running_statistics", True)
+    config.setdefault("holdout_steps", 5000)
     config |= _renamed(config)
     for settings in (config, *(config.get("policies") or {}).values()):
         if "cg_damping" in settings:

@@ -21,7 +21,7 @@ from rollick.players.make import label
 from rollick.policies import Policy
 from rollick.runs import locate
 from rollick.runs.disk import parsing, read_file, write_file
-from rollick.training.stages.dataset_stage import open_dataset, select
+from rollick.training.recorded import open_dataset, select
 from rollick.training.trainer import Trainer
 
 _OPPONENTS = "opponents.json"

@@ -46,6 +46,12 @@ BC:
   learning_rate: {log_uniform: [1e-4, 3e-3]}
   batch_size: {choice: [64, 256, 1024]}
   net_arch: {choice: [[64, 64], [256, 256]]}
+IQL:
+  learning_rate: {log_uniform: [1e-4, 3e-3]}
+  expectile: {uniform: [0.6, 0.95]}
+  beta: {log_uniform: [0.3, 10]}
+  normalize_observations: {choice: [true, false]}
+
 MARWIL:
   learning_rate: {log_uniform: [1e-4, 3e-3]}
   batch_size: {choice: [64, 256, 1024]}

@@ -51,6 +51,7 @@ def test_a_streamed_epoch_takes_every_step_once_and_holds_only_a_part(memory):
         ("bc", signs, {"batch_size": 8}),
         ("marwil", wide, {"dataset_megabytes": 1, "batch_size": 8}),
         ("marwil", signs, {"memory": "lstm", "memory_size": 4, "sequence_length": 4, "batch_size": 8}),
+        ("iql", signs, {}),
     ],
 )
 def test_a_run_resumes_exactly_in_the_middle_of_a_pass(tmp_path, algo, make, settings):

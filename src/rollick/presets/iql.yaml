@@ -1,0 +1,3 @@
+"*":
+  steps: 5M
+  eval_every: 250k
