@@ -74,7 +74,9 @@ class Hierarchy(Worlds):
         self._goals = None if settings.goals is None else _make_goals(settings.goals)
         choices = spaces.Discrete(len(settings.skills)) if self._goals is None else self._goals.space
         hold = own.hold and 1  # the manager is asked only when control comes back to it
-        manager = dataclasses.replace(own, action=ActionLayout(choices), masked=False, hold=hold, pooled=False)
+        manager = dataclasses.replace(
+            own, action=ActionLayout(choices), masked=False, hold=hold, pooled=False, picks={}, only_picks=False
+        )
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
         self.tick_rate, self.names = inner.tick_rate, inner.names

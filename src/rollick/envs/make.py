@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from rollick.envs.adapters.base import vector_seed
 from rollick.envs.adapters.local import LocalWorlds, open_adapters
@@ -11,6 +11,7 @@ from rollick.envs.adapters.trials import SharedState, disturb_each_other, vet
 from rollick.envs.base import Worlds
 from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.construction.traits import checked_symmetries
+from rollick.envs.picking import find_picks, may_pick
 from rollick.envs.settings import EnvSettings, refuse
 from rollick.errors import UsageError
 from rollick.spaces.names import Names
@@ -39,8 +40,14 @@ def make_worlds(
     indices = range(first_index, first_index + (settings.n_envs if count is None else count))
     announce = announce or (lambda message: None)
     worlds = _open(factory, indices, seed, announce)
+    if settings.picks is None and any(map(may_pick, worlds.seats)):
+        with closing(worlds):
+            decided = factory.settings.model_copy(update={"picks": find_picks(worlds)})
+        worlds = _open(dataclasses.replace(factory, settings=decided), indices, seed, lambda message: None)
     with ExitStack() as on_failure:
         on_failure.callback(worlds.close)
+        if settings.picks and not any(seat.picks for seat in worlds.seats):
+            raise UsageError(f"picks={settings.picks} names no set of {worlds.name}, or no Discrete action to pick by.")
         worlds.symmetries = checked_symmetries(factory.traits["symmetries"], worlds.seats[0], worlds.name)
         worlds.names = Names.of(settings.observation_names, settings.action_names, worlds.seats)
         on_failure.pop_all()

@@ -16,7 +16,7 @@ from rollick.settings.data import is_marker, leaves, pass_again
 #: The settings that turn an environment's own spaces into a policy's, and so travel with the policy.
 ADAPTING = (
     "crop", "resize", "grayscale", "frame_skip", "frame_stack", "picture_layout", "allowed_actions",
-    "atari_preprocessing", "running_statistics",
+    "atari_preprocessing", "running_statistics", "sets", "max_items", "picks",
 )  # fmt: skip
 
 
@@ -108,9 +108,20 @@ class EnvSettings(Settings):
     allowed_actions: Annotated[list[Any] | None, BeforeValidator(_as_lists)] = Field(
         None, description="Choose only among these actions, which makes any action space discrete."
     )
-    ignore_mission: bool = Field(
-        False, description="Leave MiniGrid's mission out although it varies, for a task that can be done without it."
+    max_items: Positive | dict[str, Positive] | None = Field(
+        None,
+        description="The most items of a Sequence or nodes of a Graph: one number, or one for each key, which may also "
+        "be that of a text. The default is 32, or the choices of an action that picks one.",
     )
+    picks: bool | str | dict[str, str] | None = Field(
+        None,
+        description="The set from which a Discrete action picks an item: its key, `{action's key: set's key}`, or "
+        "false. By default a short trial finds out.",
+    )
+    sets: dict[str, str | None] = Field(
+        {}, description="Padded tables that are sets, as `{table's key: key of the mask of its real rows, or null}`."
+    )
+    ignore_mission: bool = Field(False, description="Leave MiniGrid's mission out of the observation.")
     perfect_information: bool | None = Field(
         None, description="Whether a game of turns hides nothing from any player, if the game does not say so itself."
     )

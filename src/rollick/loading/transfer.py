@@ -87,7 +87,7 @@ def _saved_states(start: StartSettings, name: str, with_learner: bool) -> tuple[
 
 def _difference(policy: Policy, state: Mapping[str, Any], compare_actions: bool) -> str | None:
     """Why saved weights would mean something else in this policy, even if their shapes fit."""
-    theirs, own = Seat.from_data(state["seat"]), policy.seat
+    theirs, own = Seat.from_data(state["seat"]).resized(policy.seat.capacities), policy.seat
     same = theirs.action.space == own.action.space and theirs.to_data()["allowed"] == own.to_data()["allowed"]
     if compare_actions and not same:
         return (

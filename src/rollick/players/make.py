@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gymnasium.spaces import Box
+
 from rollick.collector.actor import Actor
 from rollick.engine import Engine
 from rollick.envs.base import Worlds
@@ -122,14 +124,16 @@ def restore_actor(actor: Actor, state: Mapping[str, Any]) -> None:
 
 def check_fit(name: str, policy: Policy, seat: Seat, where: str) -> None:
     """Refuse a seat whose observations or actions are not those that the policy was trained on."""
-    theirs = {leaf.key: leaf for leaf in seat.observation.leaves}
-    for leaf in policy.seat.observation.leaves:
+    theirs, own = {leaf.key: leaf for leaf in seat.observation.leaves}, policy.seat.resized(seat.capacities)
+    for leaf in own.observation.leaves:
         other = theirs.get(leaf.key)
         if leaf.key in policy.inputs.actor_keys and (other is None or not _can_read(leaf, other, policy.seat)):
             given = ", ".join(map(_outline, theirs.values() if other is None else [other]))
             raise MisfitError(f"{name} observes {_outline(leaf)}, but {where} gives {given}.")
-    if _choices(policy.seat.action) != _choices(seat.ordered_like(policy.seat).action):
+    if _choices(own.action) != _choices(seat.ordered_like(own).action):
         raise MisfitError(f"{name} acts in {_actions(policy.seat.action)}, but {where} takes {_actions(seat.action)}.")
+    if own.picks != seat.picks:
+        raise MisfitError(f"{name} picks {own.picks or 'nothing'}, but {where} {seat.picks or 'nothing'}. Set picks.")
     if seat.hold is None and (hold := policy.seat.hold or 1) > 1:
         raise MisfitError(f"{name} holds each action for {hold} steps, but {where} would not. Set frame_skip={hold}.")
 
@@ -138,6 +142,8 @@ def _can_read(own: Leaf, other: Leaf, seat: Seat) -> bool:
     """A magnitude may leave the range that it had in training, but a new category has no input of its own."""
     fits = other.shape == own.shape or channel_move(seat.pictures.get(own.key, ""), own.shape, other.shape)
     if not fits or (other.stored.kind, other.kind) != (own.stored.kind, own.kind):
+        return False
+    if getattr(own.space, "meaning", None) != getattr(other.space, "meaning", None):
         return False
     return own.kind == "box" or bool((own.low <= other.low).all() and (other.high <= own.high).all())
 
@@ -152,7 +158,7 @@ def _choices(action: ActionLayout) -> tuple[Any, ...]:
 
 
 def _outline(leaf: Leaf) -> str:
-    return f"{leaf.name} as " + (f"{leaf.dtype}{list(leaf.shape)}" if leaf.kind == "box" else str(leaf.space))
+    return f"{leaf.name} as " + (f"{leaf.dtype}{list(leaf.shape)}" if type(leaf.space) is Box else str(leaf.space))
 
 
 def _actions(action: ActionLayout) -> str:

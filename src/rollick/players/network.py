@@ -19,7 +19,7 @@ class NetworkActor(Actor):
         self, name: str, policy: Policy, seat: Seat, engine: Engine, explore: bool, lanes: Lanes | None = None
     ) -> None:
         self.name = name
-        self.policy = policy
+        self.policy = policy = policy.sized_for(seat)
         self.lanes = lanes
         self.carried = carried_columns(policy.memory_size, policy.drift_size)
         self.seat = seat.ordered_like(policy.seat)

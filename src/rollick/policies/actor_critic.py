@@ -100,7 +100,8 @@ class ActorCritic(Policy):
         encoder = self.actor.encoder
         if encoder is None or not encoder.label:
             return "none"
-        return "encoder" if encoder.frozen or any(key in self.inputs.pictures for key in encoder.keys) else "none"
+        is_dear = any(key in self.inputs.pictures or key in self.inputs.sets for key in encoder.keys)
+        return "encoder" if encoder.frozen or is_dear else "none"
 
     def _critic(self) -> Trunk:
         inputs, settings = self.inputs, self.settings

@@ -4,23 +4,25 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rollick.engine import Noise
-from rollick.errors import UsageError
+from rollick.errors import UsageError, unknown
 from rollick.experience.columns import DRIFT, MEMORY, SEAT
 from rollick.policies.commands import Commands
 from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution
 from rollick.policies.holding import Holding
 from rollick.policies.inference import Inference, as_rows
+from rollick.policies.networks.pretrained import restoring
 from rollick.policies.networks.trunk import Trunk
 from rollick.policies.policy_distribution import PolicyDistribution, shaped
 from rollick.policies.preprocessing.inputs import Inputs, short_name
+from rollick.policies.resizing import share_state
 from rollick.policies.settings import ModelSettings
 from rollick.policies.weights import Transfer, check_same, match
 from rollick.seeds import derive
@@ -144,6 +146,24 @@ class Policy(nn.Module, ABC):
         prepared = self.inputs(inference.tensors(columns), self.inputs.actor_keys)
         arrays = {short_name(key): shaped(values, leading) for key, values in prepared.items()}
         return arrays if len(arrays) > 1 else arrays.popitem()[1]
+
+    def resized(self, max_items: int | Mapping[str, int]) -> Self:
+        """A policy that shares these weights, with room for this many items: in all sets and graphs, or by key."""
+        if not isinstance(max_items, Mapping):
+            max_items = {key: max_items for key, rows in self.inputs.sets.items() if not rows.is_text}
+        by_name = {name: key for key in self.inputs.sets for name in (key, short_name(key))}
+        for name in max_items.keys() - by_name.keys():
+            raise unknown("set or text", name, map(short_name, self.inputs.sets))
+        return self.sized_for(self.seat.resized({by_name[name]: count for name, count in max_items.items()}))
+
+    def sized_for(self, seat: Seat) -> Self:
+        """This policy, or one that shares its weights, with as much room in its sets as a seat has."""
+        if (own := self.seat.resized(seat.capacities)) is self.seat:
+            return self
+        with torch.random.fork_rng(devices=[]), restoring(self.state_dict()):
+            twin = type(self)(own, self.settings, self.seed, self.seats).to(self.device)
+        twin.adapted_by, twin.wrapped_in, twin.needs_mask = self.adapted_by, self.wrapped_in, self.needs_mask
+        return share_state(self, twin)
 
     def state_dict(self, *args: Any, **options: Any) -> Any:  # type: ignore[override]
         """Copies of the weights, the normaliser and the noise stream, as NumPy arrays."""

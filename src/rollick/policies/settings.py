@@ -45,6 +45,11 @@ class ModelSettings(Settings):
         description="Read this many of a picture's lowest values as codes rather than as brightness; 0 is none. "
         "The default depends on its size and bounds.",
     )
+    item_width: int = Field(
+        32, gt=0, multiple_of=2, description="The width of each item, node or token in its network."
+    )
+    attention_layers: int = Field(0, ge=0, description="Transformer blocks over the items of a set, before pooling.")
+    message_rounds: int = Field(4, ge=0, description="How many edges far a node of a graph hears.")
     memory: Literal["none", "lstm", "gru"] = Field("none", description="A recurrent layer after the encoder.")
     memory_size: int = Field(256, gt=0, description="The width of the recurrent layer.")
     critic_keys: list[str] = Field([], description="Keys of a Dict observation that only the critic sees.")

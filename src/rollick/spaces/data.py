@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from rollick.spaces.layout import Layout
+from rollick.spaces.layout import Layout, Packed
+from rollick.spaces.sets import Text, packed
 
 
 def layout_to_data(layout: Layout) -> dict[str, Any]:
@@ -25,6 +26,14 @@ def space_to_data(space: Space[Any]) -> dict[str, Any]:
         return {"type": "Dict", "items": [[key, space_to_data(child)] for key, child in space.spaces.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "items": [space_to_data(child) for child in space.spaces]}
+    if isinstance(space, Packed):
+        original = None if isinstance(space, Text) else space_to_data(space.original)
+        return {"type": "Packed", "of": original, "capacity": space.capacity, "marks": getattr(space, "marks", None)}
+    if isinstance(space, spaces.Sequence):
+        return {"type": "Sequence", "of": space_to_data(space.feature_space), "stack": space.stack}
+    if isinstance(space, spaces.Graph):
+        edges = None if space.edge_space is None else space_to_data(space.edge_space)
+        return {"type": "Graph", "nodes": space_to_data(space.node_space), "edges": edges}
     common = {"shape": [int(size) for size in space.shape or ()], "dtype": str(space.dtype)}
     if isinstance(space, spaces.Box):
         return {"type": "Box", "low": _bound(space.low), "high": _bound(space.high), **common}
@@ -42,6 +51,13 @@ def space_from_data(data: dict[str, Any]) -> Space[Any]:
             return spaces.Dict([(key, space_from_data(child)) for key, child in data["items"]])
         case "Tuple":
             return spaces.Tuple([space_from_data(child) for child in data["items"]])
+        case "Packed":
+            original = space_from_data(data["of"]) if data["of"] else spaces.Text(8 * data["capacity"], min_length=0)
+            return packed(original, data["capacity"], data["marks"])
+        case "Sequence":
+            return spaces.Sequence(space_from_data(data["of"]), stack=data["stack"])
+        case "Graph":
+            return spaces.Graph(space_from_data(data["nodes"]), data["edges"] and space_from_data(data["edges"]))
         case "Box":
             bounds = (np.array(data[end], object).astype(data["dtype"]) for end in ("low", "high"))
             low, high = (np.full(data["shape"], bound) for bound in bounds)

@@ -1,7 +1,7 @@
 """A nested space as a flat list of leaves, each stored in an array of its own."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -22,6 +22,62 @@ MASK_KEY = "action_mask"  # where environments put a mask, in the observation or
 #: Bounds beyond this stand for infinity: environments often declare the largest float32.
 UNBOUNDED = 1e18
 _LARGEST_EXACT_INTEGER = 2**24  # in float32
+
+
+class Packed(spaces.Box):
+    """Stands for an `original` space of variable size, as an array [capacity, width] with a row for each item.
+
+    A batch of the original's values is an array of objects.
+    """
+
+    #: Equal for two spaces that one network can read, whatever their capacities.
+    meaning: Any
+
+    def __init__(self, original: Space[Any], capacity: int, width: int, dtype: Any) -> None:
+        low, high = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
+        super().__init__(low, high, (capacity, width), dtype)
+        self.original, self.capacity = original, capacity
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(at most {self.capacity} of {' '.join(str(self.original).split())})"
+
+    def resized(self, capacity: int) -> "Packed":
+        return type(self)(self.original, capacity)  # type: ignore[call-arg]
+
+    def encode(self, value: Any, whole: Any = None) -> np.ndarray:
+        """`whole` is the observation that the value is a part of."""
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return np.stack([self._encode(each) for each in value.flat]).reshape(*value.shape, *self.shape)
+        return self._encode(value)
+
+    def decode(self, packed: np.ndarray) -> Any:
+        batch = np.empty(packed.shape[:-2], object)
+        for index in np.ndindex(batch.shape):
+            batch[index] = self._decode(packed[index])
+        return batch[()]
+
+    def beside(self, packed: np.ndarray) -> Mapping[str, Any]:
+        """Other entries of the observation that the array holds."""
+        return {}
+
+    def random(self, generator: np.random.Generator) -> np.ndarray:
+        """A packed value, to try a policy on."""
+        raise NotImplementedError
+
+    def _encode(self, value: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _decode(self, packed: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _blank(self, count: int, unit: str) -> np.ndarray:
+        if count > self.capacity:
+            raise TooManyItems(f"has {count} {unit}, but there is room for {self.capacity}")
+        return np.zeros(self.shape, self.dtype)
+
+
+class TooManyItems(ValueError):
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +139,17 @@ class Leaf:
             part = self.pick(value)
             if part is None:  # NumPy would make it NaN
                 raise TypeError("it is None")
+            if isinstance(self.space, Packed):
+                return self.space.encode(part, value)
             if self.stored.itemsize == 1 and isinstance(part, np.ndarray) and part.dtype not in (self.stored, bool):
                 return _as_bytes(part, self.stored)
             return np.array(part, self.stored)
+        except TooManyItems as error:
+            name = self.key.removeprefix("observation.")
+            raise UsageError(
+                f"{self.name} {error}. Raise the bound, as in max_items={{{name}: N}}; an action that picks one "
+                "needs as many choices. A trained policy gets more room from policy.resized(N)."
+            ) from None
         except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
             raise UsageError(f"{self.name} is missing or is not a value of {self.space}: {error}") from error
 
@@ -126,9 +190,27 @@ class Layout:
             columns[leaf.key] = array if batched else leaf.fit(array)
         return columns
 
-    def unpack(self, columns: Columns) -> Any:
-        """The inverse of `pack`: new arrays in the space's own nesting and types."""
-        return _nest(self.space, (_cast(leaf, columns[leaf.key]) for leaf in self.leaves), self.skip)
+    def unpack(self, columns: Columns, decode: bool = True) -> Any:
+        """The inverse of `pack`: new values in the space's own nesting and types. Without `decode`, packed ones."""
+        values, beside = [], dict[str, Any]()
+        for leaf in self.leaves:
+            values.append(_cast(leaf, columns[leaf.key]))
+            if decode and isinstance(leaf.space, Packed):
+                beside |= leaf.space.beside(values[-1])
+                values[-1] = leaf.space.decode(values[-1])
+        nested = _nest(self.space, iter(values), self.skip)
+        return nested | beside if beside else nested
+
+
+def mapped(space: Space[Any], key: str, change: Callable[[Space[Any], str], Space[Any]]) -> Space[Any]:
+    """A space with its innermost parts changed, or itself if none is. `change` is told each part's key."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return change(space, key)
+    parts = list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+    changed = [(name, mapped(part, f"{key}.{name}", change)) for name, part in parts]
+    if all(new is old for (_, new), (_, old) in zip(changed, parts, strict=True)):
+        return space
+    return spaces.Dict(changed) if isinstance(space, spaces.Dict) else spaces.Tuple([part for _, part in changed])
 
 
 def digest(column: np.ndarray, checksum: int) -> int:
@@ -187,8 +269,8 @@ def _leaf(space: Space[Any], root: str, path: Path) -> Leaf:
         kind, low, high = "binary", np.zeros(space.shape), np.ones(space.shape)
     else:
         raise UsageError(
-            f"{name} is a {type(space).__name__} space, which has no fixed size. "
-            "Pad it to a Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Dict or Tuple."
+            f"{name} is a {type(space).__name__} space, which cannot be read there. "
+            "Make it a Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Dict or Tuple."
         )
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
     if kind == "discrete" and max(np.abs(low).max(), np.abs(high).max()) > _LARGEST_EXACT_INTEGER:

@@ -6,7 +6,7 @@ A layout is a string with a letter for each axis: H and W for the two sides, C f
 from collections.abc import Collection, Iterable, Mapping
 
 from rollick.errors import UsageError
-from rollick.spaces.layout import Leaf
+from rollick.spaces.layout import Leaf, Packed
 
 LAYOUTS = ("HW", "HWC", "CHW", "SHW", "SHWC", "SCHW")
 FLAT = "FLAT"  # overrides the guess for a table of numbers that only has a picture's shape
@@ -22,6 +22,8 @@ def find_pictures(
     """The layout of every leaf that is a picture or a board, by its key."""
     pictures = {}
     for leaf in leaves:
+        if isinstance(leaf.space, Packed):
+            continue
         if overrides and leaf.key in overrides:
             layout = _checked(leaf, overrides[leaf.key].upper())
         elif leaf.kind != "box":

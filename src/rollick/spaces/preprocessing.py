@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 
 from rollick.errors import UsageError
 from rollick.spaces.data import layout_from_data, layout_to_data
-from rollick.spaces.layout import Layout, Leaf
+from rollick.spaces.layout import Layout, Leaf, Packed, mapped
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in OpenCV and ALE
 
@@ -36,6 +36,8 @@ class Preprocessing:
             if getattr(self, setting) and not self.raw_pictures:
                 raise UsageError(f"{setting} needs a picture, but the observation is {self.raw.space}. Leave it out.")
         for leaf in self.raw.leaves:
+            if self.frame_stack > 1 and isinstance(leaf.space, Packed):
+                raise UsageError(f"frame_stack does not combine with {leaf.name}, whose size varies. Use memory=gru.")
             if leaf.key in self.raw_pictures:
                 self._check(leaf, self.raw_pictures[leaf.key])
 
@@ -54,18 +56,11 @@ class Preprocessing:
     @cached_property
     def layout(self) -> Layout:
         """The observation after all of it."""
-        leaves = {leaf.path: leaf for leaf in self.raw.leaves}
-
-        def rebuild(space: Space[Any], path: tuple[str | int, ...]) -> Space[Any]:
-            if path in leaves:
-                return self._space(leaves[path])
-            if isinstance(space, spaces.Tuple):
-                return spaces.Tuple([rebuild(child, (*path, index)) for index, child in enumerate(space.spaces)])
-            if isinstance(space, spaces.Dict) and not (path and path[0] in self.raw.skip):
-                return spaces.Dict([(key, rebuild(child, (*path, key))) for key, child in space.spaces.items()])
-            return space
-
-        return Layout(rebuild(self.raw.space, ()), self.raw.root, self.raw.skip)
+        leaves = {leaf.key: leaf for leaf in self.raw.leaves}
+        space = mapped(
+            self.raw.space, self.raw.root, lambda part, key: self._space(leaves[key]) if key in leaves else part
+        )
+        return Layout(space, self.raw.root, self.raw.skip)
 
     @property
     def pictures(self) -> dict[str, str]:

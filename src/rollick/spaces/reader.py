@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rollick.errors import UsageError
-from rollick.spaces.layout import MASK, MASK_KEY, Columns, Leaf
-from rollick.spaces.masks import from_listed, mask_key
+from rollick.spaces.layout import MASK, Columns, Leaf
+from rollick.spaces.masks import LIKELY_NAMES, MASK_NAMES, from_listed, mask_key
 from rollick.spaces.pictures import channel_move
 from rollick.spaces.preprocessing import Preprocessing, grey
 from rollick.spaces.seat import Seat
@@ -21,7 +21,8 @@ class Reader:
 
     def __init__(self, seat: Seat) -> None:
         self.seat = seat
-        self._mask_key = MASK_KEY if MASK_KEY in seat.observation.skip else None
+        left_out = [key for key in (*MASK_NAMES, *LIKELY_NAMES, "mask") if key in seat.observation.skip]
+        self._mask_key = left_out[0] if left_out and seat.masked and not seat.only_picks else None
         if seat.masked and not self._mask_key:
             self._mask_key = mask_key(seat.observation.space, seat.action.own_mask_size)
         self._stacks: Columns = {}
@@ -49,6 +50,10 @@ class Reader:
             mask = observation.get(self._mask_key)
         if mask is not None:
             columns[MASK] = self.seat.read_mask(from_listed(mask, MASK, self.seat.action.space))
+        if self.seat.picks and (mask is not None or self.seat.only_picks):
+            shape = (*columns[self.seat.picked[0][0]].shape[:-2], self.seat.action.mask_size)
+            columns[MASK] = np.broadcast_to(columns.get(MASK, np.uint8(1)), shape).copy()
+            self.seat.forbid_absent(columns)
         return columns
 
     def _is_processed(self, observation: Any, steps: Preprocessing) -> bool:

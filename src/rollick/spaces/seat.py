@@ -1,14 +1,16 @@
 """What a policy must know about its place in an environment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, cast
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from rollick.spaces.actions import ActionLayout
 from rollick.spaces.data import layout_from_data, layout_to_data, space_from_data, space_to_data
-from rollick.spaces.layout import MASK, STATE, Columns, Layout
+from rollick.spaces.layout import MASK, STATE, Columns, Layout, Packed, mapped
 from rollick.spaces.order import mask_order, reordered
 from rollick.spaces.pictures import find_pictures
 from rollick.spaces.preprocessing import Preprocessing
@@ -35,6 +37,9 @@ class Seat:
     `hold` is how many of the environment's own steps a decision lasts, if the run said. With `pooled`, a decision
     sees the brighter of the last two frames, as in Atari. `declared` is the action as the environment lists its keys,
     where `action` follows another policy's order.
+
+    `picks` gives the key of the set from which a Discrete action picks an item, by that action's key. Such a seat is
+    always `masked`; `only_picks` says that the environment has no mask of its own.
     """
 
     observation: Layout
@@ -47,6 +52,8 @@ class Seat:
     hold: int | None = None
     pooled: bool = False
     declared: ActionLayout | None = None
+    picks: dict[str, str] = field(default_factory=dict)
+    only_picks: bool = False
 
     def __post_init__(self) -> None:
         if self.pictures is None:
@@ -66,6 +73,51 @@ class Seat:
         if self.state is not None:
             columns |= self.state.columns(rows)
         return columns
+
+    @cached_property
+    def capacities(self) -> dict[str, int]:
+        """How many items each set, graph or text has room for, by its key."""
+        return {leaf.key: leaf.space.capacity for leaf in self.observation.leaves if isinstance(leaf.space, Packed)}
+
+    @cached_property
+    def picked(self) -> list[tuple[str, slice]]:
+        """For each action that picks, in order: the key of its set, and the entries of the mask that are its items."""
+        found, start = [], 0
+        for leaf in self.action.leaves:
+            if key := self.picks.get(leaf.key):
+                found.append((key, slice(start, start + self.capacities[key])))
+            start += 0 if leaf.kind == "box" else int(leaf.categories.sum())
+        return found
+
+    def forbid_absent(self, columns: Columns) -> None:
+        """Take the items that are not there out of the mask, in place. The columns may have any leading axes."""
+        for key, entries in self.picked:
+            columns[MASK][..., entries] &= columns[key][..., 0] != 0
+
+    def resized(self, capacities: Mapping[str, int]) -> "Seat":
+        """This seat with other `capacities`. An action that picks gains or loses as many choices as its set does."""
+        growth = {key: size - self.capacities[key] for key, size in capacities.items() if key in self.capacities}
+        if not any(growth.values()):
+            return self
+
+        def resize(part: Any, key: str) -> Space[Any]:
+            if key in self.picks:
+                return spaces.Discrete(part.n + growth.get(self.picks[key], 0), start=part.start)
+            return part.resized(capacities[key]) if key in growth else part
+
+        def layout(old: Layout) -> Layout:
+            return Layout(mapped(old.space, old.root, resize), old.root, old.skip)
+
+        def actions(old: ActionLayout) -> ActionLayout:
+            return ActionLayout(mapped(old.space, "action", resize)) if self.picks else old
+
+        return replace(
+            self,
+            observation=layout(self.observation),
+            action=actions(self.action),
+            declared=self.declared and actions(self.declared),
+            preprocessing=self.preprocessing and replace(self.preprocessing, raw=layout(self.raw)),
+        )
 
     def ordered_like(self, model: "Seat") -> "Seat":
         """This seat with the keys of its Dicts in the order that the model has them in."""
@@ -116,7 +168,7 @@ class Seat:
             "hold": self.hold,
             "pooled": self.pooled,
             "declared": self.declared and space_to_data(self.declared.space),
-        }
+        } | ({"picks": dict(self.picks), "only_picks": self.only_picks} if self.picks else {})
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Seat":
@@ -134,4 +186,6 @@ class Seat:
             data.get("hold"),
             data.get("pooled", False),
             declared and ActionLayout(space_from_data(declared), allowed),
+            dict(data.get("picks", {})),
+            data.get("only_picks", False),
         )

@@ -23,6 +23,7 @@ from rollick.players.make import PLAYS, GameSpec, actor_state, label, make_actor
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import PythonActor
 from rollick.policies import Policy, restoring
+from rollick.policies.preprocessing.inputs import short_name
 from rollick.rewards.pipeline import RewardPipeline
 from rollick.seeds import derive
 from rollick.selfplay.matchmaking import Matchmaker
@@ -196,6 +197,8 @@ class Roster:
                 self.notes.append(f"{name} starts from {start.init_from}: {transfer}")
         place(policy, run)
         policy.adapted_by = {key: value for key, value in run.to_data().items() if key in ADAPTING}
+        if seat.capacities and run.picks is None:
+            policy.adapted_by["picks"] = {action: short_name(key) for action, key in seat.picks.items()} or False
         if run.env is None and (seat.hold or 1) > 1:
             policy.adapted_by["frame_skip"] = seat.hold
         policy.wrapped_in = [

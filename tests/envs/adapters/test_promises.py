@@ -4,7 +4,6 @@ import pytest
 from gymnasium import spaces
 from support.toy_envs import act, play
 
-import rollick
 from rollick.errors import EnvError
 
 
@@ -49,12 +48,14 @@ def test_a_number_that_a_byte_cannot_hold_is_refused_however_late_it_comes(make)
         act(worlds, 0)
 
 
-def test_a_mission_that_varies_is_refused_unless_it_is_encoded_or_ignored(make):
-    pytest.importorskip("minigrid")
-    name = "MiniGrid-GoToDoor-5x5-v0"
-    with pytest.raises(EnvError, match=r'observation\["mission"\] varies'), rollick.Trainer(name) as trainer:
-        trainer.train(steps=2048)
-    for way in ({"ignore_mission": True}, {"wrappers": "minigrid.wrappers:DictObservationSpaceWrapper"}):
-        worlds = make(name, **way)
-        play(worlds, 50)
-        assert ("observation.mission" in worlds.observation[0]) == ("wrappers" in way)
+def test_a_mission_that_varies_although_its_space_holds_one_sentence_is_refused(make):
+    fetch = pytest.importorskip("minigrid.envs").FetchEnv
+
+    def misdeclared():
+        env = fetch(size=5, numObjs=2)
+        env.observation_space["mission"] = type(env.observation_space["mission"])(lambda: "fetch")
+        return env
+
+    with pytest.raises(EnvError, match=r'observation\["mission"\] varies'):
+        play(make(misdeclared), 400)
+    assert "observation.mission" not in make(misdeclared, ignore_mission=True).observation[0]

@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium import Space, spaces
 
-from rollick.envs.adapters.seat_spec import missions
+from rollick.envs.adapters.packing import unread_missions
 from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError
 
@@ -37,7 +37,7 @@ def _contents(space: Any) -> Any:
 
 
 class SameMission:
-    """MiniGrid's sentence about the task is left out of the observation, which loses nothing while it is constant."""
+    """A mission whose space holds one sentence is left out of the observation, so it must keep to that."""
 
     def __init__(self, key: str) -> None:
         self.key = key
@@ -48,11 +48,10 @@ class SameMission:
             self._first = sentence if self._first is None else self._first
             if sentence != self._first:
                 raise UsageError(
-                    f'observation["{self.key}"] varies: it was {self._first!r} and is {sentence!r}. Text cannot be '
-                    "read, so encode it in a wrapper, such as minigrid.wrappers:DictObservationSpaceWrapper. "
-                    "If the task can be done without it, set ignore_mission=true."
+                    f'observation["{self.key}"] varies: it was {self._first!r} and is {sentence!r}. Its space holds '
+                    "only one sentence. Give that its ordered_placeholders, or make it a gymnasium.spaces.Text."
                 )
 
 
 def watch_missions(space: Space[Any], settings: EnvSettings) -> list[SameMission]:
-    return [] if settings.ignore_mission else [SameMission(key) for key in missions(space)]
+    return [] if settings.ignore_mission else [SameMission(key) for key in unread_missions(space, settings)]

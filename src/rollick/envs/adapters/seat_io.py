@@ -40,7 +40,9 @@ class SeatRows:
         root = self._observation.get(self.seat.observation.root)
         #: Whether the seat sees one small array, which has only to be copied.
         self.plain = (
-            root is not None and len(self._observation) == 1 == len(self._small) and not self.seat.preprocessing
+            root is not None
+            and len(self._observation) == 1 == len(self._small)
+            and not (self.seat.preprocessing or self.seat.capacities)
         )
         self._plain_form = (root.shape, root.dtype) if root is not None and self.plain else None
 
@@ -75,6 +77,10 @@ class SeatRows:
             self._observation[MASK][...] = self._mask(self.place, observation, info, last)
         elif self._maskable and info:
             refuse_late_mask(info, self.seat.action)
+        if self.seat.picks:
+            if not self.place:
+                self._observation[MASK][...] = 1
+            self.seat.forbid_absent(self._observation)
         self.fresh = False
         if self.seat.state and self.state_method:
             state = self.state_method()

@@ -1,11 +1,13 @@
 """A seat's description, from an environment's spaces, its first observation and the settings."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from rollick.envs.adapters.masks import MaskPlace
+from rollick.envs.adapters.packing import pack_space, unread_missions
 from rollick.envs.layers import find_attribute, find_method
 from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError, unknown
@@ -27,7 +29,10 @@ def describe_seat(
     action = ActionLayout(action_space, settings.allowed_actions)
     masked = mask is not None and any(leaf.kind != "box" for leaf in action.commands.leaves)
     skips_mask = masked and mask == MaskPlace("observation", MASK_KEY) and len(observation_space.spaces) > 1  # type: ignore[attr-defined]
-    layout = Layout(observation_space, skip=((MASK_KEY,) if skips_mask else ()) + missions(observation_space))
+    skip = ((MASK_KEY,) if skips_mask else ()) + unread_missions(observation_space, settings)
+    space, picks = pack_space(observation_space, action, settings, skip)
+    # The marks of a table's real rows become part of its leaf. Beside it, they would tell the order of the rows.
+    layout = Layout(space, skip=tuple(dict.fromkeys([*skip, *filter(None, settings.sets.values())])))
     stacks = {leaf.key: stacked for leaf in layout.leaves if leaf.shape} if stacked else {}
     pictures = find_pictures(layout.leaves, stacks, _layout_overrides(settings, layout))
     preprocessing, depth = None, settings.frame_stack or 1
@@ -38,7 +43,10 @@ def describe_seat(
             stacks = dict.fromkeys((leaf.key for leaf in layout.leaves), "repeat")
     if state is not None:
         pictures = pictures | find_pictures(state.leaves)
-    return Seat(layout, action, masked, state, stacks, pictures, preprocessing, settings.frame_skip)
+    seat = Seat(layout, action, masked, state, stacks, pictures, preprocessing, settings.frame_skip)
+    if picks and (settings.frame_skip or 1) > 1:
+        raise UsageError("frame_skip does not combine with an action that picks an item, as that may be gone next.")
+    return replace(seat, masked=True, picks=picks, only_picks=not masked) if picks else seat
 
 
 def describe_state(env: Any, name: str) -> Layout:
@@ -54,14 +62,6 @@ def describe_state(env: Any, name: str) -> Layout:
     if not isinstance(space, Space):
         space = spaces.Box(-np.inf, np.inf, np.shape(value), np.result_type(np.asarray(value), np.float32).type)
     return Layout(space, STATE)
-
-
-def missions(space: Space[Any]) -> tuple[str, ...]:
-    """The keys that hold MiniGrid's sentence about the task, which every one of its observations carries."""
-    children = space.spaces if isinstance(space, spaces.Dict) else {}
-    return tuple(
-        key for key, child in children.items() if any(kind.__name__ == "MissionSpace" for kind in type(child).__mro__)
-    )
 
 
 def _layout_overrides(settings: EnvSettings, layout: Layout) -> dict[str, str]:

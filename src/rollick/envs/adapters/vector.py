@@ -6,6 +6,7 @@ from zlib import crc32
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector.utils import iterate
 
 from rollick.envs.adapters.base import LARGEST_JOURNAL, LONGEST_REPLAY, SEED_RANGE, describe_failure, vector_seed
 from rollick.envs.adapters.masks import INFO_KEYS, MaskPlace, find_mask
@@ -22,8 +23,8 @@ from rollick.envs.settings import refuse
 from rollick.envs.values import SUCCESS_KEYS, as_number, flat_info
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
-from rollick.spaces import MASK, TERMINATED, TRUNCATED, Seat
-from rollick.spaces.layout import digest
+from rollick.spaces import MASK, TERMINATED, TRUNCATED, Columns, Seat
+from rollick.spaces.layout import Packed, digest
 from rollick.spaces.seat import Padding
 
 _ALL = slice(None)
@@ -198,6 +199,7 @@ class VectorWorlds(Worlds):
                 if (place := self._place) and self.seats[0].masked:
                     mask = last[world][place.name] if place.where == "observation" else _own(info, place.name, world)
                     final[MASK][world] = self._read_mask(place, mask)
+            self._forbid_absent(final, ended)
         else:
             for key, column in self.observation[0].items():
                 final[key][ended] = column[ended]
@@ -213,15 +215,26 @@ class VectorWorlds(Worlds):
         seat, columns = self.seats[0], self.observation[0]
         for leaf in seat.observation.leaves:
             column = columns[leaf.key]
-            column[rows] = np.reshape(leaf.pick(observations), column.shape)[rows]
+            values = leaf.pick(observations)
+            if isinstance(leaf.space, Packed):
+                each_copy = iterate(self.env.observation_space, observations)
+                values = np.stack([leaf.read(observation) for observation in each_copy])
+            column[rows] = np.reshape(values, column.shape)[rows]
         for mission in self._missions:
             mission.check(observations[mission.key])
-        if not ((place := self._place) and seat.masked):
-            return
-        asked = self._bare.call(place.name) if place.where == "attribute" else None
-        for world in np.arange(self.count)[rows].tolist():
+        if (place := self._place) and seat.masked:
+            asked = self._bare.call(place.name) if place.where == "attribute" else None
             holder = observations if place.where == "observation" else info
-            columns[MASK][world] = self._read_mask(place, asked[world] if asked else _own(holder, place.name, world))
+            for world in np.arange(self.count)[rows].tolist():
+                columns[MASK][world] = self._read_mask(
+                    place, asked[world] if asked else _own(holder, place.name, world)
+                )
+        self._forbid_absent(columns, rows)
+
+    def _forbid_absent(self, columns: Columns, rows: slice | np.ndarray) -> None:
+        if self.seats[0].only_picks:
+            columns[MASK][rows] = 1
+        self.seats[0].forbid_absent(columns)
 
     def _read_mask(self, place: MaskPlace, mask: Any) -> np.ndarray | int:
         return 1 if mask is None else place.read(mask, self.seats[0].action)

@@ -13,6 +13,7 @@ from rollick.policies.networks.cnn import Cnn
 from rollick.policies.networks.layers import flat
 from rollick.policies.networks.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
 from rollick.policies.networks.pretrained import Pretrained, load_weights
+from rollick.policies.networks.sets import Film, PooledItems
 from rollick.policies.preprocessing.inputs import Inputs, for_own_module, short_name
 from rollick.policies.preprocessing.preprocessors import Picture
 from rollick.policies.settings import BUILT_IN_ENCODERS, ModelSettings
@@ -46,7 +47,10 @@ class Encoder(nn.Module):
 
 
 class Joined(Encoder):
-    """Each picture through a network of its own, and everything else flat beside them."""
+    """Each picture, set, graph or text through a network of its own, and everything else flat beside them.
+
+    What is flat is the context of each item of a set. Text steers how a board that has no CNN is seen.
+    """
 
     def __init__(
         self, inputs: Inputs, keys: Sequence[str], settings: ModelSettings, kind: str, options: dict[str, Any]
@@ -71,22 +75,48 @@ class Joined(Encoder):
         self.items_key = inputs.items_key
         sizes = {key: math.prod(inputs.shapes[key][key == self.items_key :]) for key in keys}
         sizes |= {key: network.size for key, network in zip(pictures, networks, strict=True)}
+        self.set_keys = [key for key in keys if key in inputs.sets]
+        self.text_keys = [key for key in self.set_keys if inputs.sets[key].is_text]
+        self.context_keys = [key for key in keys if len(inputs.shapes[key]) == 1]
+        context = sum(sizes[key] for key in self.context_keys)
+        self.sets = nn.ModuleList(
+            PooledItems(inputs.sets[key], settings, 0 if key in self.text_keys else context) for key in self.set_keys
+        )
+        sizes |= {key: network.pooled_size for key, network in zip(self.set_keys, self.sets, strict=True)}
+        text = sum(sizes[key] for key in self.text_keys)
+        self.board_keys = [key for key in keys if text and key in inputs.pictures and key not in pictures]
+        self.films = nn.ModuleList(Film(inputs.shapes[key], text, settings) for key in self.board_keys)
+        sizes |= {key: film.size for key, film in zip(self.board_keys, self.films, strict=True)}
         self.size = sum(sizes.values())
         self.is_cnn = kind != "pretrained" and len(keys) == len(pictures) == 1
+        labels = [
+            each.name if isinstance(each, Pretrained) else "CNN " + "-".join(map(str, each.channels))
+            for each in networks
+        ]
         self.label = " + ".join(
-            network.name if isinstance(network, Pretrained) else "CNN " + "-".join(map(str, network.channels))
-            for network in networks
+            labels + [f"{type(inputs.sets[key].space).__name__.lower()} {settings.item_width}" for key in self.set_keys]
         )
 
     def forward(self, prepared: Batch) -> Tensor:
-        features = [self._features(key, prepared[key]) for key in self.keys]
-        return features[0] if len(features) == 1 else torch.cat(features, 1)
+        context = (
+            _side_by_side([prepared[key] for key in self.context_keys]) if self.sets and self.context_keys else None
+        )
+        read = {
+            key: network.pooled(prepared[key], context) for key, network in zip(self.set_keys, self.sets, strict=True)
+        }
+        for key, film in zip(self.board_keys, self.films, strict=True):
+            read[key] = film(prepared[key], _side_by_side([read[text] for text in self.text_keys]))
+        return _side_by_side([read[key] if key in read else self._features(key, prepared[key]) for key in self.keys])
 
     def _features(self, key: str, values: Tensor) -> Tensor:
         if key in self.pictures:
             return self.networks[self.pictures.index(key)](values)
         # The order of the items on offer means nothing, so only their mean says anything about the state.
         return values.mean(1) if key == self.items_key else flat(values)
+
+
+def _side_by_side(features: list[Tensor]) -> Tensor:
+    return features[0] if len(features) == 1 else torch.cat(features, 1)
 
 
 def _deserves_cnn(picture: Picture) -> bool:

@@ -18,6 +18,7 @@ from rollick.policies.networks.parts import (
     required_arguments,
     shape_of,
 )
+from rollick.policies.networks.sets import ItemNetwork
 from rollick.policies.preprocessing.inputs import Inputs, choose_key, for_own_module
 from rollick.policies.settings import ModelSettings
 
@@ -132,6 +133,33 @@ class SpatialHead(nn.Module):
         return torch.cat([part for part in parts if part.shape[1]], 1)
 
 
+class PickingHead(nn.Module):
+    """Scores each item that an action picks by the same network, given the features, and all else linearly."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        inputs, settings, each = request.inputs, request.settings, request.per_action
+        self.picked = [(key, entries.start * each, entries.stop * each) for key, entries in inputs.seat.picked]
+        if hidden := [key for key, *_ in self.picked if key not in inputs.actor_keys]:
+            raise UsageError(f"critic_keys hides {hidden[0]}, from which an action picks. Leave it to the actor.")
+        self.items = nn.ModuleList(ItemNetwork(inputs.sets[key], settings, request.features) for key, *_ in self.picked)
+        self.scores = nn.ModuleList(
+            initialised(request.linear(settings.item_width, each), settings, request.gain) for _ in self.picked
+        )
+        others = request.size - sum(stop - start for _, start, stop in self.picked)
+        self.others = request.layer(others) if others else None
+
+    def forward(self, features: Tensor, prepared: Batch) -> Tensor:
+        others = features[:, :0] if self.others is None else self.others(features)
+        parts, done, used = [], 0, 0
+        for (key, start, stop), network, score in zip(self.picked, self.items, self.scores, strict=True):
+            items, present = network(prepared[key], features)
+            scores = score(items.flatten(0, 1)).unflatten(0, items.shape[:2]) * present
+            parts += [others[:, used : used + start - done], scores.flatten(1)]
+            done, used = stop, used + start - done
+        return torch.cat([part for part in (*parts, others[:, used:]) if part.shape[1]], 1)
+
+
 class OwnHead(nn.Module):
     """The user's module, built from its input and output sizes. It gets the observation too if it asks for two."""
 
@@ -177,4 +205,4 @@ def make_head(
     if target not in HEADS.values():
         return OwnHead(request, target, options)
     check_options("head", target, options)
-    return target(request, **options)
+    return PickingHead(request) if target is LinearHead and inputs.seat.picks else target(request, **options)

@@ -10,8 +10,10 @@ from rollick.errors import UsageError, unknown
 from rollick.experience.columns import SEAT
 from rollick.policies.decision import Batch
 from rollick.policies.preprocessing.preprocessors import Items, Magnitudes, OneHot, Picture, Preprocessor, board_axes
+from rollick.policies.preprocessing.sets import ItemRows
 from rollick.policies.settings import ModelSettings
 from rollick.spaces import Layout, Leaf, Seat
+from rollick.spaces.layout import Packed
 
 
 class Inputs(nn.Module):
@@ -51,8 +53,10 @@ class Inputs(nn.Module):
             key: each.normalizer for key, each in self.preprocessors.items() if each.normalizer is not None
         }
         self._contrasts = {key: each.contrast for key, each in self.preprocessors.items() if each.contrast is not None}
+        #: The sets, graphs and texts.
+        self.sets = {key: each for key, each in self.preprocessors.items() if isinstance(each, ItemRows)}
         #: Whether `update` has anything to do.
-        self.adapts = bool(self._normalizers or self._contrasts)
+        self.adapts = bool(self._normalizers or self._contrasts or self.sets)
 
     def forward(self, batch: Batch, keys: Iterable[str] | None = None) -> Batch:
         """The prepared `keys`, by default all that `batch` holds. Each is [N, *shapes[key]]."""
@@ -65,6 +69,9 @@ class Inputs(nn.Module):
         for key, normalizer in self._normalizers.items():
             if key in columns:
                 normalizer.update(columns[key])
+        for key, rows in self.sets.items():
+            if key in columns and not rows.is_text:
+                rows.update(columns[key])
         for key, contrast in self._contrasts.items():
             if key in columns and not contrast.settled:
                 contrast.update(columns[key])
@@ -74,9 +81,16 @@ class Inputs(nn.Module):
         return {key: torch.zeros(rows, *self.shapes[key]) for key in keys}
 
     def describe(self) -> list[str]:
-        return [f"{key} is {picture.describe()}" for key, picture in self.pictures.items()]
+        sets = [
+            f"{key} is a {type(rows.space).__name__.lower()} of at most {rows.shape[0]} rows"
+            for key, rows in self.sets.items()
+        ]
+        picks = [f"{action} picks from {key}" for action, key in self.seat.picks.items()]
+        return [*(f"{key} is {picture.describe()}" for key, picture in self.pictures.items()), *sets, *picks]
 
     def _preprocessor(self, leaf: Leaf, settings: ModelSettings) -> Preprocessor:
+        if isinstance(leaf.space, Packed):
+            return ItemRows(leaf.space, settings)
         if leaf.key == self.items_key:
             return Items(leaf, settings)
         if axes := self.seat.pictures.get(leaf.key) or board_axes(leaf):
@@ -123,7 +137,10 @@ def _items_key(seat: Seat, settings: ModelSettings) -> str | None:
     candidates = [
         leaf.key
         for leaf in seat.observation.leaves
-        if leaf.kind != "discrete" and leaf.shape[:-1] == (count,) and leaf not in _hidden_leaves(seat, settings)
+        if leaf.kind != "discrete"
+        and leaf.key not in seat.capacities
+        and leaf.shape[:-1] == (count,)
+        and leaf not in _hidden_leaves(seat, settings)
     ]
     needs = f"an array of shape ({count}, features), with a row per discrete action,"
     return choose_key("The parametric head", settings.head.options.get("key"), candidates, needs)

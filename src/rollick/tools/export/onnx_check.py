@@ -16,6 +16,7 @@ from rollick.players.make import make_actor
 from rollick.policies import MEMORY, Policy
 from rollick.policies.q_network import QPolicy
 from rollick.spaces import MASK, Columns, Seat
+from rollick.spaces.layout import Packed
 from rollick.tools.export.onnx_graph import NEXT_MEMORY, Graph, mask_size
 
 ROWS = 96
@@ -77,6 +78,8 @@ def trial_observations(seat: Seat, real: Columns | None) -> Columns:
         if leaf.kind == "box":
             drawn[::2] *= _EXTREME
         columns[leaf.key] = (drawn if leaf.dtype.kind == "f" else drawn.round()).clip(low, high).astype(leaf.stored)
+        if isinstance(leaf.space, Packed):
+            columns[leaf.key] = np.stack([leaf.space.random(random) for _ in range(shape[0])])
     if seat.masked:
         columns[MASK] = np.ones((ROWS // 3, mask_size(seat)), np.uint8)
         if real is None or MASK not in real:
@@ -84,7 +87,9 @@ def trial_observations(seat: Seat, real: Columns | None) -> Columns:
             real = real and real | {MASK: np.ones((len(next(iter(real.values()))), mask_size(seat)), np.uint8)}
     columns = {key: np.concatenate([real[key], column]) if real else column for key, column in columns.items()}
     if seat.masked:
-        columns[MASK][~seat.action.allows_any(seat.read_mask(columns[MASK]))] = 1
+        legal = columns | {MASK: seat.read_mask(columns[MASK])}
+        seat.forbid_absent(legal)
+        columns[MASK][~seat.action.allows_any(legal[MASK]) | seat.only_picks] = 1
     return columns
 
 

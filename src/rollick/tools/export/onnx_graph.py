@@ -58,7 +58,7 @@ class Graph(nn.Module):
         self.signature: dict[str, tuple[tuple[int, ...], Any]] = {
             raw.key: (raw.shape, raw.dtype) for raw, _ in self.leaves
         }
-        if seat.masked:
+        if seat.masked and not seat.only_picks:
             space = seat.observation.space
             declared = space.get(MASK_KEY) if isinstance(space, spaces.Dict) else None
             self.signature[MASK] = ((mask_size(seat),), np.dtype(getattr(declared, "dtype", None) or np.int8))
@@ -111,6 +111,10 @@ class Graph(nn.Module):
         if MASK in given:
             illegal = given[MASK].float() == 0
             batch[MASK] = (~illegal if self.needs is None else illegal.float() @ self.needs == 0).to(torch.uint8)
+        for key, entries in self.policy.seat.picked:
+            after = self.policy.seat.action.mask_size - entries.stop
+            present = nn.functional.pad(batch[key][..., 0].float(), (entries.start, after), value=1.0)
+            batch[MASK] = (present * batch[MASK] if MASK in batch else present).to(torch.uint8)
         if self.policy.memory_size:
             batch[MEMORY] = memories[0]
         if self.policy.drift_size:

@@ -134,7 +134,10 @@ class Recorder(StepObserver):
                     f"{leaf.name} holds a whole number beyond 2**53, which cannot be recorded exactly. "
                     "Subtract an offset in the environment, or split it into two numbers."
                 )
-        observations, masks = seat.observation.unpack(rows), rows[MASK].view(np.int8) if seat.masked else None
+        observations, masks = (
+            seat.observation.unpack(rows, decode=False),
+            rows[MASK].view(np.int8) if seat.masked else None,
+        )
         if masks is not None and _shows_mask(seat):
             space: Any = seat.observation.space
             observations[MASK_KEY] = masks.astype(space[MASK_KEY].dtype).reshape(-1, *space[MASK_KEY].shape)

@@ -1,0 +1,151 @@
+"""Sets, graphs and text: python benchmarks/sets.py jobs paths fetch door attention [--seeds 1 2 3] [--seconds N]
+
+Each task trains for a budget of CPU seconds, and is then scored. NAME=VALUE gives a setting. `fetch` and `door` need
+`pip install minigrid`.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import yaml
+from gymnasium import spaces
+
+import rollick
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+from sets_of_jobs import Workshop, mean_cost
+
+
+class Roads(gym.Env):
+    """Drive to a goal along the roads of a random map, and pay their length. An action picks the next town.
+
+    A town's features say only whether the car is there and whether it is the goal. Each has a road to the next on a
+    random ring and to one other town, of a length from 0.1 to 1.
+    """
+
+    observation_space = spaces.Graph(spaces.MultiBinary(2), spaces.Box(0, 1, (1,)))
+
+    def __init__(self, towns: int = 10) -> None:
+        self.towns, self.action_space = towns, spaces.Discrete(towns)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        random, count = self.np_random, self.towns
+        ring, linked = random.permutation(count), np.zeros((count, count), bool)
+        linked[ring, np.roll(ring, 1)] = linked[ring, (ring + random.integers(1, count, count)) % count] = True
+        lengths = np.triu(random.uniform(0.1, 1, (count, count)), 1)
+        self.lengths = np.where(linked | linked.T, lengths + lengths.T, np.inf)
+        self.links = np.argwhere(np.isfinite(self.lengths))
+        self.edges = self.lengths[tuple(self.links.T)][:, None].astype(np.float32)
+        (self.at, self.goal), self.moves = random.choice(count, 2, replace=False), 0
+        return self._show()
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        length, self.at, self.moves = self.lengths[self.at, action], action, self.moves + 1
+        observation, info = self._show()
+        return observation, -length, self.at == self.goal, self.moves == self.towns, info
+
+    def shortest(self) -> float:
+        """By Bellman-Ford."""
+        distance = np.where(np.arange(self.towns) == self.goal, 0, np.inf)
+        for _ in range(self.towns):
+            distance = np.minimum(distance, (self.lengths + distance).min(1))
+        return distance[self.at]
+
+    def _show(self) -> tuple[Any, dict[str, Any]]:
+        nodes = (np.arange(self.towns)[:, None] == [self.at, self.goal]).astype(np.int8)
+        return spaces.GraphInstance(nodes, self.edges, self.links), {"action_mask": np.isfinite(self.lengths[self.at])}
+
+
+def score_jobs(policy: rollick.Policy) -> str:
+    def weighted_shortest(jobs: np.ndarray) -> int:
+        return (jobs[:, 1] / jobs[:, 0]).argmax()
+
+    def apparent_tardiness(jobs: np.ndarray) -> int:
+        length, weight, due = jobs.T
+        return (weight / length * np.exp(-np.maximum(due - length, 0) / (2 * length.mean()))).argmax()
+
+    own, first, second = (mean_cost(rule, 200) for rule in (policy.act, weighted_shortest, apparent_tardiness))
+    return (
+        f"a cost of {own:.0f} with 20 jobs; weighted-shortest-first {first:.0f}, apparent tardiness cost {second:.0f}"
+    )
+
+
+def score_paths(policy: rollick.Policy) -> str:
+    results = []
+    for towns in (10, 20):
+        env, act, driven, best, lost = Roads(towns), policy.resized(towns).act, 0.0, 0.0, 0
+        for seed in range(300):
+            (observation, info), arrived, cut = env.reset(seed=seed), False, False
+            best += env.shortest()
+            while not (arrived or cut):
+                observation, reward, arrived, cut, info = env.step(act(observation, info["action_mask"]))
+                driven -= reward
+            lost += not arrived
+        results.append(f"{driven / best - 1:.1%} longer than the shortest with {towns} towns ({lost} of 300 lost)")
+    return "; ".join(results)
+
+
+def score_mission(name: str) -> Callable[[rollick.Policy], str]:
+    def score(policy: rollick.Policy) -> str:
+        env, successes = gym.make(name), 0
+        for seed in range(200):
+            (observation, _), ended, cut = env.reset(seed=seed), False, False
+            policy.reset()
+            while not (ended or cut):
+                observation, reward, ended, cut, _ = env.step(policy.act(observation))
+            successes += reward > 0
+        return f"{successes / 200:.1%} success"
+
+    return score
+
+
+_FETCH, _DOOR = "MiniGrid-Fetch-5x5-N2-v0", "MiniGrid-GoToDoor-5x5-v0"
+#: The environment, the CPU seconds, and the score.
+TASKS: dict[str, tuple[Any, int, Callable[[rollick.Policy], str]]] = {
+    "jobs": (lambda: Workshop(choices=30), 120, score_jobs),
+    "paths": (Roads, 120, score_paths),
+    "fetch": (_FETCH, 300, score_mission(_FETCH)),
+    "door": (_DOOR, 300, score_mission(_DOOR)),
+}
+
+
+def train(task: str, seed: int, seconds: float | None, settings: dict[str, Any]) -> None:
+    env, budget, score = TASKS[task]
+    start = time.process_time()
+    with rollick.Trainer(env, seed=seed, **settings) as trainer:
+        for _ in trainer.iterate():
+            if time.process_time() - start > (seconds or budget):
+                break
+    spent = time.process_time() - start
+    print(f"{task} seed {seed}, {trainer.steps:,} steps in {spent:.0f} s: {score(trainer.policy)}", flush=True)
+
+
+def attention() -> None:
+    """PPO's steps a CPU second with one block of attention over 16 jobs, on the tape and eagerly."""
+    for engine, steps in (("tape", 4096), ("eager", 1024)):
+        settings = {"attention_layers": 1, "n_envs": 8, "n_steps": 64, "engine": engine, "report_every": steps}
+        with rollick.Trainer(lambda: Workshop(16, 16), "ppo", steps=10 * steps, **settings) as trainer:
+            reports = trainer.iterate()
+            first, start = next(reports).steps, time.process_time()
+            print(f"{engine}: {(next(reports).steps - first) / (time.process_time() - start):,.0f} steps a second")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="+")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seconds", type=float)
+    arguments = parser.parse_args()
+    given = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in arguments.words) if value}
+    for task in (word for word in arguments.words if "=" not in word):
+        for seed in arguments.seeds if task != "attention" else ():
+            train(task, seed, arguments.seconds, given)
+        if task == "attention":
+            attention()
