@@ -6,6 +6,7 @@ from typing import Any, get_args
 from rollick.algorithms import BUILT_IN, Algorithm, algorithm_class
 from rollick.algorithms.off_policy import OffPolicy
 from rollick.algorithms.on_policy import OnPolicy
+from rollick.algorithms.policy_iteration import PolicyIteration
 from rollick.config.players import SeatSettings
 from rollick.config.run import RunSettings
 from rollick.policies import ModelSettings
@@ -56,9 +57,11 @@ def page() -> str:
     text += _section("PPO, A2C and TRPO", OnPolicy, Algorithm) + _section(
         "DQN, DDPG, TD3 and SAC", OffPolicy, Algorithm
     )
+    text += _section("KLENT and AlphaZero", PolicyIteration, Algorithm)
+    bases = (OnPolicy, OffPolicy, PolicyIteration, Algorithm)
     classes = [algorithm_class(Part(name)) for name in BUILT_IN]
     for settings in classes:
-        parent = next(each for each in settings.__mro__[1:] if each in (*classes, OnPolicy, OffPolicy, Algorithm))
+        parent = next(each for each in settings.__mro__[1:] if each in (*classes, *bases))
         text += _section(settings.__name__, settings, parent)
     return text
 

@@ -2,9 +2,11 @@
 
 from .algorithms import Algorithm as Algorithm
 from .algorithms.a2c import A2C as A2C
+from .algorithms.alphazero import AlphaZero as AlphaZero
 from .algorithms.dqn import DQN as DQN
 from .algorithms.dqn import Rainbow as Rainbow
 from .algorithms.iql import IQL as IQL
+from .algorithms.klent import KLENT as KLENT
 from .algorithms.marwil import BC as BC
 from .algorithms.marwil import MARWIL as MARWIL
 from .algorithms.ppo import PPO as PPO
@@ -13,9 +15,9 @@ from .algorithms.td3 import DDPG as DDPG
 from .algorithms.td3 import TD3 as TD3
 from .algorithms.trpo import TRPO as TRPO
 from .collector.episodes import Episodes as Episodes
-from .envs.hierarchy import Goals as Goals
 from .diagnosis.verdict import Verdict as Verdict
 from .diagnosis.verdict import verdict as verdict
+from .envs.hierarchy import Goals as Goals
 from .errors import EnvError as EnvError
 from .errors import RollickError as RollickError
 from .errors import StorageError as StorageError

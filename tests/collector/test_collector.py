@@ -168,8 +168,8 @@ def test_an_actors_results_are_the_means_of_its_seats():
 
 def test_an_extra_output_of_an_actor_is_kept_with_its_row():
     class Searcher(Counter):
-        def bind(self, rows, members, count):
-            binding = super().bind(rows, members, count)
+        def bind(self, worlds, rows, members, count):
+            binding = super().bind(worlds, rows, members, count)
             return replace(binding, outputs={**binding.outputs, "visits": np.tile(np.float32([3, 4]), (rows, 1))})
 
     rollout = RolloutBuffer(LaneSpec(SEAT, 2, 1, extra=(Column("visits", (2,)),)), 10, 0)

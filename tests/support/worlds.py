@@ -92,7 +92,7 @@ class Counter(Actor):
     def __init__(self, name="counter", lanes=None):
         self.name, self.lanes = name, lanes
 
-    def bind(self, rows, members, count):
+    def bind(self, worlds, rows, members, count):
         inputs = {name: np.zeros((rows, 1), np.float32) for name in ("observation", "memory")}
         outputs = {name: np.zeros((rows, 1), np.float32) for name in ("action", "command", "memory", "log_prob")}
 

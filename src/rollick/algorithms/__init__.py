@@ -8,10 +8,11 @@ from rollick.settings import Part
 
 __all__ = ["BUILT_IN", "Algorithm", "Learner", "Meter", "Setup", "algorithm_class", "algorithm_name"]
 
-#: The module of each built-in algorithm. Its class is its name in capitals, except for Rainbow.
+#: The module of each built-in algorithm. Its class is its name, in capitals or capitalised.
 BUILT_IN = {
     "ppo": "ppo", "a2c": "a2c", "trpo": "trpo", "dqn": "dqn", "rainbow": "dqn",
     "ddpg": "td3", "td3": "td3", "sac": "sac", "bc": "marwil", "marwil": "marwil", "iql": "iql",
+    "klent": "klent", "alphazero": "alphazero",
 }  # fmt: skip
 
 
@@ -20,7 +21,7 @@ def algorithm_class(part: Part) -> type[Algorithm]:
     found = part.resolve({name: name for name in BUILT_IN}, "algorithm")
     if isinstance(found, str) and found in BUILT_IN:
         module = importlib.import_module(f"{__name__}.{BUILT_IN[found]}")
-        found = getattr(module, "Rainbow" if found == "rainbow" else found.upper())
+        found = next(each for name, each in vars(module).items() if name.lower() == found and name[0].isupper())
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise UsageError(f"{part.name} is not an algorithm. Make it a subclass of rollick.Algorithm.")
     return found

@@ -1,7 +1,7 @@
 """What every algorithm is: settings that make a policy and a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
@@ -36,6 +36,8 @@ class Setup:
     seed: int
     lanes: int  # how many lanes there can be: worlds times seats
     width: int  # how many of them this policy plays at once
+    #: The game's symmetries, each an order of the board's flat cells and one of the moves.
+    symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
 
 class Algorithm(ModelSettings):

@@ -1,6 +1,6 @@
 """Passes over a rollout in minibatches, each a single call into compiled code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
@@ -14,8 +14,8 @@ from rollick.spaces import MASK, Columns
 class MinibatchLoop:
     """Runs `step` on minibatches of at most `batch_size` rows, or else on the whole rollout at once.
 
-    A batch holds the seat's columns, ACTION, LOG_PROB, VALUE, ADVANTAGE, RETURN and WEIGHT. With a memory its rows are
-    time-major sequences, and it also holds FIRST and the MEMORY before each.
+    A batch holds the seat's columns, ACTION, LOG_PROB, VALUE, ADVANTAGE, RETURN, WEIGHT and the `extra` ones. With a
+    memory its rows are time-major sequences, and it also holds FIRST and the MEMORY before each.
     """
 
     def __init__(
@@ -25,9 +25,10 @@ class MinibatchLoop:
         rollout: RolloutBuffer,
         step: Callable[[Batch], None],
         batch_size: int | None = None,
+        extra: Sequence[str] = (),
     ) -> None:
         self._engine, self._policy, self._rollout = engine, policy, rollout
-        self._step, self._batch_size = step, batch_size
+        self._step, self._batch_size, self._extra = step, batch_size, extra
         self._loops: dict[int, tuple[Minibatches, Loop]] = {}
         self._loop(-(-rollout.quota // rollout.sequence_length))
 
@@ -39,7 +40,7 @@ class MinibatchLoop:
     def _loop(self, sequences: int) -> tuple[Minibatches, Loop]:
         rows = batch_rows(self._rollout, sequences, self._batch_size)
         if rows not in self._loops:
-            example = example_batch(self._policy, self._rollout, rows)
+            example = example_batch(self._policy, self._rollout, rows) | self._rollout.example(self._extra, rows)
             program = self._engine.record(self._learn, example, "update")
             minibatches = Minibatches(self._rollout, program.inputs, shuffle=self._batch_size is not None)
             self._loops[rows] = minibatches, Loop([minibatches, program])

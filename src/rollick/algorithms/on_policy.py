@@ -103,6 +103,7 @@ class OnPolicyLearner(Learner):
         if not self._sweep.run():
             self._values.raise_failure()
         rollout.select_complete_rows()
+        self.policy.value_scale.fill_(rollout.reward_scale)
         rollout.compute_advantages(self.current("gae_lambda"))
         self.explained = [self.explained[0] + rollout.explained_variance, self.explained[1] + 1]
         self.improve()

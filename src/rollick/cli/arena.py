@@ -20,6 +20,8 @@ def arena(
     ],
     games: Annotated[int | None, options.count_option("Games for each pair of players.", "100")] = None,
     opening: Annotated[int | None, options.count_option("Random moves at the start of each game.")] = None,
+    simulations: options.Simulations = None,
+    move_time: options.MoveTime = None,
     sample: options.Sample = False,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -32,6 +34,8 @@ def arena(
         env=env,
         games=games,
         opening=opening,
+        simulations=simulations,
+        move_time=move_time,
         deterministic=False if sample else None,
     )
     from rollick.tools.arena.arena import ArenaSettings, arena

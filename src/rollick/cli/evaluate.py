@@ -47,6 +47,8 @@ def evaluate(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a row for each decision, as .csv or .jsonl.")
     ] = None,
+    simulations: options.Simulations = None,
+    move_time: options.MoveTime = None,
     sample: options.Sample = False,
     seed: options.Seed = 0,
     max_steps: options.MaxSteps = None,
@@ -55,9 +57,10 @@ def evaluate(
     trust: options.Trust = False,
 ) -> None:
     """Measure a trained agent, or any other player."""
-    changes, sets = options.read_overrides(overrides, env=env), eval_set or ()
-    if checkpoints is not None and (checkpoint or actions or trace):
-        raise UsageError("--checkpoints does not combine with --checkpoint, --actions or --trace, which are for one.")
+    changes = options.read_overrides(overrides, env=env, simulations=simulations, move_time=move_time)
+    sets = eval_set or ()
+    if checkpoints is not None and (checkpoint or actions or trace or simulations or move_time):
+        raise UsageError("--checkpoints does not combine with --checkpoint, --actions, --trace or a search.")
     from rollick.collector.collector import StepObserver
     from rollick.config.variants import saved_config
     from rollick.evaluation import sweeps, traces

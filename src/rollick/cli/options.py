@@ -26,7 +26,7 @@ def _parse_count(text: str | int) -> int:
 
 
 TARGET = "An id, module:id, module:factory, file.py:Class or a config file."
-PLAYER = "random, minimax:DEPTH, module:function, or a run folder with an optional :policy."
+PLAYER = "random, minimax:DEPTH, mcts:N, module:function, or a run folder with an optional :policy."
 ANY_PLAYER = "a run, a checkpoint, a folder of seeds, random, file.py:function or a Stable-Baselines3 .zip."
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or one of its checkpoint folders.")]
@@ -40,7 +40,7 @@ Algo = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, bc, marwil, iql or module:Name.",
+        help="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, klent, alphazero, bc, marwil, iql or module:Name.",
         show_default="ppo",
     ),
 ]
@@ -52,6 +52,8 @@ Sample = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed plays the same episodes.")]
 MaxSteps = Annotated[int | None, count_option("Cut off an episode that lasts this long.")]
+Simulations = Annotated[int | None, count_option("Let trained agents search this far before each move of a game.")]
+MoveTime = Annotated[str | None, typer.Option(metavar="DURATION", help="Or let them search this long, such as 0.5s.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import the code that someone else's run names.")]
 

@@ -18,6 +18,8 @@ def play(
     opponent: Annotated[
         str | None, typer.Option(metavar="PLAYER", help=f"Plays the agent in your place: {options.PLAYER}")
     ] = None,
+    simulations: options.Simulations = None,
+    move_time: options.MoveTime = None,
     sample: options.Sample = False,
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="To repeat a game.", show_default="a new one each time")
@@ -33,6 +35,8 @@ def play(
         seat=seat,
         opponent=opponent,
         checkpoint=checkpoint,
+        simulations=simulations or 0,
+        move_time=move_time,
         deterministic=not sample,
         seed=secrets.randbits(32) if seed is None else seed,
         trust=trust,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rollick.envs.base import Worlds
 from rollick.experience import Lanes
 from rollick.experience.columns import Column
 from rollick.native import Callee
@@ -32,7 +33,7 @@ class Actor(ABC):
     carried: Sequence[Column] = ()
 
     @abstractmethod
-    def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
+    def bind(self, worlds: Worlds, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
         """Its function for up to `rows` rows. When that runs, `members[: count[0]]` are the lanes of the real ones."""
 
     def prepare(self) -> None:  # noqa: B027

@@ -18,7 +18,7 @@ class ActorTable:
     """An actor's functions, by the number of seats that act at once."""
 
     def __init__(self, actor: Actor, worlds: Worlds) -> None:
-        self.actor, self._n_worlds, n_lanes = actor, worlds.count, worlds.acting.size
+        self.actor, self._worlds, n_lanes = actor, worlds, worlds.acting.size
         self.members, self.count = np.zeros(n_lanes, np.int64), np.zeros(1, np.int64)
         self._calls = np.zeros(n_lanes + 1, np.int64)
         self._bound: dict[int, tuple[Binding, Records]] = {}
@@ -43,7 +43,7 @@ class ActorTable:
         """Make sure of a function for this many seats."""
         actor, rows = self.actor, self._rows(count)
         if rows not in self._bound:
-            binding = actor.bind(rows, self.members, self.count)
+            binding = actor.bind(self._worlds, rows, self.members, self.count)
             inputs, outputs, carried = binding.inputs, binding.outputs, [column.name for column in actor.carried]
             fields = {
                 "address": binding.function.address,
@@ -65,7 +65,7 @@ class ActorTable:
 
     def _rows(self, count: int) -> int:
         """A seat in every world is the usual case and gets its exact size. Other counts share powers of two."""
-        return count if count % self._n_worlds == 0 else 1 << (count - 1).bit_length()
+        return count if count % self._worlds.count == 0 else 1 << (count - 1).bit_length()
 
 
 def _views(worlds: Worlds, own: Seat) -> Records:

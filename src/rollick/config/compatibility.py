@@ -50,6 +50,9 @@ def _refuse_online(config: Config) -> None:
     for name, used in (("central_critic", central), ("self_play", run.self_play), ("ladder", run.ladder)):
         if used and run.hierarchy:
             raise UsageError(f"{name} does not combine with hierarchy. Leave one of them out.")
+    if any(getattr(player.algorithm, "simulations", 0) for player in config.learners):
+        for name in (name for name in ("collectors", "workers", "teams") if getattr(run, name)):
+            raise UsageError(f"A search in training does not combine with {name}. Use klent, which needs none.")
     if run.collectors and run.n_envs % run.collectors:
         raise UsageError(
             f"{run.collectors} collectors cannot share n_envs={run.n_envs} evenly. "

@@ -17,7 +17,7 @@ from rollick.settings import Count, Duration, Field, Part, Settings
 class LoopSettings(Settings):
     """How long a run trains, and what it writes down."""
 
-    algo: Part = Field("ppo", description="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, bc, marwil, iql or your own.")
+    algo: Part = Field("ppo", description="An algorithm by its name, such as ppo, dqn or sac, or your own.")
     seed: int = Field(0, ge=0, description="All of the run's randomness is derived from this.")
     steps: Count | None = Field(
         None,

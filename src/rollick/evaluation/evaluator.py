@@ -23,6 +23,7 @@ from rollick.evaluation.results import Evaluation
 from rollick.evaluation.traces import LastInfos
 from rollick.policies import Policy
 from rollick.runs import Which
+from rollick.search.lookahead import SearchBudget, with_search
 from rollick.selfplay.matchup import rival_sides
 from rollick.settings import parse_count
 
@@ -159,7 +160,13 @@ def open_suite(
     only: Sequence[str] = (),
 ) -> EvaluationSuite:
     """For a run with all its policies, or for any other player in the environment that `changes` name."""
+    search = {name: changes[name] for name in changes.keys() & SearchBudget.model_fields}
+    changes = {name: value for name, value in changes.items() if name not in search}
     entrant = Entrant.of(player, changes, checkpoint, trust)
+    if search and not entrant.policies:
+        raise UsageError(f"{min(search)} is for a run folder. A policy gets its search from rollick.load.")
+    for policy in entrant.policies.values():
+        with_search(policy, **search)
     if entrant.config is None and checkpoint is not None:
         raise UsageError("A checkpoint is chosen from a run folder. Name the run, or leave checkpoint out.")
     stand_in = None if entrant.policies else entrant.player
@@ -183,7 +190,7 @@ def evaluate(
 
     A run, or a folder of seeds, is evaluated in its own environment and its sets unless another is named, for its
     `eval_episodes` unless told otherwise. A `Policy`, "random", a function or a Stable-Baselines3 model plays 10.
-    `env_settings` are such as `env_kwargs`.
+    `env_settings` are such as `env_kwargs`, or the `simulations` or `move_time` of a run's search.
     """
     changes, found = env_settings | ({} if env is None else {"env": env}), []
     for player in seed_folders(source) or [source]:

@@ -10,6 +10,7 @@ ACTION = "action"  # [action.width], as the policy learns it
 LOG_PROB = "log_prob"  # of the action, under the policy that drew it
 MEMORY = "memory"  # the recurrent state before the row; in a batch of sequences, before the first row of each
 DRIFT = "drift"  # the state of exploration noise that is correlated in time
+IMPROVED = "improved"  # [mask_size]: the probabilities that a search or the action values make of the policy
 
 # What the collector adds.
 REWARD = "reward"

@@ -12,6 +12,7 @@ from rollick.loading.sb3.archive import is_sb3_model
 from rollick.loading.sb3.convert import import_model
 from rollick.policies import Policy, restoring
 from rollick.runs import Which
+from rollick.search.lookahead import with_search
 from rollick.settings import Part, untrusted
 from rollick.spaces import Seat
 
@@ -35,6 +36,7 @@ def policy_to_state(policy: Policy) -> dict[str, Any]:
         "adapted_by": policy.adapted_by,
         "wrapped_in": policy.wrapped_in,
         "needs_mask": policy.needs_mask,
+        "value_scale": policy.value_scale.item(),
         "weights": policy.state_dict(),
     }
 
@@ -49,6 +51,7 @@ def policy_from_state(state: Mapping[str, Any], supplied: Mapping[str, Any] | No
     policy.load_state_dict(state["weights"])
     policy.adapted_by, policy.wrapped_in = state["adapted_by"], state["wrapped_in"]
     policy.needs_mask = state["needs_mask"]
+    policy.value_scale.fill_(state["value_scale"])
     return policy
 
 
@@ -92,12 +95,15 @@ def load(
     *,
     checkpoint: Which | None = None,
     trust: bool = False,
+    simulations: int | str = 0,
+    move_time: float | str | None = None,
     **supplied: Any,
 ) -> Policy:
     """A policy from a run folder or one of its checkpoint folders, or from a Stable-Baselines3 .zip.
 
     `checkpoint` is "latest" (the default), "best" or a step. Code that someone else's run names is imported only with
     `trust`. Parts that were Python objects in training are passed again by name, as in `encoder=MyEncoder`.
+    With `simulations`, or a `move_time`, the policy of a game searches before each move.
     """
     if is_sb3_model(run):
         if checkpoint is not None or policy not in (None, "agent") or supplied:
@@ -105,7 +111,7 @@ def load(
         return import_model(run, trust)
     saved = open_run(run, checkpoint)
     name = saved.choose_policy(policy)
-    return _build(saved, [name], trust, supplied)[name]
+    return with_search(_build(saved, [name], trust, supplied)[name], simulations, move_time)
 
 
 def _build(run: SavedRun, names: list[str], trust: bool, supplied: Mapping[str, Any]) -> dict[str, Policy]:

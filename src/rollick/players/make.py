@@ -2,11 +2,12 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Box
 
 from rollick.collector.actor import Actor
@@ -18,9 +19,11 @@ from rollick.loading.run import is_run, open_run
 from rollick.loading.sb3.archive import is_sb3_model
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import MinimaxActor, PythonActor, RandomActor, ScriptedActor
+from rollick.players.searching import PlayoutActor, Playouts
 from rollick.policies import Policy
 from rollick.policies.minimax import Minimax
 from rollick.policies.scripted import Random, Script
+from rollick.search.lookahead import SearchBudget
 from rollick.seeds import derive
 from rollick.settings import Part, is_trusted_context
 from rollick.settings.imports import untrusted_source
@@ -29,7 +32,7 @@ from rollick.spaces.pictures import channel_move
 
 #: The key of a saved policy that lists the seats it played.
 PLAYS = "plays"
-_KINDS = "A player is random, minimax:DEPTH, module:function, file.py:Class, a run folder or an SB3 .zip."
+_KINDS = "A player is random, minimax:DEPTH, mcts:N, module:function, file.py:Class, a run folder or an SB3 .zip."
 
 
 class MisfitError(UsageError):
@@ -44,6 +47,7 @@ class GameSpec:
     seats: Mapping[str, Seat]
     #: The length of a winning line, which the spaces do not tell minimax.
     connect: int | None = None
+    symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     @classmethod
     def of(cls, worlds: Worlds, env_kwargs: Mapping[str, Any] | None = None) -> "GameSpec":
@@ -51,7 +55,7 @@ class GameSpec:
         connect = (env_kwargs or {}).get("connect")
         if definition is not None and "connect" in definition.parameters:
             connect = int(definition.parameter("connect").default)
-        return cls(worlds.name, dict(zip(worlds.seat_names, worlds.seats, strict=True)), connect)
+        return cls(worlds.name, dict(zip(worlds.seat_names, worlds.seats, strict=True)), connect, worlds.symmetries)
 
 
 def make_actor(
@@ -81,6 +85,11 @@ def make_actor(
         return RandomActor(name, spaces, Random(spaces.action, seed))
     if kind == "minimax" and not depth.isidentifier():
         return _minimax(name, part, game_spec, spaces, seed)
+    if kind == "mcts" and not depth.isidentifier():
+        _refuse_options(part)
+        if not (simulations := SearchBudget(simulations=depth or 0).simulations):
+            raise UsageError("Give mcts a number of simulations for each move, as in mcts:1000.")
+        return PlayoutActor(name, spaces, Playouts(simulations, seed))
     found = _from_folder(part, seat_name, trust) or _resolve(part)
     if not isinstance(found, Policy):
         return PythonActor(name, spaces, Script(name, found, part.options, spaces, seed), list(game_spec.seats))
@@ -198,7 +207,7 @@ def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
         return None
     if not is_trusted_context():
         raise UsageError(f"{untrusted_source()} names another folder as a player. If you trust it, pass --trust.")
-    _refuse_options(part, "policy", "checkpoint")
+    _refuse_options(part, "policy", "checkpoint", *SearchBudget.model_fields)
     if is_sb3_model(path):
         return load(path, trust=trust, **part.options)
     run, wanted = open_run(path, part.options.get("checkpoint")), part.options.get("policy", wanted)
@@ -207,4 +216,5 @@ def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
         wanted = next((name for name in names if seat_name in run.policy_state(name).get(PLAYS, ())), "")
         if not wanted:
             raise MisfitError(f"No policy of {path} played {seat_name}. Name one, as in {path}:{names[0]}.")
-    return load(run.folder.path, wanted or None, checkpoint=run.which, trust=trust)
+    budget = {name: part.options[name] for name in part.options.keys() & SearchBudget.model_fields}
+    return load(run.folder.path, wanted or None, checkpoint=run.which, trust=trust, **budget)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rollick.collector.actor import Actor, Binding
 from rollick.engine.routines import InPython
+from rollick.envs.base import Worlds
 from rollick.errors import UsageError
 from rollick.experience.columns import COMMAND, carried_columns
 from rollick.native import Routine
@@ -23,10 +24,6 @@ class ScriptedActor(Actor):
     def __init__(self, name: str, seat: Seat, rule: Any) -> None:
         self.name, self.seat, self.rule = name, seat, rule
 
-    def bind(self, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
-        commands = np.zeros((rows, self.seat.action.command_width), np.float32)
-        return self._bind(self.seat.columns(rows), commands, members, count)
-
     def reseed(self, seed: int) -> None:
         self.rule.reseed(seed)
 
@@ -36,11 +33,19 @@ class ScriptedActor(Actor):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.rule.load_state_dict(state)
 
+
+class _ObservingActor(ScriptedActor):
+    """A rule that reads what its seats observe."""
+
+    def bind(self, worlds: Worlds, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
+        commands = np.zeros((rows, self.seat.action.command_width), np.float32)
+        return self._bind(self.seat.columns(rows), commands, members, count)
+
     @abstractmethod
     def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding: ...
 
 
-class RandomActor(ScriptedActor):
+class RandomActor(_ObservingActor):
     rule: Random
 
     def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding:
@@ -48,7 +53,7 @@ class RandomActor(ScriptedActor):
         return Binding(self.rule.bind(inputs.get(MASK), commands, count), inputs, {COMMAND: commands})
 
 
-class MinimaxActor(ScriptedActor):
+class MinimaxActor(_ObservingActor):
     rule: Minimax
 
     def _bind(self, columns: Columns, commands: np.ndarray, members: np.ndarray, count: np.ndarray) -> Binding:
@@ -62,7 +67,7 @@ class _Search(Routine):
         raise UsageError("minimax found no move that both its rules and the mask allow. This is not a game it knows.")
 
 
-class PythonActor(ScriptedActor):
+class PythonActor(_ObservingActor):
     rule: Script
     # The collector clears it when a seat's episode ends, which is how a script hears of the next.
     carried = carried_columns(memory_size=1)

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -29,6 +29,12 @@ from rollick.seeds import derive
 from rollick.spaces import Columns, Seat
 
 
+class Search(Protocol):
+    """Chooses a move by looking ahead in a game, with a policy as its judge."""
+
+    def act(self, policy: Any, game: Any, explore: bool) -> Any: ...
+
+
 class Policy(nn.Module, ABC):
     """Maps what a seat observes to an action that its environment accepts.
 
@@ -41,6 +47,11 @@ class Policy(nn.Module, ABC):
     of observations or actions, which are code and so stay outside. With `needs_mask`, `act` refuses to go without one.
     A policy made outside a run has none of these.
     """
+
+    #: What the rewards were multiplied by in the values that the policy gives.
+    value_scale: Tensor
+    #: With a search, `act` and evaluation look ahead before each move.
+    search: Search | None = None
 
     def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int = 1) -> None:
         super().__init__()
@@ -55,6 +66,7 @@ class Policy(nn.Module, ABC):
         self.needs_mask = False
         #: The run and the step that it was loaded from.
         self.origin: dict[str, Any] = {}
+        self.register_buffer("value_scale", torch.ones(()), persistent=False)
         self.noise = Noise(seed)
         self.inputs = Inputs(seat, settings, seats)
         self.commands = Commands(seat.action)
@@ -82,6 +94,10 @@ class Policy(nn.Module, ABC):
     def action_distribution(self, batch: Batch) -> ActionDistribution:
         raise UsageError(f"A {type(self).__name__} has no action distribution. Use act().")
 
+    def prior_and_value(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """What a tree search asks of a position: a logit for each move [N, mask_size], and its value [N]."""
+        return self.action_distribution(batch).outputs, self.values(batch)
+
     @contextmanager
     def learning(self) -> Iterator[None]:
         """Train mode, for Dropout and BatchNorm, while a loss is computed."""
@@ -107,11 +123,14 @@ class Policy(nn.Module, ABC):
         """
         self._episode().reset(seed)
 
-    def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
+    def act(self, observation: Any, mask: Any = None, deterministic: bool = True, game: Any = None) -> Any:
         """The environment's action for a raw observation, or a batch of actions for a batch. Memory moves on.
 
         Call it at every step of the environment: after training with `frame_skip`, it repeats its actions itself.
+        A policy that was loaded with a search also needs the `game`: the PettingZoo environment or OpenSpiel state.
         """
+        if self.search is not None:
+            return self.search.act(self, game, not deterministic)
         return (self._inference or self._episode()).act(observation, mask, not deterministic)
 
     @torch.no_grad()

@@ -105,6 +105,11 @@ class QPolicy(ExploringPolicy):
         returns, _ = self._returns(batch)
         return self.taken(returns, self.greedy(returns, batch.get(MASK))).flatten(1).mean(1)
 
+    def prior_and_value(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Epsilon-greedy play says nothing of the second best move, so the logits are the standardised values."""
+        q = averaged(self._returns(batch)[0], 2)
+        return q / (q.std(1, keepdim=True) + 1e-8), self.values(batch)
+
     def action_distribution(self, batch: Batch) -> ActionDistribution:
         """Epsilon-greedy, without the noise on the weights."""
         returns, mask = self._returns(batch)[0], batch.get(MASK)

@@ -3,6 +3,7 @@
 A run's files stay as they are until it trains on. It then writes today's format beside the checkpoints that it had.
 """
 
+import math
 from typing import Any
 
 from rollick.runs.state import State
@@ -67,6 +68,7 @@ def _part_from_1(name: str, state: Any) -> None:
     """Changes `state` in place."""
     if name.startswith("policy.") and "seat" in state:
         state |= {"wrapped_in": [], "needs_mask": False}
+        state["value_scale"] = math.nan if state.get("settings", {}).get("normalize_rewards") else 1.0
         state.get("adapted_by", {})["running_statistics"] = True
     state |= {key: _renamed(state[key]) for key in ("settings", "motivation") if key in state}
     if name == "trainer" and "learning" in state:

@@ -21,6 +21,7 @@ from rollick.players.assignment import Assignment, assign_seats
 from rollick.players.make import GameSpec, make_actor
 from rollick.players.network import NetworkActor
 from rollick.runs import Which
+from rollick.search.lookahead import with_search
 from rollick.seeds import derive
 from rollick.spaces import MASK, Columns
 from rollick.tools.sources import open_source
@@ -39,6 +40,8 @@ def play(
     seat: str | None = None,
     opponent: Any = None,
     checkpoint: Which | None = None,
+    simulations: int = 0,
+    move_time: float | str | None = None,
     deterministic: bool = True,
     seed: int = 0,
     trust: bool = False,
@@ -52,6 +55,8 @@ def play(
     agents wait for Enter between moves.
     """
     config, policies = open_source(run, checkpoint, trust, {"workers": 0, "restarts": 0})
+    for policy in policies.values():
+        with_search(policy, simulations, move_time)
     with closing(_open(config, seed)) as worlds:
         if len(worlds.seats) < 2 or config.run.hierarchy:
             raise UsageError(f"{worlds.name} has no seat for a second player. To see the agent, use `rollick watch`.")
@@ -168,7 +173,8 @@ class _Game:
         except UsageError:
             return ""
         # The collector keeps the memory that the policy plays by. This keeps the one that it is asked by in step.
-        actor.policy.act(observation, mask)
+        if actor.policy.search is None:
+            actor.policy.act(observation, mask)
         shown = sorted(np.argsort(-chances, kind="stable")[:_MOST_SHOWN])
         return "   " + "  ".join(f"{moves[move]}: {chances[move]:.0%}" for move in shown if mask is None or mask[move])
 

@@ -158,7 +158,8 @@ class Roster:
         # An outside loop asks about one episode at a time, however many are open.
         width = len(taken) * (1 if run.outside else self.count)
         setup = Setup(self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), width)
-        learner = algorithm.make_learner(policy, replace(setup, engine=self.engine.on(policy.device)))
+        setup = replace(setup, engine=self.engine.on(policy.device), symmetries=self._game_spec.symmetries)
+        learner = algorithm.make_learner(policy, setup)
         rewarder = None
         if config.settings.changes_rewards:
             rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed)
@@ -189,6 +190,7 @@ class Roster:
             with restoring(saved[POLICY + name]["weights"]):
                 policy = self._given.get(name) or build_policy(config.algorithm, seat, seed, len(self.seats))
             policy.load_state_dict(saved[POLICY + name]["weights"])
+            policy.value_scale.fill_(saved[POLICY + name]["value_scale"])
         else:
             seat = starting_seat(name, seat, start) if start.init_from else seat
             policy = build_policy(config.algorithm, seat, seed, len(self.seats))

@@ -42,6 +42,15 @@ TD3: &deterministic
   tau: {log_uniform: [2e-3, 5e-2]}
   noise_std: {uniform: [0.05, 0.5]}
 DDPG: *deterministic
+KLENT:
+  learning_rate: {log_uniform: [3e-4, 5e-3]}
+  entropy_weight: {log_uniform: [0.02, 0.2]}
+  kl_weight: {log_uniform: [0.03, 0.3]}
+  gae_lambda: {uniform: [0.5, 1.0]}
+AlphaZero:
+  learning_rate: {log_uniform: [3e-4, 5e-3]}
+  simulations: {choice: [16, 32, 64]}
+  gae_lambda: {uniform: [0.5, 1.0]}
 BC:
   learning_rate: {log_uniform: [1e-4, 3e-3]}
   batch_size: {choice: [64, 256, 1024]}

@@ -1,5 +1,6 @@
 """Rating players against each other, on their own or during a run."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -15,6 +16,7 @@ from rollick.evaluation.play import USUAL_SEED, worlds_seed
 from rollick.players.assignment import alike, find_sides
 from rollick.players.make import GameSpec, MisfitError, label, make_actor
 from rollick.players.network import NetworkActor
+from rollick.search.lookahead import SearchBudget, with_search
 from rollick.settings import Count, Field, Part, Settings
 from rollick.tools.arena.standings import Standings
 from rollick.tools.arena.tournament import Tournament
@@ -29,7 +31,7 @@ class MatchSettings(Settings):
     deterministic: bool = Field(True, description="Networks take their best action rather than sampling one.")
 
 
-class ArenaSettings(MatchSettings, EnvSettings):
+class ArenaSettings(MatchSettings, SearchBudget, EnvSettings):
     teams: list[Patterns] = Field([], description="Each team's seats, as patterns.")
 
 
@@ -52,8 +54,8 @@ def arena(
     """Let every two of the players meet in `games` games, taking each side in turn.
 
     A player is "random", "minimax:4", a function or class, a run or checkpoint folder, or a `Policy`; a mapping gives
-    them names. Each game begins with `opening` random moves. `settings` are `teams` and those of the environment, such
-    as `env_kwargs`.
+    them names. Each game begins with `opening` random moves. `settings` are `teams`, the `simulations` or
+    `move_time` of every network's search, and those of the environment, such as `env_kwargs`.
     """
     match = ArenaSettings(**settings, env=env, games=games, opening=opening, deterministic=deterministic)
     named = _named(players)
@@ -62,6 +64,9 @@ def arena(
     with closing(make_worlds(match, worlds_seed(seed), count=1, evaluation=True)) as worlds:
         game_spec = GameSpec.of(worlds, match.env_kwargs)
         sides, entrants = _sides(game_spec, match.teams), _entrants(named, game_spec, match, Engine(), trust)
+        for actor in itertools.chain(*entrants.values()):
+            if isinstance(actor, NetworkActor):
+                with_search(actor.policy, match.simulations, match.move_time)
         standings = Tournament(worlds, sides, entrants, match.opening).play(match.games, seed)
     repeats = standings.games - round(standings.evidence.sum() / 2)
     if repeats > standings.games / 4:

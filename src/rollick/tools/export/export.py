@@ -99,6 +99,8 @@ def _write_all(policies: Mapping[str, Policy], out: Path, config: Config) -> lis
 
 
 def _write(policy: Policy, path: Path, config: Config | None, name: str) -> Exported:
+    if policy.search is not None:
+        raise UsageError("A search needs the game, so it cannot be exported. Load the policy without simulations.")
     if path.suffix.lower() == ".onnx":
         content, notes = _to_onnx(policy, config, name)
         with atomic_write(path) as temporary:
