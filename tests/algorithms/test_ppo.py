@@ -46,6 +46,20 @@ def test_the_kl_penalty_doubles_halves_or_stays():
     assert [adapted_kl_coef(0.2, kl, 0.01) for kl in (0.016, 0.006, 0.01)] == [0.4, 0.1, 0.2]
 
 
+def test_the_rate_is_held_back_by_a_large_kl_and_never_exceeds_its_schedule():
+    assert ppo.adapted_rate_share(0.5, 0.025, 0.016) == pytest.approx(0.4)
+    assert ppo.adapted_rate_share(0.5, 9.0, 0.02) == pytest.approx(0.5 * 0.5**0.5)
+    assert ppo.adapted_rate_share(0.9, 0.0, 0.02) == 1
+
+
+def test_a_desired_kl_tames_a_learning_rate_that_is_far_too_large():
+    def last_kl(**settings):
+        with rollick.Trainer(Thermostat, "ppo", n_steps=128, learning_rate=0.01, adapt=False, **settings) as trainer:
+            return trainer.train(steps=4000).metrics["approx_kl"]
+
+    assert last_kl(desired_kl=0.002) < 0.004 < last_kl() / 2
+
+
 def test_standardising_ignores_padding_and_leaves_equal_values_at_zero():
     weight = torch.tensor([0.5, 0.5, 0])
     assert standardized(torch.tensor([1.0, 5, 100]), weight)[:2].tolist() == pytest.approx([-1, 1])
@@ -164,7 +178,7 @@ def test_a_users_copy_of_the_file_learns_the_same_and_wholly_on_the_tape(tmp_pat
     copy = trained(Cue, f"{shutil.copy(ppo.__file__, tmp_path / 'my_ppo.py')}:PPO", 256)
     assert type(copy.roster.learning[0].learner) is not ppo.PPOLearner
     assert {(program.backend, tuple(program.callbacks)) for program in copy.engine.programs} == {("tape", ())}
-    np.testing.assert_equal(copy.policy.state_dict(), trained(Cue, "ppo", 256).policy.state_dict())
+    np.testing.assert_equal(copy.policy.state_dict(), trained(Cue, "ppo", 256, adapt=False).policy.state_dict())
 
 
 def test_a_target_kl_cuts_an_update_short():

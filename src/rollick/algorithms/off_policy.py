@@ -12,6 +12,7 @@ from rollick.engine import Every, Loop, Program
 from rollick.errors import UsageError
 from rollick.experience import NEXT
 from rollick.experience.replay import ReplayBuffer
+from rollick.experience.return_scale import ReturnScale
 from rollick.experience.sampling import BatchShape, Sampler
 from rollick.policies import Batch
 from rollick.policies.exploring import ExploringPolicy
@@ -33,6 +34,11 @@ class OffPolicy(Algorithm):
         1_000_000, description="Steps that the replay buffer holds. With 0, each is learned from once, as it comes."
     )
     learning_starts: Count = Field(100, description="Steps of uniformly random, legal actions before the first update.")
+    random_actions: Literal["independent", "held", "reactive"] = Field(
+        "independent",
+        description="Random actions are new at each step, or are held for up to 100 steps. "
+        "reactive also lets a random linear controller steer them in half of the episodes, to find a rare reward.",
+    )
     batch_size: Count = Field(256, gt=0, description="Transitions in a batch or, with a memory, sequences.")
     train_freq: Count = Field(
         1,
@@ -49,6 +55,7 @@ class OffPolicy(Algorithm):
     prioritized_replay_beta: UnitScheduled | None = Field(
         None, description="How fully importance weights undo the bias of priorities. The default is linear(0.4, 1)."
     )
+    normalize_rewards: bool = Field(False, description="Divide rewards by the running deviation of the return.")
     tau: float = Field(0.005, gt=0, le=1, description="How far a target network moves at a time; 1 is a copy.")
     max_grad_norm: Positive | None = Field(None, description="The gradient is scaled down to this norm.")
     activation: Part = inherited(Algorithm, "activation", "relu")
@@ -80,6 +87,10 @@ def following(batch: Batch) -> Batch:
     return {name.removeprefix(NEXT): column for name, column in batch.items() if name.startswith(NEXT)}
 
 
+def _quick_to_set(buffer: Tensor) -> Any:
+    return buffer.numpy().data if buffer.is_cpu else buffer
+
+
 class OffPolicyLearner(Learner):
     """A subclass makes its optimisers and target networks, lists them in `parts`, and then calls `record`."""
 
@@ -97,8 +108,10 @@ class OffPolicyLearner(Learner):
         #: The transitions that this learner has been given, and the rows that its normaliser has counted.
         self.collected = self._counted = 0
         self._periodic: dict[str, Stateful] = {}
+        self._scale = ReturnScale(self.lanes) if settings.normalize_rewards else None
         self._epsilon = 0.0
-        self._randomness: Any = policy.randomness.numpy().data if policy.randomness.is_cpu else policy.randomness
+        self._randomness = _quick_to_set(policy.randomness)
+        self._reward_scale = None if policy.reward_scale is None else _quick_to_set(policy.reward_scale)
         self.set_epsilon(0.0)
         if self.lanes.priorities is not None:
             self.follow("prioritized_replay_beta", self.lanes.priorities.set_beta)
@@ -152,6 +165,8 @@ class OffPolicyLearner(Learner):
         self.collected += replay.ready
         if replay.priorities is not None:
             replay.priorities.admit()
+        if self._scale is not None and self._reward_scale is not None:
+            self._reward_scale[0] = self._scale.update()
         if self.policy.inputs.adapts:
             self._move_normalizer()
         if before < self.settings.learning_starts:
@@ -172,7 +187,7 @@ class OffPolicyLearner(Learner):
             self._loop.run(updates * settings.gradient_steps)
 
     def parts(self) -> dict[str, Stateful]:
-        return super().parts() | self._periodic
+        return super().parts() | self._periodic | ({} if self._scale is None else {"return_scale": self._scale})
 
     def describe(self) -> list[str]:
         settings, replay, width = self.settings, self.lanes, self.batch_shape().width

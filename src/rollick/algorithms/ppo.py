@@ -31,6 +31,9 @@ class PPO(OnPolicy):
     clip_range_vf: NonNegativeScheduled | None = Field(None, description="How far a value may move in one update.")
     vf_coef: NonNegativeScheduled = Field(0.5, description="The weight of the value loss.")
     target_kl: Positive | None = Field(None, description="An update stops once its KL divergence is 1.5 times this.")
+    desired_kl: Positive | None = Field(
+        None, description="The actor's learning rate is held back while updates move it by a larger KL divergence."
+    )
     kl_coef: float = Field(0.0, ge=0, description="The first weight of a KL penalty, which then adapts; 0 is none.")
     kl_target: Positive = Field(0.01, description="The KL divergence per update that the penalty's weight aims for.")
 
@@ -73,6 +76,12 @@ def adapted_kl_coef(kl_coef: float, kl: float, target: float) -> float:
     return min(max(kl_coef * factor, 1e-8), 1e8)
 
 
+def adapted_rate_share(share: float, kl: float, desired: float) -> float:
+    """The share of the learning rate to use after an update that moved the policy by `kl`. It is at most 1."""
+    factor = min(max(desired / max(kl, 1e-12), 0.5), 1.5) ** 0.5
+    return min(max(share * factor, 0.01), 1.0)
+
+
 class PPOLearner(OnPolicyLearner):
     settings: PPO
 
@@ -86,12 +95,18 @@ class PPOLearner(OnPolicyLearner):
         #: The mean KL divergence of the latest minibatches, with a memory of about one epoch.
         self.recent_kl = torch.zeros((), device=policy.device)
         self.kl_rate = min(2 * settings.batch_size / self.lanes.quota, 1.0)
+        self.rate_share = 1.0
         self.losses = self.meter("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
         self.passes = self.descent(self.step, settings.batch_size)
 
     def improve(self) -> None:
         settings = self.settings
+        desired_kl = None if self.warming_up else settings.desired_kl
+        if desired_kl:
+            self.optimizer.set_learning_rate(self.rate_share * self.current("learning_rate"), "actor")
         self.passes.run(settings.n_epochs)
+        if desired_kl:
+            self.rate_share = adapted_rate_share(self.rate_share, self.recent_kl.item(), desired_kl)
         if settings.kl_coef and not self.warming_up:
             self.kl_coef.fill_(adapted_kl_coef(self.kl_coef.item(), self.recent_kl.item(), settings.kl_target))
 
@@ -102,7 +117,7 @@ class PPOLearner(OnPolicyLearner):
         log_ratio = distribution.log_prob(batch[ACTION]) - batch[LOG_PROB]
         ratio = log_ratio.exp()
         kl = mean(approximate_kl(log_ratio, ratio), weight)
-        if settings.kl_coef:
+        if settings.kl_coef or settings.desired_kl:
             self.recent_kl.add_(self.kl_rate * (kl.detach() - self.recent_kl))
         if settings.target_kl is not None:
             stop_if(kl > 1.5 * settings.target_kl)
@@ -140,9 +155,11 @@ class PPOLearner(OnPolicyLearner):
         return super().metrics() | ({"kl_coef": self.kl_coef.item()} if self.settings.kl_coef else {})
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"kl_coef": self.kl_coef.item(), "recent_kl": self.recent_kl.item()}
+        own = {"kl_coef": self.kl_coef.item(), "recent_kl": self.recent_kl.item()}
+        return super().state_dict() | own | ({"rate_share": self.rate_share} if self.settings.desired_kl else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.kl_coef.fill_(state["kl_coef"] or self.settings.kl_coef)
         self.recent_kl.fill_(state["recent_kl"])
+        self.rate_share = state["rate_share"] if self.settings.desired_kl else 1.0

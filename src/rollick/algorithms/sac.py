@@ -34,6 +34,7 @@ class SAC(ActionCritics, SoftActorSettings):
     target_entropy_share: float = Field(
         0.5, gt=0, lt=1, description="For discrete actions: the target's share of the entropy of an even choice."
     )
+    policy_delay: Count = Field(1, gt=0, description="Critic steps for each step of the actor and the temperature.")
     target_update_interval: Count = Field(1, gt=0, description="Gradient steps between moves of the target critics.")
 
     @field_validator("ent_coef", mode="before")
@@ -83,26 +84,39 @@ class SACLearner(ActionCriticsLearner):
         super().__init__(settings, policy, setup, [self.log_temperature.requires_grad_()])
         self.given_temperature = None if settings.ent_coef == "auto" else self.coefficient("ent_coef")
         self.actor_losses = self.meter("actor_loss", "entropy", "ent_coef")
-        self.record(self.step, (settings.target_update_interval, self.move_targets))
+        moves = (settings.target_update_interval, self.move_targets)
+        if settings.policy_delay == 1:
+            self.record(self.step, moves)
+        else:
+            self.record(self.critic_step, moves, (settings.policy_delay, self.actor_step))
+
+    @property
+    def temperature(self) -> Tensor:
+        return self.log_temperature.detach().exp() if self.given_temperature is None else self.given_temperature
 
     def step(self, batch: Batch) -> Tensor:
         """A gradient step of the critics, and then one of the actor and the temperature against the new critics."""
-        policy, prepared, mask, weight = self.policy, self.policy.inputs(batch), batch.get(MASK), batch[WEIGHT]
-        with torch.no_grad():
-            temperature = self.log_temperature.exp() if self.given_temperature is None else self.given_temperature
-            after = following(batch)
-            next_prepared = policy.inputs(after)
-            move, entropy = policy.propose(next_prepared, after.get(MASK), self.noise)
-            next_value = soft_value(self.target_critics.module.lowest(next_prepared, move), entropy, temperature)
-        td_error = self.fit_critics(batch, prepared, next_value)
+        td_error = self.critic_step(batch)
+        self.actor_step(batch)
+        return td_error
 
+    def critic_step(self, batch: Batch) -> Tensor:
+        with torch.no_grad():
+            after = following(batch)
+            next_prepared = self.policy.inputs(after)
+            move, entropy = self.policy.propose(next_prepared, after.get(MASK), self.noise)
+            next_value = soft_value(self.target_critics.module.lowest(next_prepared, move), entropy, self.temperature)
+        return self.fit_critics(batch, self.policy.inputs(batch), next_value)
+
+    def actor_step(self, batch: Batch) -> None:
+        policy, prepared, mask, weight = self.policy, self.policy.inputs(batch), batch.get(MASK), batch[WEIGHT]
+        temperature = self.temperature
         move, entropy = policy.propose(prepared, mask, self.noise)
         loss = actor_loss = -mean(soft_value(policy.critics.lowest(prepared, move), entropy, temperature), weight)
         if self.given_temperature is None:
             loss = loss + mean(temperature_loss(self.log_temperature, entropy, self.target_entropy(mask)), weight)
         self.actor_optimizer.minimize(loss)
         self.actor_losses.add(actor_loss=actor_loss, entropy=entropy.mean(), ent_coef=temperature)
-        return td_error
 
     def move_targets(self, batch: Batch) -> None:
         self.target_critics.follow(self.settings.tau)

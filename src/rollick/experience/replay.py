@@ -31,6 +31,8 @@ class ReplayBuffer(Lanes):
         self._allocate(capacity)
         #: The state of the random stream that batches are drawn with.
         self.stream = np.array([seed], np.uint64)
+        #: What the rewards of a batch are multiplied by. Those in the buffer stay as they came.
+        self.reward_scale = np.ones(1)
         self.priorities = None if alpha is None else Priorities(self.records, capacity, alpha)
 
     @property

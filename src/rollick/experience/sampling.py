@@ -26,7 +26,7 @@ from rollick.native import (
 from rollick.spaces import MASK, Columns
 
 _SAMPLER = record(
-    "lanes priorities stream width n_steps length burn_in in_order cursor rows errors "
+    "lanes priorities stream scale width n_steps length burn_in in_order cursor rows errors "
     "observation observation_count following following_count action memory reward discount weight ahead first "
     "mask mask_rows mask_size ends choices copies copy_count"
 )
@@ -103,7 +103,8 @@ def _look_ahead(sampler: Any, lanes: Any, row: int, position: int) -> tuple[int,
     """Write a row's action, n-step reward and discount. Returns the row that they end on, and how far ahead it is."""
     fetch(lanes, sampler.action, 1, row, position)
     total, weight, row, steps = n_step_return(lanes, row, sampler.n_steps)
-    at(sampler.reward, np.float32)[position], at(sampler.discount, np.float32)[position] = total, weight
+    at(sampler.reward, np.float32)[position] = total * at(sampler.scale, np.float64)[0]
+    at(sampler.discount, np.float32)[position] = weight
     return row, steps
 
 
@@ -252,6 +253,7 @@ class Sampler:
             "lanes": replay.records,
             "priorities": 0 if replay.priorities is None else replay.priorities.records,
             "stream": replay.stream,
+            "scale": replay.reward_scale,
             "in_order": in_order,
             "rows": self.rows,
             "observation": observation,

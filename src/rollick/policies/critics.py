@@ -96,7 +96,8 @@ class QActorCritic(ExploringPolicy):
 
     def values(self, batch: Batch) -> Tensor:
         """The lowest critic's value of the action that is taken without exploring."""
-        return self.critics.lowest(self.inputs(batch), self.move(self.decide(batch, explore=False).action))
+        move = self.move(self.decide(batch, explore=False).action)
+        return self.unscaled(self.critics.lowest(self.inputs(batch), move))
 
     def move(self, action: Tensor) -> Move:
         return as_move(self.layout, action)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from rollick.errors import UsageError
-from rollick.experience.columns import DRIFT
 from rollick.policies.critics import QActorCritic
 from rollick.policies.decision import Batch, Decision
 from rollick.policies.settings import ModelSettings
@@ -50,14 +49,14 @@ class DeterministicActor(QActorCritic):
                 )
         super().__init__(seat, settings, seed, seats, critics)
         self.register_buffer("noise_std", torch.zeros(()))
-        self.drift_size = seat.action.width if settings.action_noise == "ornstein_uhlenbeck" else 0
+        self.drift_size += seat.action.width if settings.action_noise == "ornstein_uhlenbeck" else 0
 
     def decide(self, batch: Batch, explore: bool) -> Decision:
         action = steer(self.actor, self.head, self.inputs(batch, self.inputs.actor_keys))
-        drift = batch.get(DRIFT) if self.drift_size else None
+        drift = self.own_drift(batch)
         if explore:
             noise = self.noise.normal(action.shape)
             if drift is not None:
                 noise = drift = ornstein_uhlenbeck(drift, noise, self.settings.ou_theta, self.settings.ou_dt)
             action = (action + self.noise_std * noise).clamp(-1, 1)
-        return self.decision(action, batch, explore)._replace(drift=drift)
+        return self.decision(action, batch, explore, drift=drift)

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from rollick.engine import Noise
 from rollick.errors import UsageError
-from rollick.experience.columns import DRIFT
 from rollick.policies.commands import INSIDE
 from rollick.policies.critics import Move, QActorCritic
 from rollick.policies.decision import Batch, Decision
@@ -61,16 +60,16 @@ class SoftActor(QActorCritic):
         self.spread = initialised(nn.Linear(self.actor.size, size), settings, ACTION_GAIN) if size else None
         family = BoundedFamily(size, settings.log_std_init, state_dependent=True) if size else None
         self.distributions = Distributions(seat.action, family)
-        self.drift_size = size if settings.noise_correlation else 0
+        self.drift_size += size if settings.noise_correlation else 0
 
     def decide(self, batch: Batch, explore: bool) -> Decision:
         distribution = self.action_distribution(batch)
-        drift = batch.get(DRIFT) if self.drift_size else None
+        drift = self.own_drift(batch)
         if explore:
             action, drift = distribution.explore(self.noise, drift, self.settings.noise_correlation)
         else:
             action = distribution.mode()
-        return self.decision(action, batch, explore, distribution.logits)._replace(drift=drift)
+        return self.decision(action, batch, explore, distribution.logits, drift)
 
     def action_distribution(self, batch: Batch) -> ActionDistribution:
         return self._distribution(self.inputs(batch, self.inputs.actor_keys), batch.get(MASK))
