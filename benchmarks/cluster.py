@@ -28,8 +28,8 @@ from rollick.settings import read_config
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
-LANDER = {"env": "LunarLander-v3", "preset": False, "steps": 100_000}
-PENDULUM = {"env": "Pendulum-v1", "algo": "sac", "preset": False, "steps": 2000}
+LANDER = {"env": "LunarLander-v3", "preset": False, "adapt": False, "steps": 100_000}
+PENDULUM = {"env": "Pendulum-v1", "algo": "sac", "preset": False, "adapt": False, "steps": 2000}
 ATARI = {"env": f"{__file__}:Pictures", "n_envs": 8, "n_steps": 32, "batch_size": 256, "n_epochs": 1, "steps": 256 * 8}
 
 
@@ -103,7 +103,14 @@ def collectors(rounds: int = 8) -> None:
         sys.exit(in_isolation(*sys.argv).returncode)
     speeds = {}
     for count in (1, 8):
-        settings = {"preset": False, "wrappers": [Slow], "n_steps": 256, "n_envs": count, "collectors": count}
+        settings = {
+            "preset": False,
+            "adapt": False,
+            "wrappers": [Slow],
+            "n_steps": 256,
+            "n_envs": count,
+            "collectors": count,
+        }
         with rollick.Trainer("CartPole-v1", **settings) as trainer:
             rollout = trainer.train(256 * count).steps
             with (

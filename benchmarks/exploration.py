@@ -22,7 +22,7 @@ def minigrid(env: str, steps: int, seeds: Sequence[int]) -> None:
     variants: dict[str, dict[str, Any]] = {"bonus": {}, "plain": {"motivation": None}}
     for seed in seeds:
         for label, settings in variants.items():
-            with rollick.Trainer(env, steps=steps, seed=seed, **settings) as trainer:
+            with rollick.Trainer(env, "ppo", steps=steps, seed=seed, **settings) as trainer:
                 passed = [report.steps for report in trainer.iterate() if (report.mean_return or 0) >= 0.5]
                 score = trainer.evaluate(100).mean_return
             when = f"at step {passed[0]:,}" if passed else "never"
@@ -36,7 +36,7 @@ def maze(seeds: Sequence[int]) -> None:
     held_out = {"difficulty": 1, "first_level": TRAINING_LEVELS}
     for label, settings in variants.items():
         for seed in seeds:
-            with rollick.Trainer(MAZE, seed=seed, env_kwargs=training, **settings) as trainer:
+            with rollick.Trainer(MAZE, "ppo", seed=seed, env_kwargs=training, **settings) as trainer:
                 trainer.train()
             success = rollick.evaluate(trainer.policy, MAZE, 1000, env_kwargs=held_out).metrics()["success_rate"]
             print(f"{MAZE} {label} seed {seed}: {success:.1%} after {trainer.steps:,} steps", flush=True)
@@ -47,7 +47,7 @@ def speed(seeds: Sequence[int]) -> None:
     speeds: dict[str | None, list[float]] = {name: [] for name in (None, "rnd", "icm", "e3b", "counts", "progress")}
     for seed in seeds:
         for motivation, measured in speeds.items():
-            with rollick.Trainer("CartPole-v1", preset=False, seed=seed, motivation=motivation) as trainer:
+            with rollick.Trainer("CartPole-v1", adapt=False, seed=seed, motivation=motivation) as trainer:
                 trainer.train(2048)
                 steps, started = trainer.steps, time.process_time()
                 trainer.train(steps + 51_200)

@@ -39,7 +39,7 @@ def go_to_landmark(observation: np.ndarray) -> int:
 
 def train(env: str, seed: int, settings: Results) -> tuple[rollick.Trainer, Results]:
     started = time.process_time()
-    with rollick.Trainer(env, seed=seed, **settings) as trainer:
+    with rollick.Trainer(env, seed=seed, **{"algo": "ppo"} | settings) as trainer:
         trainer.train()
     return trainer, {"steps": trainer.steps, "cpu_seconds": round(time.process_time() - started)}
 

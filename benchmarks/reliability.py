@@ -52,7 +52,7 @@ CELLS: dict[str, dict[str, Any]] = {
 
 def train(settings: dict[str, Any], out: Path) -> None:
     intervals = {"checkpoint_every": settings["steps"] // 40, "report_every": settings["steps"] // 15}
-    with rollick.Trainer(out=out, resume=True, preset=False, **intervals, **settings) as trainer:
+    with rollick.Trainer(out=out, resume=True, preset=False, adapt=False, **intervals, **settings) as trainer:
         trainer.train()
 
 
@@ -120,7 +120,10 @@ def kill_and_resume(name: str, kills: int, folder: Path) -> bool:
 def soak(name: str, env: str, steps: float, **settings: Any) -> None:
     """Speed and memory in the second and the last tenth of a run."""
     marks = []
-    with tempfile.TemporaryDirectory() as out, rollick.Trainer(env, out=out, preset=False, **settings) as trainer:
+    with (
+        tempfile.TemporaryDirectory() as out,
+        rollick.Trainer(env, out=out, preset=False, adapt=False, **settings) as trainer,
+    ):
         for report in trainer.iterate(steps):
             marks.append((report.steps, time.process_time(), psutil.Process().memory_info().rss / 2**20))
     tenths = np.array_split(np.array(marks), 10)

@@ -21,7 +21,7 @@ def make_trainer(workload: Workload, **more: Any) -> rollick.Trainer:
         settings["self_play"] = {"window": 5, "at_once": 5, "mirror": 0, "snapshot_every": 4096}
     if workload.algo == "dqn":
         settings["exploration_steps"] = 1000
-    return rollick.Trainer(workload.env, workload.algo, preset=False, steps=10**9, **settings | more)
+    return rollick.Trainer(workload.env, workload.algo, preset=False, adapt=False, steps=10**9, **settings | more)
 
 
 def warm_up(workload: Workload, chunk: Callable[[], Any]) -> None:

@@ -17,7 +17,7 @@ FIRST_UPDATE = {
     "sb3": "import stable_baselines3 as sb3; sb3.PPO('MlpPolicy', 'CartPole-v1', n_steps=64).learn(64)",
 }
 ACT = {
-    "rollick": "import rollick; act = rollick.Trainer('CartPole-v1', preset=False).policy.act",
+    "rollick": "import rollick; act = rollick.Trainer('CartPole-v1', adapt=False).policy.act",
     "sb3": "import stable_baselines3 as sb3, functools; "
     "act = functools.partial(sb3.PPO('MlpPolicy', 'CartPole-v1').predict, deterministic=True)",
 }

@@ -10,7 +10,7 @@ GAME = "rollick/ConnectFour-v0"
 
 def main(steps: int = 5_000_000) -> list[str]:
     ladder = {"rungs": ["random", "minimax:1", "minimax:2", "minimax:3", "minimax:4"], "score": 0.6}
-    with rollick.Trainer(GAME, ladder=ladder, out=True, eval_every=0) as trainer:
+    with rollick.Trainer(GAME, "ppo", ladder=ladder, out=True, eval_every=0) as trainer:
         trainer.train(steps)
     beaten = trainer.roster.matchmaker.ladder.beaten
     milestones = {

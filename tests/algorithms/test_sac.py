@@ -14,7 +14,8 @@ from rollick.policies import DRIFT
 from rollick.spaces import MASK
 
 ROW = {"observation": [0], "next_observation": [1], "reward": 1, "discount": 0.9}
-QUICK = {"net_arch": [16], "batch_size": 32, "learning_rate": 1e-2, "buffer_size": 2000, "preset": False}
+QUICK = {"net_arch": [16], "batch_size": 32, "learning_rate": 1e-2, "buffer_size": 2000}
+QUICK |= {"preset": False, "adapt": False}
 TWO_TO_ONE = math.log(3) - 2 / 3 * math.log(2)  # the entropy of (2/3, 1/3)
 
 
@@ -53,6 +54,14 @@ def test_temperature_moves_entropy_towards_its_target(target, direction):
     assert metrics_of(learner, [learner.step], action=[0.25], **ROW)["ent_coef"] == pytest.approx(0.5)
     # The entropy is 0.29, and Adam's first step is as long as the learning rate.
     assert learner.log_temperature.item() == pytest.approx(math.log(0.5) + 0.1 * direction, rel=1e-5)
+
+
+def test_a_policy_delay_steps_the_actor_on_every_nth_batch():
+    settings = QUICK | {"learning_starts": 0, "policy_delay": 4}
+    with rollick.Trainer("Pendulum-v1", "sac", **settings) as trainer:
+        trainer.train(steps=40)
+        state = trainer.roster.learning[0].learner.state_dict()
+    assert (state["optimizer_critics"]["steps"], state["optimizer_actor"]["steps"]) == (40, 10)
 
 
 def test_actors_loss_leaves_the_critics_alone():

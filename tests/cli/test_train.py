@@ -21,14 +21,16 @@ def test_the_first_command_of_the_readme_solves_cartpole_on_the_tape():
     code, out, err = command("train", "CartPole-v1")
     assert code == 0
     for line in (
-        "actor 4-64-64-2 tanh",
+        "ppo, as steps are cheap",
+        "actor 4-64-64-2 relu",
         "9,155 parameters",
-        "rollouts of 8 x 32",
+        "rollouts of 16 x 64",
         "minibatches of 256",
         "tape, 1 thread",
     ):
         assert line in err
     assert "\x1b" not in err
+    assert "It has stopped improving." in out
     assert "The run is in runs/ppo-CartPole-v1-1" in out
     _, out, _ = command("evaluate", "runs/ppo-CartPole-v1-1", "--episodes", 100, "--json")
     result = json.loads(out)
@@ -40,8 +42,8 @@ def test_the_command_line_a_file_and_python_give_the_same_run(tmp_path):
     command("train", "Acrobot-v1", "--steps", "5e2", "--seed", 3, "--out", "shell", "learning_rate=1e-3", *QUICK)
     (tmp_path / "é x.toml").write_text('env = "Acrobot-v1"\nsteps = 500\nseed = 3\nlearning_rate = 1e-3\n')
     command("train", "é x.toml", "--out", "file", *QUICK)
-    with rollick.Trainer("Acrobot-v1", rollick.PPO(learning_rate=1e-3, n_steps=16, n_epochs=1), seed=3) as trainer:
-        trainer.train(500)
+    with rollick.Trainer("Acrobot-v1", steps=500, seed=3, learning_rate=1e-3, n_steps=16, n_epochs=1) as trainer:
+        trainer.train()
     for run in ("shell", "file"):
         assert_same(rollick.load(run).state_dict(), trainer.policy.state_dict())
 
@@ -126,7 +128,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     _, _, err = command("train", "CartPole-v1", "--steps", 2000, *QUICK)
     assert "━" in err
-    assert "2,048 steps  return" in err
+    assert "2,000 steps  return" in err
 
 
 def test_help_imports_nothing_heavy():

@@ -32,7 +32,7 @@ def test_without_the_preset_the_defaults_are_stable_baselines3s():
 
 
 def test_a_presets_steps_are_the_budget_only_if_there_is_no_other():
-    config = make_config({"env": "CartPole-v1"})
+    config = make_config({"env": "CartPole-v1", "algo": "ppo"})
     assert plan(config)[1].steps == 100_000
     timed = plan(config, time="1m")[1]
     assert (timed.steps, timed.time, timed.horizon) == (float("inf"), 60, 100_000)

@@ -40,12 +40,15 @@ Algo = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, klent, alphazero, bc, marwil, iql or module:Name.",
-        show_default="ppo",
+        help="auto, ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, klent, alphazero, bc, marwil, iql or module:Name.",
+        show_default="auto",
     ),
 ]
-NoPreset = Annotated[bool, typer.Option("--no-preset", help="Use the plain defaults, not the environment's preset.")]
-Checkpoint = Annotated[str | None, typer.Option(metavar="WHICH", help="latest, best or a step.", show_default="latest")]
+NoPreset = Annotated[bool, typer.Option("--no-preset", help="Use settings chosen for the task, not a preset.")]
+Checkpoint = Annotated[
+    str | None,
+    typer.Option(metavar="WHICH", help="latest, best or a step.", show_default="latest, unless it fell behind"),
+]
 Env = Annotated[str | None, typer.Option("--env", metavar="ENV", help="Another environment than the run's.")]
 Sample = Annotated[
     bool, typer.Option("--sample/--deterministic", help="Whether networks draw their actions as in training.")

@@ -1,5 +1,6 @@
 """`rollick train` and `rollick resume`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -84,14 +85,28 @@ def _run(trainer: "Trainer") -> None:
         assert trainer.path is not None
         if trainer.session.latest is None:
             note(_why_idle(trainer))
+        elif verdict := _why_ended(trainer):
+            say(verdict)
         speed = f"{summary['seconds']:,.1f} s ({summary['steps_per_second']:,.0f} steps/s)"
         say(f"Trained {trainer.steps:,} steps in {speed}. The run is in {shown(trainer.path)}")
         note("Evaluating.")
         say(labelled(trainer.verdict().lines))
 
 
+def _why_ended(trainer: "Trainer") -> str | None:
+    """For a run that had no budget."""
+    budget, session = trainer.budget, trainer.session
+    if budget is None or budget.patience == math.inf:
+        return None
+    if session.validation is not None and session.validation.has_stalled(budget.patience):
+        return "It has stopped improving."
+    return "It has reached max_time, and may still improve." if session.loop.seconds >= budget.time else None
+
+
 def _why_idle(trainer: "Trainer") -> str:
     run = trainer.config.run
+    if verdict := _why_ended(trainer):
+        return f"{verdict} To train on, give --steps or --time."
     if run.steps is not None and trainer.steps >= run.steps:
         return f"Its budget of {run.steps:,} steps was spent already. To train on, give a larger --steps."
     limits = options.given(episodes=run.episodes, time=run.time, target_return=run.target_return)

@@ -1,13 +1,15 @@
 """A run's whole configuration, from flat settings as people write them."""
 
 import contextlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from rollick import presets
 from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
+from rollick.auto import probe
+from rollick.config.fitting import ADAPTIVE, AUTO, allowed_algorithms, choice_for
 from rollick.config.mistakes import all_mistakes
 from rollick.config.players import SeatSettings
 from rollick.config.run import PolicyDefaults, RunSettings
@@ -51,6 +53,9 @@ class Config:
     stored_by: str | None = None
     #: Whether other runs that it names, as a start or as players, may import code.
     trust: bool = False
+    #: Whether the settings that are not given follow from the task, and why they are what they are.
+    adapts: bool = False
+    reasons: tuple[str, ...] = ()
 
     @property
     def every_player(self) -> list[PlayerConfig]:
@@ -93,7 +98,10 @@ class Config:
 
 
 def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = True) -> Config:
-    """Settings over the environment's preset over the defaults. A run that is not `fresh` has no use for a preset."""
+    """Settings over a preset, or else over those that are chosen for `task`, over the defaults.
+
+    A run that is not `fresh` has all its settings already. `with_task` finds out the task.
+    """
     try:
         return _make_config(given, trust, fresh)
     except SettingError as error:
@@ -102,25 +110,37 @@ def make_config(given: Mapping[str, Any], *, trust: bool = False, fresh: bool = 
 
 def _make_config(given: Mapping[str, Any], trust: bool, fresh: bool) -> Config:
     given = with_algorithm_spelled_out(given)
-    use_preset = _Switch(preset=given.pop("preset", True)).preset and fresh
-    settings_class = algorithm_class(Part.of(given.get("algo", "ppo"), "algo"))
+    switches = _Switches(**{name: given.pop(name, True) for name in _Switches.model_fields})
+    named = given.get("algo", AUTO) != AUTO
+    if not named:
+        allowed = allowed_algorithms(given, _source_algorithm(given, trust) if fresh else None)
+        given["algo"] = allowed[0]
+    settings_class = algorithm_class(Part.of(given["algo"], "algo"))
     _refuse_unknown(given, RunSettings, settings_class)
-    preset = _preset_for(given, settings_class) if use_preset else {}
+    preset = _preset_for(given, settings_class) if named and switches.preset and fresh else {}
     default_steps = parse_count(preset.pop("steps", DEFAULT_STEPS))
     if given.get("self_play") is True and "self_play" in preset:
         del given["self_play"]
-    run = RunSettings(**{key: value for key, value in merge(preset, given).items() if key in RunSettings.model_fields})
+    run, built_in = _run_settings(merge(preset, given)), algorithm_name(settings_class)
+    online = run.env is not None and not (run.dataset or settings_class.offline)
+    adapts = fresh and switches.adapt and online and not preset and built_in in ADAPTIVE
+    choice = choice_for(run, [str(built_in)] if named else allowed, given, named) if adapts else None
+    if choice is not None:
+        given = {**given, "algo": choice.algo}
+        settings_class, run = algorithm_class(Part(choice.algo)), _run_settings(choice.settings | given)
+    beneath = preset if choice is None else choice.settings
 
     # A manager's decisions last for different numbers of steps.
     implied = {"discount_by": "tick"} if run.hierarchy else {}
 
     def algorithm(cls: type[Algorithm], model: dict[str, Any], own: dict[str, Any]) -> Algorithm:
-        layered = (preset | implied | model | given if cls is settings_class else implied | model) | own
+        layered = (beneath | implied | model | given if cls is settings_class else implied | model) | own
         return cls(**{key: value for key, value in layered.items() if key in cls.model_fields})
 
     # Named policies each look for their own model in the run that they start from.
     default = algorithm(settings_class, _model_of(run, None, trust) if fresh and not run.policies else {}, {})
     config = Config(run, default, {}, default_steps, bool(preset), untrusted_source(), trust=trust)
+    config = replace(config, adapts=adapts, reasons=() if choice is None else tuple(choice.reasons))
     for name, entry in run.policies.items():
         try:
             entry = with_algorithm_spelled_out(entry)
@@ -134,6 +154,31 @@ def _make_config(given: Mapping[str, Any], trust: bool, fresh: bool) -> Config:
             raise error.under(f"policies.{name}") from None
     protect_settings(config.to_data())
     return config
+
+
+def with_task(
+    given: Mapping[str, Any], *, trust: bool = False, announce: Callable[[str], None] | None = None
+) -> dict[str, Any]:
+    """The given settings with the `task` that a probe finds, if any depend on it. Bad ones are refused first."""
+    config = make_config(given, trust=trust)
+    if "task" in given or not config.adapts:
+        return dict(given)
+    run = config.run
+    with config.guard():
+        task = probe(run, run.steps, run.time, timed=run.steps is None and run.episodes is None, announce=announce)
+    return {**given, "task": task.to_data()}
+
+
+def _run_settings(settings: Mapping[str, Any]) -> RunSettings:
+    return RunSettings(**{key: value for key, value in settings.items() if key in RunSettings.model_fields})
+
+
+def _source_algorithm(given: Mapping[str, Any], trust: bool) -> type | None:
+    """The algorithm of the weights that the run takes over."""
+    start = PolicyDefaults(**{key: value for key, value in given.items() if key in PolicyDefaults.model_fields})
+    if not start.init_from or start.init_only == "encoder" or given.get("policies"):
+        return None
+    return type(_source_settings(start, None, trust))
 
 
 def _preset_for(given: Mapping[str, Any], settings_class: type[Algorithm]) -> dict[str, Any]:
@@ -156,8 +201,9 @@ def refuse_options(settings: Mapping[str, Any]) -> None:
         raise unknown_setting(name, ())
 
 
-class _Switch(Settings):
+class _Switches(Settings):
     preset: bool
+    adapt: bool
 
 
 def with_algorithm_spelled_out(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -190,10 +236,14 @@ def _model_of(start: PolicyDefaults, name: str | None, trust: bool) -> dict[str,
     """The model settings of the policy that a run starts from, so that its weights fit unless others are given."""
     if not start.init_from:
         return {}
-    if not is_trusted_context():
-        raise UsageError(f"{untrusted_source()} starts from another folder. If you trust it, pass --trust.")
-    # Loading it checks that any code which these settings name may be imported.
-    source = load_source(start, name, trust).settings
+    source = _source_settings(start, name, trust)
     names = ["encoder", "normalize_observations", "picture_codes"] if start.init_only == "encoder" else None
     names = names or [key for key in ActorCriticSettings.model_fields if key not in _NOT_INHERITED]
     return {key: getattr(source, key) for key in names if hasattr(source, key)}
+
+
+def _source_settings(start: PolicyDefaults, name: str | None, trust: bool) -> Settings:
+    if not is_trusted_context():
+        raise UsageError(f"{untrusted_source()} starts from another folder. If you trust it, pass --trust.")
+    # Loading it checks that any code which these settings name may be imported.
+    return load_source(start, name, trust).settings

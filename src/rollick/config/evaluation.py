@@ -34,6 +34,13 @@ class EvaluationSettings(Settings):
     baseline: Part | None = Field(
         None, description="What you use today: a function, a class or a run. The verdict compares the agent with it."
     )
+    eval_share: float = Field(
+        0.1,
+        ge=0,
+        le=1,
+        description="The most steps, as a share of training's, for the evaluations that end a run with no budget "
+        "and keep a late collapse from being loaded. With 0 there are none, and the latest policy is always loaded.",
+    )
     eval_episodes: Count = Field(10, gt=0, description="Episodes in an evaluation.")
     eval_deterministic: bool = Field(True, description="Evaluate with exploration off.")
     eval_max_steps: Count = Field(

@@ -8,6 +8,7 @@ from typing import Any
 from rollick.algorithms import Algorithm
 from rollick.config.config import Config, make_config, with_algorithm_spelled_out
 from rollick.config.evaluation import EvaluationSettings
+from rollick.config.fitting import AUTO
 from rollick.config.machines import MachineSettings
 from rollick.config.run import LoopSettings
 from rollick.errors import RollickError, UsageError
@@ -29,6 +30,8 @@ _FREE = {
 def resumed_config(run: RunFolder, changes: Mapping[str, Any], trust: bool) -> Config:
     saved, source = run.config(), run.untrusted_source(trust)
     algo = with_algorithm_spelled_out(changes).get("algo")
+    if algo == AUTO:  # the choice has been made
+        algo, changes = None, {name: value for name, value in changes.items() if name != "algo"}
     # Before its settings are read, which another algorithm would not know.
     if isinstance(algo, str) and ":" not in algo and not _agrees(saved["algo"], algo):
         raise _cannot_change("algo", saved["algo"], algo)
@@ -40,7 +43,7 @@ def _repeats_names(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
     """Whether the user's own settings hold all the text of a run's, and so all the code and paths that it names."""
     with suppress(RollickError):
         texts = {(path, value) for path, value in leaves(saved) if isinstance(value, str)}
-        return texts <= set(leaves(make_config(given).to_data()))
+        return texts <= set(leaves(make_config({"task": saved.get("task"), **given}).to_data()))
     return False
 
 
@@ -80,8 +83,10 @@ def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
 def is_scored_differently(saved: Mapping[str, Any], config: Config) -> bool:
     """Whether a run's scores so far measured something other than the coming ones will."""
     run = config.run
-    if not (saved["eval_every"] and run.eval_every):
-        return bool(saved["eval_every"]) != bool(run.eval_every)
+    if bool(saved["eval_every"]) != bool(run.eval_every):
+        return True
+    if not (run.eval_every or (saved["eval_share"] and run.eval_share)):
+        return bool(saved["eval_share"]) != bool(run.eval_share)
     return any(saved[name] != getattr(run, name) for name in ("eval_deterministic", "eval_max_steps"))
 
 

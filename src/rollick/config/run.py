@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from rollick.auto import Task
 from rollick.config.curriculum import CurriculumSettings
 from rollick.config.evaluation import EvaluationSettings
 from rollick.config.machines import MachineSettings
@@ -17,17 +18,31 @@ from rollick.settings import Count, Duration, Field, Part, Settings
 class LoopSettings(Settings):
     """How long a run trains, and what it writes down."""
 
-    algo: Part = Field("ppo", description="An algorithm by its name, such as ppo, dqn or sac, or your own.")
+    algo: Part = Field(
+        "auto", description="An algorithm, such as ppo, dqn or sac, or your own. auto picks for the task."
+    )
+    task: Task | None = Field(
+        None, description="What the probe found, from which settings were chosen. If it is given, there is no probe."
+    )
     seed: int = Field(0, ge=0, description="All of the run's randomness is derived from this.")
     steps: Count | None = Field(
         None,
         description="The run's total of decisions by learning seats, rounded up to a whole update. "
-        "With no budget at all it is the preset's, or else 1M.",
+        "With no budget at all it is the preset's, or else the run stops by `patience` and `max_time`.",
     )
     episodes: Count | None = Field(None, description="Stop at the first update after this many episodes.")
     time: Duration | None = Field(None, description="Stop at the first update after this much training, such as 10m.")
     target_return: float | None = Field(
         None, description="Stop once this is reached by an evaluation or, with none, by the last 100 episodes' mean."
+    )
+    patience: Count | None = Field(
+        None,
+        gt=0,
+        description="With no budget, stop once evaluations have not improved for this many steps, "
+        "nor in the later half of the run. The default suits the task.",
+    )
+    max_time: Duration | None = Field(
+        None, description="With no budget, stop after this much training at the latest. The default suits the task."
     )
     schedule_steps: Count | None = Field(
         None, gt=0, description="The steps that a schedule in shares of the budget is spread over, if not `steps`."

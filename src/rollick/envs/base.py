@@ -52,6 +52,10 @@ class Worlds(ABC):
     perfect_information: bool | None = None
     #: Those that the game declares, without the identity.
     symmetries: Sequence[Symmetry] = ()
+    #: The ticks after which an episode is cut off, if the environment or the settings say.
+    time_limit: int | None = None
+    #: Whether its copies are in other processes.
+    isolated = False
 
     def __init__(self, name: str, seats: Mapping[str, Seat], count: int) -> None:
         self.name = name

@@ -28,15 +28,18 @@ def make_worlds(
     render: bool = False,
     first_index: int = 0,
     state: bool = False,
+    lends: bool = True,
     announce: Callable[[str], None] | None = None,
 ) -> Worlds:
     """`count` copies of the environment, or `n_envs`. A vector environment of a fixed size keeps its own.
 
     In `evaluation` a lost life ends nothing, and no episode depends on the one before. `render` prepares for drawing.
     Copies are numbered from `first_index`, for factories and in errors. `state` adds the world's `state()` to what
-    seats see. `announce` is told what the user should know, such as a worker's restart.
+    seats see. `announce` is told what the user should know, such as a worker's restart. Unless it `lends`, an
+    evaluation leaves an instance that the user made as it is.
     """
     factory = EnvFactory.of(settings, evaluation=evaluation, render=render, state=state, first_index=first_index)
+    factory = dataclasses.replace(factory, lends=lends)
     indices = range(first_index, first_index + (settings.n_envs if count is None else count))
     announce = announce or (lambda message: None)
     worlds = _open(factory, indices, seed, announce)

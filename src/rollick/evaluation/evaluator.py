@@ -136,11 +136,12 @@ class EvaluationSuite:
         episodes: int | None = None,
         max_steps: int | None = None,
         observers: Sequence[StepObserver] = (),
+        with_sets: bool = True,
     ) -> Evaluation:
         """What is not given is as the run's settings say. `observers` follow the first environment only."""
         settings, found = self._settings, dict[str, Evaluation]()
         longest = settings.eval_max_steps if max_steps is None else max_steps
-        for name, evaluator in self._evaluators.items():
+        for name, evaluator in list(self._evaluators.items())[: None if with_sets else 1]:
             found[name] = evaluator.run(
                 self._episodes[name] if episodes is None else episodes, seed, longest, () if found else observers
             )

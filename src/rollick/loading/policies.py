@@ -7,7 +7,7 @@ import torch
 
 from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
 from rollick.errors import StorageError, UsageError
-from rollick.loading.run import POLICY, PathLike, SavedRun, open_run, read_checkpoint
+from rollick.loading.run import POLICY, PathLike, SavedRun, open_policies, read_checkpoint
 from rollick.loading.sb3.archive import is_sb3_model
 from rollick.loading.sb3.convert import import_model
 from rollick.policies import Policy, restoring
@@ -85,7 +85,7 @@ def load_all(
     """Every policy of a run that has weights, by name."""
     if is_sb3_model(run):
         return {"agent": load(run, checkpoint=checkpoint, trust=trust, **supplied)}
-    saved = open_run(run, checkpoint)
+    saved = open_policies(run, checkpoint)
     return _build(saved, saved.policy_names, trust, supplied)
 
 
@@ -101,15 +101,16 @@ def load(
 ) -> Policy:
     """A policy from a run folder or one of its checkpoint folders, or from a Stable-Baselines3 .zip.
 
-    `checkpoint` is "latest" (the default), "best" or a step. Code that someone else's run names is imported only with
-    `trust`. Parts that were Python objects in training are passed again by name, as in `encoder=MyEncoder`.
+    `checkpoint` is "latest", "best" or a step. The default is the latest, or the best if the run's evaluations found
+    the latest clearly worse. Code that someone else's run names is imported only with `trust`. Parts that were Python
+    objects in training are passed again by name, as in `encoder=MyEncoder`.
     With `simulations`, or a `move_time`, the policy of a game searches before each move.
     """
     if is_sb3_model(run):
         if checkpoint is not None or policy not in (None, "agent") or supplied:
             raise UsageError(f"{run} holds one policy at one step. Leave out what would choose or change another.")
         return import_model(run, trust)
-    saved = open_run(run, checkpoint)
+    saved = open_policies(run, checkpoint)
     name = saved.choose_policy(policy)
     return with_search(_build(saved, [name], trust, supplied)[name], simulations, move_time)
 

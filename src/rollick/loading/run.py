@@ -11,6 +11,8 @@ from rollick.runs import Checkpoint, RunFolder, Which, locate
 
 #: What comes before a player's name in the names of its parts of a checkpoint.
 POLICY, LEARNER, REWARDER, SCRIPTED = "policy.", "learner.", "rewarder.", "scripted."
+#: An empty part, in a checkpoint whose policy was evaluated as clearly worse than the best.
+FELL_BACK = "fell_back"
 
 PathLike = str | os.PathLike[str]
 
@@ -45,6 +47,14 @@ def open_run(path: PathLike, checkpoint: Which | None = None) -> SavedRun:
     """A run at `checkpoint`, or else at the one that `path` names, which for the run's own folder is the latest."""
     folder, named = locate(path)
     return SavedRun(folder, named if checkpoint is None else checkpoint)
+
+
+def open_policies(path: PathLike, checkpoint: Which | None = None) -> SavedRun:
+    """As `open_run`, but a run's own folder stands for its best policies if the latest have fallen behind them."""
+    run = open_run(path, checkpoint)
+    if checkpoint is None and run.which == "latest" and FELL_BACK in run.part_names:
+        return SavedRun(run.folder, "best")
+    return run
 
 
 def read_checkpoint(run: RunFolder, which: Which, parts: list[str] | None = None) -> Checkpoint:

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from rollick.errors import UsageError
 from rollick.loading.policies import load, policy_to_state
-from rollick.loading.run import LEARNER, POLICY, SavedRun, open_run
+from rollick.loading.run import LEARNER, POLICY, SavedRun, open_policies, open_run
 from rollick.loading.sb3.archive import is_sb3_model
 from rollick.policies import Policy, Transfer
 from rollick.policies.weights import check_same
@@ -38,7 +38,7 @@ class StartSettings(Settings):
 def source_of(start: StartSettings, name: str | None) -> tuple[SavedRun, str]:
     """The run of `init_from`, and its policy that `name` starts from. For no policy in particular, it is the first."""
     assert start.init_from is not None
-    run = open_run(start.init_from)
+    run = (open_run if start.init_optimizer else open_policies)(start.init_from)  # the best has no optimiser
     names = run.policy_names
     if start.init_policy is None and len(names) > 1:
         if name is not None and name not in names:

@@ -15,7 +15,7 @@ from rollick.engine import Engine
 from rollick.envs.base import Worlds
 from rollick.errors import UsageError, unknown
 from rollick.loading.policies import load
-from rollick.loading.run import is_run, open_run
+from rollick.loading.run import is_run, open_policies
 from rollick.loading.sb3.archive import is_sb3_model
 from rollick.players.network import NetworkActor
 from rollick.players.scripted import MinimaxActor, PythonActor, RandomActor, ScriptedActor
@@ -210,7 +210,7 @@ def _from_folder(part: Part, seat_name: str, trust: bool) -> Policy | None:
     _refuse_options(part, "policy", "checkpoint", *SearchBudget.model_fields)
     if is_sb3_model(path):
         return load(path, trust=trust, **part.options)
-    run, wanted = open_run(path, part.options.get("checkpoint")), part.options.get("policy", wanted)
+    run, wanted = open_policies(path, part.options.get("checkpoint")), part.options.get("policy", wanted)
     names = run.policy_names
     if not wanted and len(names) > 1:
         wanted = next((name for name in names if seat_name in run.policy_state(name).get(PLAYS, ())), "")

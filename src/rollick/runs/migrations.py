@@ -55,6 +55,7 @@ def _config_from_1(config: dict[str, Any]) -> None:
     config.setdefault("ignore_mission", True)
     config.setdefault("running_statistics", True)
     config.setdefault("holdout_steps", 5000)
+    config.setdefault("eval_share", 0.0)
     config |= _renamed(config)
     for settings in (config, *(config.get("policies") or {}).values()):
         if "cg_damping" in settings:

@@ -23,6 +23,8 @@ class Budget:
     target_return: float
     #: The steps that schedules are spread over. With none they follow the episodes.
     horizon: int | None
+    #: The steps without improvement that end a run which was given no limit.
+    patience: float = math.inf
 
     def is_spent(self, steps: int, episodes: int, seconds: float, score: float | None) -> bool:
         reached = score is not None and score >= self.target_return
@@ -53,9 +55,15 @@ def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
     given = {name: value for name, value in given.items() if value is not None}
     asked, run = LoopSettings(**given), config.run
     limits = {name: getattr(asked if given.keys() & _LIMITS else run, name) for name in _LIMITS}
-    if all(limit is None for limit in limits.values()):
-        limits["steps"] = config.default_steps
     target = asked.target_return if "target_return" in given else run.target_return
+    if all(limit is None for limit in limits.values()):
+        if _stops_by_itself(config):
+            # Not recorded as `time`, which would also cut short a later call that gives a budget in steps.
+            budget = Budget(math.inf, math.inf, run.max_time or math.inf, math.inf, run.schedule_steps)
+            budget = replace(budget, target_return=math.inf if target is None else target)
+            config = replace(config, run=run.model_copy(update={"target_return": target}))
+            return config, replace(budget, patience=run.patience or math.inf)
+        limits["steps"] = config.default_steps
     recorded: dict[str, Any] = limits | {"target_return": target}
     if limits["steps"] is not None:
         recorded["steps"] = max(limits["steps"], run.steps or 0)
@@ -67,6 +75,13 @@ def plan(config: Config, **given: Any) -> tuple[Config, Budget]:
     totals = {name: math.inf if limit is None else limit for name, limit in limits.items()}
     budget = Budget(**totals, target_return=math.inf if target is None else target, horizon=horizon)
     return replace(config, run=run.model_copy(update=recorded)), budget
+
+
+def _stops_by_itself(config: Config) -> bool:
+    """A schedule in shares of the budget calls for a budget."""
+    run = config.run
+    needs_steps = not run.schedule_steps and any(each.needs_horizon for _, each in schedules_of(config))
+    return run.max_time is not None and not needs_steps
 
 
 def _refuse_shares(config: Config) -> None:

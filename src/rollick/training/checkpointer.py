@@ -51,6 +51,8 @@ class Checkpointer:
             self._weights = _weights_checksum(session)
         if resumed and is_scored_differently(self._folder.config(), self._config):
             session.reporter.forget_scores()
+            if session.validation is not None:
+                session.validation.forget_scores()
 
     def take_over(self, session: Session) -> None:
         """Once the run has started, set aside what the folder holds beyond its start."""
@@ -93,6 +95,8 @@ class Checkpointer:
         # Marked first, so that a save which fails or is broken off is not tried again on closing.
         self._position, self._weights = _position(session), _weights_checksum(session)
         milestone, self.requests = milestone or any(self.requests), []
+        if replaced and session.validation is not None:
+            session.validation.fell_back = False  # which was said of other weights
         if replaced and steps and steps in checkpoints.steps():
             self._folder.copy_aside(steps)
         if session.reporter.unsaved_best is not None:

@@ -1,7 +1,9 @@
 """What a run says about itself: before it starts, and in summary.json."""
 
 import functools
+import math
 import platform
+from datetime import timedelta
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 from rollick.engine import Engine
 from rollick.settings import supplied_in_python
 from rollick.text import shown
+from rollick.training.budget import Budget
 from rollick.training.session import Session
 
 _PACKAGES = ("rollick", "torch", "numpy", "numba", "gymnasium")
@@ -32,11 +35,12 @@ def engine_lines(engine: Engine, threads: int) -> list[str]:
     return lines + [f"{name} runs eagerly: {reason}" for name, reason in reasons.items()]
 
 
-def header(session: Session, path: Path | None) -> dict[str, list[str]]:
+def header(session: Session, path: Path | None, budget: Budget | None) -> dict[str, list[str]]:
     """Lines about the run, under labels."""
     config, roster = session.roster.config, session.roster
     seats = list(session.stage.seats)
     lines = {"Environment": session.stage.describe()}
+    lines |= {"Choice": list(config.reasons)} if config.reasons else {}
     for name, player in roster.players.items():
         own = [f"plays {', '.join(seats[index] for index in player.seats)}"] if len(seats) > 1 else []
         if player.policy is not None:
@@ -49,6 +53,9 @@ def header(session: Session, path: Path | None) -> dict[str, list[str]]:
         lines["Policy" if len(roster.players) == 1 else f"Policy {name}"] = own
     lines["Engine"] = engine_lines(session.engine, config.run.threads)
     lines["Run"] = [f"seed {config.run.seed}" + ("" if path is None else f", in {shown(path)}")]
+    if budget is not None and budget.patience < math.inf:
+        latest = f"{timedelta(seconds=round(budget.time))} of training"
+        lines["Run"].append(f"ends {'when it stops improving, or ' * bool(session.validation)}after {latest}")
     notes = [*roster.notes, *(line for callback in session.callbacks for line in callback.describe()), *session.notes]
     if path is not None and (objects := supplied_in_python(config.to_data())):
         notes.append(f"supplied in Python, so to be passed again to load or resume: {', '.join(objects)}")
@@ -67,6 +74,7 @@ def summary(session: Session) -> dict[str, Any]:
         "threads": session.roster.config.run.threads,
         "processor": platform.machine(),
         "exact": session.exact,
+        "default_checkpoint": "best" if session.fell_back else "latest",
         "versions": versions(),
         "results": stats.metrics() | {"best_return": stats.best_return, "best_mean_return": reporter.best_score},
         "recent_returns": list(stats.recent["return"]),

@@ -1,7 +1,10 @@
 """Evaluation as part of a run."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from rollick.config.config import Config
 from rollick.engine import Engine
@@ -23,22 +26,33 @@ class PeriodicEvaluation(Callback):
         self.settings, self.every = config.run, config.run.eval_every
         self._config, self._stage, self._policies, self._reporter = config, stage, policies, reporter
         self._latest: dict[str, Any] | None = None
+        self._periodic: tuple[int, Evaluation | None] = (0, None)
         self._suite: EvaluationSuite | None = None
 
     def on_start(self, trainer: TrainerView) -> None:
         if self.every or self.settings.eval_sets:
-            self._open()
+            self.open()
 
     def on_interval(self, trainer: TrainerView) -> None:
         evaluation = self.run()
+        self._periodic = (trainer.steps, evaluation)
         trainer.log({f"eval/{name}": value for name, value in evaluation.metrics().items()})
         score = float(evaluation.results[self._reporter.lead]["return"].mean())
         self._reporter.rate(score, trainer.steps)
 
     def run(self, episodes: int | None = None, **options: Any) -> Evaluation:
-        evaluation = self._open().run(USUAL_SEED, episodes, **options)
+        evaluation = self.open().run(USUAL_SEED, episodes, **options)
         self._latest = {"steps": self._stage.steps, **evaluation.to_data()}
         return evaluation
+
+    def returns(self, max_steps: int) -> np.ndarray:
+        """The first learner's, in the run's own environment. An evaluation that was due just now is not repeated."""
+        steps, evaluation = self._periodic
+        if evaluation is None or steps != self._stage.steps:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".* were cut off")  # nobody reads these returns as a result
+                evaluation = self.open().run(USUAL_SEED, max_steps=max_steps, with_sets=False)
+        return evaluation.results[self._reporter.lead]["return"]
 
     def describe(self) -> list[str]:
         when = f"every {self.every:,} steps" if self.every else "only at the end, as eval_every is 0"
@@ -63,7 +77,7 @@ class PeriodicEvaluation(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._latest = state["latest"]
 
-    def _open(self) -> EvaluationSuite:
+    def open(self) -> EvaluationSuite:
         if self._suite is None:
             config, deterministic = self._config, self.settings.eval_deterministic
             self._suite = self._stage.evaluation_suite() or EvaluationSuite(

@@ -47,31 +47,40 @@ class Reporter:
         self._fold()
         return self.stats[self.lead]
 
-    def rate(self, score: float, steps: int, doubt: float = 0.0) -> None:
-        """Note a score, which counts less its `doubt`. The best policies are held for the next save."""
+    def rate(self, score: float, steps: int) -> None:
+        """Note a score, which may reach the run's target, and `rank` it."""
         self.score = score
+        self.rank(score, steps)
+
+    def rank(self, score: float, steps: int, doubt: float = 0.0) -> None:
+        """A score counts less its `doubt`. The best policies are held for the next save."""
         if self._bar is None or score - doubt >= self._bar:
             self._bar = score - doubt
             self._take_as_best(score, steps)
 
-    def rate_training(self, report: Report) -> None:
+    def rate_training(self, report: Report, ranks: bool = True) -> None:
         """Take the mean of the latest training episodes as the score. While too few compare, the latest is the best.
 
-        One lucky episode adds as much to the standard error as to the mean, so that is the doubt.
+        One lucky episode adds as much to the standard error as to the mean, so that is the doubt. Unless it
+        `ranks` the policies, it only says whether the target is reached.
         """
         recent = self.stats[self.lead].recent["return"]
         returns = np.array(recent)[max(len(recent) - self._settled_episodes, 0) :]
-        if len(returns) >= _FEWEST_EPISODES:
-            self.rate(float(returns.mean()), report.steps, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
-        elif report.mean_return is not None:
+        if ranks and len(returns) >= _FEWEST_EPISODES:
+            self.rank(float(returns.mean()), report.steps, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
+        elif ranks and report.mean_return is not None:
             self._bar = None
             self._take_as_best(report.mean_return, report.steps)
-        if len(returns) < WINDOW:
-            self.score = None  # so that a few lucky episodes do not reach a target
+        # A few lucky episodes must not reach a target.
+        self.score = float(returns.mean()) if len(returns) >= WINDOW else None
 
     def forget_scores(self) -> None:
         """For when they are about to be measured in another way."""
-        self.score = self.best_score = self._bar = None
+        self.score = None
+        self.forget_best()
+
+    def forget_best(self) -> None:
+        self.best_score = self._bar = None
 
     def report(self, steps: int, episodes: int, seconds: float, more: dict[str, float]) -> Report:
         self._fold()

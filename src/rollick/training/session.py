@@ -10,6 +10,7 @@ from rollick.config.compatibility import refuse_incompatible
 from rollick.config.config import Config
 from rollick.engine import Engine, compile_kernels, set_threads
 from rollick.errors import StorageError
+from rollick.loading.run import FELL_BACK
 from rollick.policies import Policy
 from rollick.runs import RunFolder
 from rollick.seeds import derive
@@ -25,6 +26,7 @@ from rollick.training.reporting import Reporter
 from rollick.training.stages.outside_stage import OutsideStage
 from rollick.training.stages.stage import EnvStage, Stage
 from rollick.training.team_spirit import TeamSpirit
+from rollick.training.validation import Validation, is_validated
 
 Announce = Callable[[str], None] | None
 
@@ -67,7 +69,9 @@ class Session:
                 *([] if run.team_spirit.is_constant else [TeamSpirit(run.team_spirit, self.roster)]),
                 *curriculum_callbacks(run, self.stage, self.roster),
             ]
-            self.callbacks = self._built_in + [make_callback(part) for part in run.callbacks]
+            self.validation = Validation(config, self.evaluation, self.reporter) if is_validated(config) else None
+            self.callbacks = self._built_in + ([self.validation] if self.validation else [])
+            self.callbacks += [make_callback(part) for part in run.callbacks]
             self._listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
             self.loop = TrainingLoop(self.stage, self.roster, self._hear, derive(run.seed, "torch"))
             self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
@@ -75,6 +79,11 @@ class Session:
                 self._load(saved)
             self.checks = Checks(self.engine, self.loop)
             self._resources = resources.pop_all()
+
+    @property
+    def fell_back(self) -> bool:
+        """Whether the policy has become clearly worse than the best, which is then the one to load."""
+        return self.validation is not None and self.validation.fell_back
 
     def start(self, saved: Mapping[str, Any] | None) -> None:
         """Start the callbacks, which reach this session through the trainer, and then the environments."""
@@ -94,7 +103,7 @@ class Session:
             more |= {name: each if isinstance(each, int) else float(each) for name, each in callback.metrics().items()}
         self.latest = report = self.reporter.report(self.stage.steps, self.stage.episodes, self.loop.seconds, more)
         if not self.evaluation.every:
-            self.reporter.rate_training(report)
+            self.reporter.rate_training(report, ranks=not (self.validation and self.validation.has_scores))
         if self._folder is not None:
             self._folder.metrics.write(report.metrics)
         else:
@@ -111,7 +120,8 @@ class Session:
             "reporter": self.reporter.state_dict(),
             "callbacks": {key: callback.state_dict() for key, callback in by_key(self.callbacks).items()},
         }
-        return {"trainer": own, "stage": self.stage.state_dict(failed), **self.roster.parts()}
+        mark: dict[str, Any] = {FELL_BACK: {}} if self.fell_back else {}
+        return {"trainer": own, "stage": self.stage.state_dict(failed), **self.roster.parts(), **mark}
 
     def close(self) -> None:
         self._resources.close()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from rollick.config.config import Config, make_config, refuse_options
+from rollick.config.config import Config, make_config, refuse_options, with_task
 from rollick.config.resuming import resumed_config
 from rollick.diagnosis.verdict import Verdict
 from rollick.engine import Engine
@@ -54,7 +54,7 @@ class Trainer:
         if resume and place is not None and has_checkpoint(place):
             config = resumed_config(RunFolder.open(place), given, trust)
         else:
-            config = make_config(given, trust=trust)
+            config = make_config(with_task(given, trust=trust, announce=announce), trust=trust)
         if config.run.time is not None:
             plan(config)  # which may refuse it, before there is a folder
         folder = RunFolder.create(place, config.run.name, resume_ok=resume) if out or resume else None
@@ -145,7 +145,7 @@ class Trainer:
 
     def describe(self) -> dict[str, list[str]]:
         """The run's header: lines about its environment, networks and engine, under labels."""
-        return header(self.session, self.path)
+        return header(self.session, self.path, self.budget)
 
     def train(
         self,
@@ -275,10 +275,15 @@ class Trainer:
         for callback in due:
             callback.on_interval(self)
         wanted = crossed(report_every, before, self.steps) or (due and session.reporter.logged) or self._is_done(budget)
-        return session.report() if wanted else None
+        report = session.report() if wanted else None
+        if session.validation is not None and self._is_done(budget):
+            session.validation.conclude(self)
+        return report
 
     def _is_done(self, budget: Budget) -> bool:
-        loop = self.session.loop
+        loop, validation = self.session.loop, self.session.validation
+        if validation is not None and validation.has_stalled(budget.patience):
+            return True
         return self._stopping or budget.is_spent(loop.steps, loop.episodes, loop.seconds, self.session.reporter.score)
 
     @contextmanager

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rollick.config.config import Config, make_config, refuse_options, with_algorithm_spelled_out
+from rollick.config.config import Config, make_config, refuse_options, with_algorithm_spelled_out, with_task
+from rollick.config.fitting import AUTO
 from rollick.errors import UsageError
 from rollick.settings import Count, Duration, Field, Settings
 from rollick.settings.messages import SettingError
@@ -76,6 +77,8 @@ def make_plan(given: Mapping[str, Any], trust: bool = False) -> Plan:
         search = SearchSettings.model_validate(settings.pop("search", None) or {})
     except SettingError as error:
         raise error.under("search") from None
+    if settings.get("algo", AUTO) == AUTO:  # the trials must all be of one algorithm
+        settings["algo"] = make_config(settings, trust=trust).run.algo.name
     config = make_config(settings, trust=trust)
     run = config.run
     if run.env is None:
@@ -92,7 +95,8 @@ def make_plan(given: Mapping[str, Any], trust: bool = False) -> Plan:
     _check_values(settings, space, trust)
     # Where the search runs is nothing that a trial, or the winner's config, should know.
     settings = {name: value for name, value in settings.items() if name not in ("ray", "ray_runtime_env")}
-    plan = Plan(settings | {"steps": run.steps or config.default_steps}, config, search, space)
+    settings = with_task(settings | {"steps": run.steps or config.default_steps}, trust=trust)
+    plan = Plan(settings, make_config(settings, trust=trust), search, space)
     if plan.trials < (points := len(space.grid())):
         raise UsageError(f"The grid has {points:,} points, and search.trials is only {plan.trials:,}. Raise it.")
     return plan

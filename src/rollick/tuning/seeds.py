@@ -21,7 +21,7 @@ from rollick.activity import working
 from rollick.errors import RollickError, UsageError
 from rollick.processes import count_cores, end_with_parent
 from rollick.runs import RunFolder, read_metrics
-from rollick.runs.folder import new_folder
+from rollick.runs.folder import has_checkpoint, new_folder
 from rollick.text import counted, number
 
 _MOST_SEEDS = 1000
@@ -41,7 +41,9 @@ class Outcome:
 
     @property
     def score(self) -> float | None:
-        """The mean return in the final evaluation."""
+        """The mean return in the final evaluation, of the policy that the run gives by default."""
+        if self.summary is not None and self.summary.get("default_checkpoint") == "best":
+            return self.summary["results"]["best_mean_return"]
         return (self.summary or {}).get("evaluation", {}).get("mean_return")
 
 
@@ -68,12 +70,16 @@ def train_seeds(
     trust: bool = False,
 ) -> list[Outcome]:
     """Train each seed in `out`/seed-N, as many at once as there are cores for. One that fails stops no other."""
-    from rollick.config.config import make_config, refuse_options
+    from rollick.config.config import make_config, refuse_options, with_task
 
     refuse_options(settings)
-    run = make_config(settings, trust=trust).run
     if resume and out is None:
         raise UsageError("To start or continue runs with one command, say where they are kept with --out.")
+    # One probe for all, so that the seeds differ in nothing else.
+    begun = [path for path in sorted(out.expanduser().glob("seed-*")) if has_checkpoint(path)] if out else []
+    stored = {"task": RunFolder.open(begun[0]).config().get("task")} if resume and begun else {}
+    settings = with_task(stored | dict(settings), trust=trust, announce=announce)
+    run = make_config(settings, trust=trust).run
     out = out.expanduser() if out else new_folder(f"{run.name}-seeds")
     paths = {seed: out / f"seed-{seed}" for seed in seeds}
     for path in paths.values():

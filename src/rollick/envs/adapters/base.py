@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from rollick import seeds
@@ -17,7 +18,7 @@ from rollick.envs.base import Worlds
 from rollick.envs.construction.copies import Copy
 from rollick.envs.construction.factory import EnvFactory
 from rollick.envs.construction.global_random import GlobalRandom
-from rollick.envs.layers import apply_control, find_method, is_familiar_throughout
+from rollick.envs.layers import apply_control, find_method, is_familiar_throughout, layers
 from rollick.envs.rendering import draw
 from rollick.envs.values import count_numbers, flat_info, success_in
 from rollick.errors import EnvError, RollickError
@@ -96,6 +97,13 @@ class EnvAdapter(ABC):
     @abstractmethod
     def _play(self) -> None:
         """One tick."""
+
+    @property
+    def time_limit(self) -> int | None:
+        """Its own, or that of a TimeLimit which other wrappers keep it from taking over."""
+        wrappers = [each for each in layers(self.env) if isinstance(each, gymnasium.wrappers.TimeLimit)]
+        limit = min([self._limit, *(each._max_episode_steps for each in wrappers)])
+        return None if limit == math.inf else max(int(limit), 1)
 
     def _adopt(self, made: Copy) -> None:
         self._made, self.env = made, made.env

@@ -85,6 +85,7 @@ class LocalWorlds(Worlds):
         super().__init__(name, seats, len(worlds))
         self.worlds, self.pays_late = worlds, len(seats) > 1
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].factory.settings.frame_skip)
+        self.time_limit = worlds[0].time_limit
         self._loop = step_loop(worlds, self)
         for row, world in enumerate(worlds):
             world.bind(self, row)

@@ -119,6 +119,7 @@ class CompiledWorlds(Worlds):
         self._blanks = definition.blank(count)  # what each world's next reset starts from, parameters included
         self._endings = definition.blank(count)  # each world's last episode, as it ended
         self.tick_rate, self.perfect_information = definition.render_fps, definition.perfect_information
+        self.time_limit = limit
         self._play = compile_env(self.definition)
         self._routines = [_tick.bind(self._context(task)) for task in (_STEP, _RESET, _SHOW)]
         self.routine = self._routines[_STEP]

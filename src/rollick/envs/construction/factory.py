@@ -60,6 +60,8 @@ class EnvFactory:
     first_index: int
     #: Whether copies share the large arrays among their arguments, read-only.
     lean: bool = True
+    #: Whether an evaluation may play an instance that the user made, where a copy of it could be had.
+    lends: bool = True
     #: What the user should know about the copies made so far.
     notes: set[str] = field(default_factory=set)
     #: What they declare: `perfect_information` and `symmetries`.
@@ -115,7 +117,7 @@ class EnvFactory:
     def renew(self, made: Copy, index: int, count: int = 1, seed: int = 0) -> Copy:
         """A new copy in place of a used one. An instance plays only the first evaluation, as it cannot be rewound."""
         made.close()
-        fresh = self.make(index, count, seed, lend=not (self.evaluation and made.renewals))
+        fresh = self.make(index, count, seed, lend=self.lends and not (self.evaluation and made.renewals))
         fresh.renewals = made.renewals + 1
         return fresh
 

@@ -65,7 +65,7 @@ def _serve(connection: Connection, memory: int) -> None:
         connection.send(_failure(error))
         return
     try:
-        connection.send(("done", (seats, factory.notes, factory.traits)))
+        connection.send(("done", (seats, factory.notes, factory.traits, opened[0].time_limit)))
         request, arguments = connection.recv()
         if request != "close":
             count, first_row = arguments

@@ -29,6 +29,8 @@ _TIME_PER_REPLAYED_NUMBER = 0.1
 class WorkerWorlds(Worlds):
     """Each worker plays a run of neighbouring worlds. Worlds are seeded one by one, so the split changes nothing."""
 
+    isolated = True
+
     def __init__(self, factory: EnvFactory, indices: range, seed: int, announce: Callable[[str], None]) -> None:
         self._factory, self._indices, self._seed, self._announce = factory, indices, seed, announce
         self._timeout = factory.settings.worker_timeout
@@ -44,14 +46,15 @@ class WorkerWorlds(Worlds):
         try:
             self.workers.extend(self._launch(number) for number in range(parts))
             self._order_all()
-            seats, notes, traits = zip(*(worker.receive(self._patience) for worker in self.workers), strict=True)
+            replies = [worker.receive(self._patience) for worker in self.workers]
+            seats, notes, traits, limits = zip(*replies, strict=True)
             factory.notes.update(*notes)
             factory.traits.update(traits[0])
             check_alike(factory.name, zip((indices[rows.start] for rows in self._rows), seats, strict=True))
             os.ftruncate(self._memory, room_for(seats[0].values(), count))
             self._shared = SharedMemory(self._memory, count)
             super().__init__(factory.name, seats[0], count)
-            self.pays_late = len(self.seats) > 1
+            self.pays_late, self.time_limit = len(self.seats) > 1, limits[0]
             self._ask_each("attach", [(count, rows.start) for rows in self._rows])
         except BaseException:
             self.close()

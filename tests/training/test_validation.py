@@ -1,0 +1,99 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from support.runs import assert_same
+
+import rollick
+from rollick.training.validation import is_clearly_above
+
+QUICK = {"algo": "ppo", "n_steps": 200, "n_epochs": 2, "learning_rate": 0.01, "net_arch": [], "eval_episodes": 4}
+
+
+class Lever(gymnasium.Env):
+    """Pays `prize` for pulling, five times."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, prize=1.0):
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.zeros(1, np.float32), self.prize * action, self.time == 5, False, {}
+
+
+class Sabotage(rollick.Callback):
+    """Turns the policy round at step 3,000."""
+
+    every = 3000
+
+    def on_interval(self, trainer):
+        if trainer.steps == 3000:
+            with torch.no_grad():
+                trainer.policy.head.output.bias.copy_(torch.tensor([20.0, -20.0]))
+
+
+def test_one_odd_episode_is_no_clear_difference():
+    usual = np.full(10, 500.0)
+    assert not is_clearly_above(usual, np.array([500.0] * 9 + [20]))
+    assert is_clearly_above(usual, np.array([500.0] * 7 + [20] * 3))
+    assert is_clearly_above(usual, usual - 1)
+    assert not is_clearly_above(usual, usual - 1, margin=2)
+
+
+def test_a_run_with_no_budget_ends_once_it_has_stopped_improving():
+    with rollick.Trainer(Lever, patience=3000, **QUICK) as trainer:
+        reports = trainer.iterate()
+        assert trainer.describe()["Run"][1] == "ends when it stops improving, or after 0:01:00 of training"
+        list(reports)
+        # It is perfect at the first evaluation, at step 2,000, and they come at most 15% and a rollout apart.
+        assert 5000 <= trainer.steps <= 5950
+        assert trainer.train(steps=8000).steps == 8000
+
+
+def test_a_run_that_has_found_nothing_goes_on():
+    class Enough(rollick.Callback):
+        every = 10_000
+
+        def on_interval(self, trainer):
+            trainer.stop()
+
+    with rollick.Trainer(Lever, patience=1000, env_kwargs={"prize": 0}, callbacks=[Enough()], **QUICK) as trainer:
+        assert trainer.train().steps == 10_000
+
+
+@pytest.mark.parametrize("settings", [{}, {"eval_every": 2000}])
+def test_a_late_collapse_is_not_what_is_loaded(tmp_path, settings):
+    run = tmp_path / "run"
+    with rollick.Trainer(Lever, out=run, steps=3000, callbacks=[Sabotage()], **QUICK | settings) as trainer:
+        trainer.train()
+        assert trainer.summary()["default_checkpoint"] == "best"
+    assert rollick.load(run, checkpoint="latest").act([0.0]) == 0
+    assert rollick.load(run).act([0.0]) == 1
+    assert rollick.evaluate(run, Lever).mean_return == 5
+    with rollick.Trainer.resume(run, env=Lever, callbacks=[]) as trainer:
+        assert (trainer.steps, trainer.policy.act([0.0])) == (3000, 0)
+
+
+@pytest.mark.parametrize("settings", [{}, {"callbacks": [Sabotage()], "eval_share": 0}])
+def test_otherwise_the_latest_is_loaded(tmp_path, settings):
+    with rollick.Trainer(Lever, out=tmp_path / "run", steps=3000, **QUICK | settings) as trainer:
+        trainer.train()
+    assert_same(rollick.load(tmp_path / "run").state_dict(), trainer.policy.state_dict())
+
+
+def test_a_resumed_run_ends_at_the_same_step(tmp_path):
+    run = tmp_path / "run"
+    with rollick.Trainer(Lever, out=run, patience=3000, checkpoint_every=1000, keep_checkpoints=0, **QUICK) as whole:
+        whole.train()
+    with rollick.Trainer.resume(run, 3000, env=Lever) as resumed:
+        resumed.train()
+    assert resumed.steps == whole.steps
+    assert_same(resumed.policy.state_dict(), whole.policy.state_dict())
