@@ -1,0 +1,84 @@
+"""The tables and the picture of untuned.py."""
+
+import statistics
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollick.evaluation.statistics import interquartile_mean, over_seeds
+
+Result = dict[str, Any]
+
+_SIDES = {"rollick": "Rollick", "sb3-ppo": "SB3 PPO", "sb3-replay": "SB3 SAC or DQN"}
+
+
+def _of(results: list[Result], **wanted: Any) -> list[Result]:
+    return [each for each in results if all(each[key] == value for key, value in wanted.items())]
+
+
+def _scores(results: list[Result]) -> list[float]:
+    return [each["curve"][-1]["score"] for each in results]
+
+
+def _listed(results: list[Result]) -> str:
+    return " / ".join(f"{score:.2f}" for score in _scores(results))
+
+
+def _summary(results: list[Result]) -> str:
+    if not results:
+        return ""
+    middle, low, high = over_seeds(np.array(_scores(results)))
+    return f"{middle:.2f} ({low:.2f} to {high:.2f}), worst {min(_scores(results)):.2f}, {len(results)} runs"
+
+
+def tables(results: list[Result]) -> str:
+    """Each group's interquartile mean with its 95% interval, and then each task's seeds."""
+    lines = [f"| Tasks | {' | '.join(_SIDES.values())} |", "|---" * 4 + "|"]
+    groups = {group: _of(results, group=group) for group in dict.fromkeys(each["group"] for each in results)}
+    for name, found in (groups | {"kept back": _of(results, kept_back=True)}).items():
+        lines.append(f"| {name} | {' | '.join(_summary(_of(found, side=side)) for side in _SIDES)} |")
+    columns = ["Task", "Limit", "Choice", "Median", "Each seed", "Most used", *list(_SIDES.values())[1:]]
+    lines += ["", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
+    for row in dict.fromkeys(each["row"] for group in groups.values() for each in group):
+        if not (own := _of(results, row=row, side="rollick")):
+            continue
+        first, ends = own[0], [each["curve"][-1] for each in own]
+        unit, key, digits = ("calls", "calls", 0) if first["group"] == "slow" else ("s", "seconds", 1)
+        cells = [
+            row + " (kept back)" * first["kept_back"],
+            f"{first['limit']:,} {unit}",
+            first["algo"],
+            f"{statistics.median(_scores(own)):.2f}",
+            _listed(own),
+            f"{max(end[key] for end in ends):,.{digits}f}",
+            *(_listed(_of(results, row=row, side=side)) for side in list(_SIDES)[1:]),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def draw(results: list[Result], path: Path) -> None:
+    """Score against CPU seconds and against calls, on the tasks of two groups that every side has played."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    panels = (("simple", "seconds", "CPU seconds"), ("slow", "calls", "Calls of the simulator"))
+    for axes, (group, key, label) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
+        found = _of(results, group=group)
+        sides = {side: _of(found, side=side) for side in _SIDES if _of(found, side=side)}
+        rows = set.intersection(*({each["row"] for each in runs} for runs in sides.values())) if sides else set()
+        for side, runs in sides.items():
+            curves = [np.array([(at[key], at["score"]) for at in run["curve"]]).T for run in runs if run["row"] in rows]
+            # A run that has stopped keeps its score.
+            grid = np.geomspace(max(x[0] for x, _ in curves), max(x[-1] for x, _ in curves), 40)
+            scores = np.array([np.interp(grid, x, y) for x, y in curves]).T
+            (line,) = axes.plot(grid, interquartile_mean(scores), label=_SIDES[side], linewidth=2.5)
+            axes.fill_between(grid, *np.array([over_seeds(each)[1:] for each in scores]).T, alpha=0.15, linewidth=0)
+            axes.plot(grid, scores.min(1), ":", color=line.get_color(), linewidth=1)
+        axes.axhline(1, color="grey", linewidth=0.8)
+        axes.set(xscale="log", xlabel=label, ylim=(-0.25, 1.15), title=f"{len(rows)} applied tasks, default settings")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("From random play (0) to a rule (1)")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=110)
