@@ -3,10 +3,11 @@
 import difflib
 import importlib
 import re
-import shlex
 import sys
 from collections.abc import Iterable
 from types import ModuleType
+
+from rollick.processes import quoted
 
 
 class RollickError(Exception):
@@ -68,7 +69,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
 def missing_extra(purpose: str, package: str, extra: str) -> UsageError:
     """The error for an optional dependency that is not installed."""
     # Under scripts/rollick, a plain `pip` would be another environment's.
-    install = f'{shlex.quote(sys.executable)} -m pip install ".[{extra}]"'
+    install = f'{quoted(sys.executable)} -m pip install ".[{extra}]"'
     return UsageError(f"{purpose} needs {package}. In Rollick's source folder, run: {install}")
 
 

@@ -1,10 +1,27 @@
-"""What the processes that train side by side have in common: the cores that they share, and a parent to end with."""
+"""Other processes: the cores that they share, starting them, a parent to end with, and commands for a shell."""
 
 import os
+import re
+import shlex
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
+
+#: The options of `Popen` that keep a Ctrl-C in the terminal from a child, whose parent decides what it means.
+APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+
+
+def quoted(argument: str) -> str:
+    """A path as it is typed in this system's shell. Both of Windows' take double quotes, which no path holds."""
+    if sys.platform != "win32":
+        return shlex.quote(argument)
+    return argument if re.fullmatch(r"[\w.:/\\-]+", argument) else f'"{argument}"'
 
 
 def count_cores() -> int:

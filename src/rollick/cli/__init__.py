@@ -1,5 +1,6 @@
 """The command line. It parses and prints; a command imports what does the work only when it runs."""
 
+import io
 import sys
 import warnings
 from typing import Annotated, Any
@@ -45,6 +46,8 @@ _COMMANDS = (
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # Windows gives a pipe or a file its local code page
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

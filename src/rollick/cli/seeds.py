@@ -1,6 +1,5 @@
 """`rollick train --seeds`."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import typer
 
 from rollick.cli.output import note, say, say_table
 from rollick.evaluation.statistics import over_seeds
+from rollick.processes import quoted
 from rollick.text import number, span
 from rollick.tuning import seeds as tool
 
@@ -24,4 +24,4 @@ def train_seeds(settings: Mapping[str, Any], seeds: str, out: Path | None, *, re
     if failed := [str(each.seed) for each in outcomes if each.summary is None]:
         note(f"Error: these seeds failed, and are left out: {', '.join(failed)}.")
         raise typer.Exit(1)
-    note(f"To see the curves: rollick plot {shlex.quote(str(outcomes[0].path.parent))}")
+    note(f"To see the curves: rollick plot {quoted(str(outcomes[0].path.parent))}")

@@ -1,6 +1,5 @@
 """`rollick tune`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from rollick.cli import options
 from rollick.cli.output import note, say, say_table
+from rollick.processes import quoted
 from rollick.text import number, shown
 
 _SHOWN = 10
@@ -61,4 +61,4 @@ def tune(
         note(f"Its runs are the result: {shown(found.path / 'trials' / str(found.best.number))}")
         return
     note(f"All trials are in {shown(found.path / TABLE)}. The best score is partly luck, so check it on fresh seeds:")
-    note(f"  rollick train {shlex.quote(shown(found.path / BEST))} --seeds 1-5")
+    note(f"  rollick train {quoted(shown(found.path / BEST))} --seeds 1-5")

@@ -5,7 +5,6 @@ the data grows, and a kill can leave it unreadable. Here the index is replaced a
 """
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from gymnasium import Space
 from rollick.datasets.episode import Episode, Labels, mapped
 from rollick.datasets.minari_reader import METADATA, SEAT_KEY, needs, plain_path
 from rollick.errors import StorageError
-from rollick.runs.disk import numbered, remove, storage_errors
+from rollick.runs.disk import move, numbered, remove, storage_errors
 from rollick.spaces import Seat
 from rollick.spaces.layout import MASK_KEY
 
@@ -92,7 +91,7 @@ class MinariWriter:
         head = json.dumps(totals | {"dataset_size": round(self._totals["bytes"] / 1e6, 1)}).removesuffix("}")
         partial = plain_path(self._data, f".{METADATA}")
         partial.write_text(f"{head}, {self._fixed}")
-        os.replace(partial, self._data / METADATA)
+        move(partial, self._data / METADATA)
 
     def _encoded(self, values: Any) -> Any:
         arrow = self._arrow

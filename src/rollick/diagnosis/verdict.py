@@ -1,6 +1,5 @@
 """A run's verdict in words. It reads what the run recorded, and changes nothing."""
 
-import shlex
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import astuple, dataclass
@@ -18,6 +17,7 @@ from rollick.evaluation.play import USUAL_SEED
 from rollick.evaluation.statistics import estimate
 from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike
+from rollick.processes import quoted
 from rollick.runs import RunFolder, locate, read_metrics
 from rollick.text import counted, number, shown, span
 
@@ -55,7 +55,7 @@ def verdict(run: PathLike, *, trust: bool = False) -> Verdict:
 
 
 def recorded_verdict(folder: RunFolder, assessment: Mapping[str, Any]) -> Verdict:
-    where = shlex.quote(shown(folder.path))
+    where = quoted(shown(folder.path))
     return judge(Record(where, folder.config(), read_metrics(folder.path), folder.summary(), assessment))
 
 

@@ -79,8 +79,9 @@ def _start_here(ray: Any, scratch: str, cores: float, options: dict[str, Any]) -
     # Ray asks the metadata addresses of three clouds where it is running, unless its home folder has this file.
     Path(scratch, "ray_bootstrap_config.yaml").touch()
     runtime = options["runtime_env"]
-    runtime["env_vars"] = {"HOME": str(Path.home())} | runtime.get("env_vars", {})
-    with environment({"HOME": scratch, "PYTHONUSERBASE": site.getuserbase()}):
+    home = "USERPROFILE" if sys.platform == "win32" else "HOME"
+    runtime["env_vars"] = {home: str(Path.home())} | runtime.get("env_vars", {})
+    with environment({home: scratch, "PYTHONUSERBASE": site.getuserbase()}):
         ray.init("local", include_dashboard=False, num_cpus=max(count_cores(), math.ceil(cores)), **options)
 
 

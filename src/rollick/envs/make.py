@@ -1,7 +1,6 @@
 """From settings to worlds."""
 
 import dataclasses
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
@@ -12,7 +11,7 @@ from rollick.envs.base import Worlds
 from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.construction.traits import checked_symmetries
 from rollick.envs.picking import find_picks, may_pick
-from rollick.envs.settings import EnvSettings, refuse
+from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError
 from rollick.spaces.names import Names
 
@@ -67,9 +66,9 @@ def _open(factory: EnvFactory, indices: range, seed: int, announce: Callable[[st
             return _open_in_workers(factory, indices, seed, announce)
         return _open_here(factory, indices, seed, announce)
     except SharedState as shared:
-        if os.name != "posix" or len(indices) > _MOST_ISOLATED:
-            most = _MOST_ISOLATED if os.name == "posix" else 1
-            raise UsageError(f"{shared} Keep all state in the instance, or set n_envs to at most {most}.") from None
+        if len(indices) > _MOST_ISOLATED:
+            advice = f"Keep all state in the instance, or set n_envs to at most {_MOST_ISOLATED}."
+            raise UsageError(f"{shared} {advice}") from None
         announce(f"{shared} They get {len(indices)} workers.")
     factory = dataclasses.replace(factory, settings=factory.settings.model_copy(update={"workers": len(indices)}))
 
@@ -85,8 +84,6 @@ def _open(factory: EnvFactory, indices: range, seed: int, announce: Callable[[st
 
 
 def _open_in_workers(factory: EnvFactory, indices: range, seed: int, announce: Callable[[str], None]) -> Worlds:
-    if os.name != "posix":
-        refuse(factory.settings, ("workers", "restarts"), "Windows, except under WSL")
     from rollick.envs.workers.worlds import WorkerWorlds
 
     return WorkerWorlds(factory, indices, seed, announce)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rollick.runs import arrays
-from rollick.runs.disk import checksum, parsing, partial_beside, read_file, remove, sync_folder, write_file
+from rollick.runs.disk import checksum, move, parsing, partial_beside, read_file, remove, sync_folder, write_file
 from rollick.runs.manifest import MANIFEST, Manifest, PartFiles, part_file
 from rollick.runs.migrations import upgrade_part
 from rollick.runs.segments import Place, Segments, SegmentStore, StoredSegments
@@ -28,7 +28,7 @@ def write_checkpoint(folder: Path, step: int, parts: Mapping[str, State], milest
         if folder.exists():
             _replace_contents(folder, staging)
         else:
-            staging.rename(folder)
+            move(staging, folder)
         sync_folder(folder.parent)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -80,9 +80,9 @@ def _replace_contents(folder: Path, staging: Path) -> None:
     # No portable call swaps two folders, so the new files move in beside the old ones, and the manifest moves last.
     names = set(os.listdir(staging))
     for name in names - {MANIFEST}:
-        os.replace(staging / name, folder / name)
+        move(staging / name, folder / name)
     sync_folder(folder)
-    os.replace(staging / MANIFEST, folder / MANIFEST)
+    move(staging / MANIFEST, folder / MANIFEST)
     sync_folder(folder)
     for name in set(os.listdir(folder)) - names:
         remove(folder / name)

@@ -13,7 +13,17 @@ from pathlib import Path
 from rollick.errors import RollickError, StorageError, UsageError, unknown
 from rollick.runs import segments
 from rollick.runs.checkpoint_files import read_part, write_checkpoint
-from rollick.runs.disk import DamagedError, inside, numbered, read_file, remove, storage_errors, sweep, sync_folder
+from rollick.runs.disk import (
+    DamagedError,
+    inside,
+    move,
+    numbered,
+    read_file,
+    remove,
+    storage_errors,
+    sweep,
+    sync_folder,
+)
 from rollick.runs.layout import CHECKPOINTS
 from rollick.runs.manifest import MANIFEST, Manifest
 from rollick.runs.state import State
@@ -84,7 +94,7 @@ class Checkpoints:
                     self._share_segments(manifest, other_run / CHECKPOINTS / segments.FOLDER)
                 destination = other_run / folder.relative_to(self._run)
                 destination.parent.mkdir(parents=True, exist_ok=True)
-                folder.rename(destination)
+                move(folder, destination)
             sync_folder(self._shelf(best))
 
     def copy(self, step: int, other_run: Path) -> None:

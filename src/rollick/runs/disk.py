@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,8 @@ from rollick.errors import StorageError
 
 PARTIAL = ".partial-"
 """The start of the name of whatever is half written or half removed."""
+
+_TRIES_TO_MOVE = 100 if sys.platform == "win32" else 0
 
 
 class DamagedError(StorageError):
@@ -48,11 +52,25 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        os.replace(temporary, path)
+        move(temporary, path)
     except BaseException:
         with suppress(OSError):
             temporary.unlink()
         raise
+
+
+def move(source: Path, target: Path) -> Path:
+    """Rename, over a file if there is one. Windows refuses while a reader or a virus scanner has either open."""
+    for _ in range(_TRIES_TO_MOVE):
+        with suppress(PermissionError):
+            return source.replace(target)
+        time.sleep(0.05)
+    return source.replace(target)
+
+
+def contents(folder: Path) -> list[str]:
+    """The names in a folder, but for the files that a file manager leaves by looking at it."""
+    return [name for name in os.listdir(folder) if name not in (".DS_Store", "Thumbs.db", "desktop.ini")]
 
 
 def sync_folder(folder: Path) -> None:
@@ -61,6 +79,11 @@ def sync_folder(folder: Path) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+            if sys.platform == "darwin":
+                import fcntl
+
+                # There `fsync` stops at the drive's cache. This empties it, for the files synced before too.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         finally:
             os.close(descriptor)
 
@@ -74,7 +97,7 @@ def remove(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
     else:
-        shutil.rmtree(path.rename(partial_beside(path)))
+        shutil.rmtree(move(path, partial_beside(path)))
 
 
 def sweep(folder: Path) -> None:

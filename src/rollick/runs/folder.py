@@ -14,6 +14,7 @@ from rollick.runs import trust
 from rollick.runs.checkpoints import Checkpoints, Which
 from rollick.runs.disk import (
     PARTIAL,
+    contents,
     inside,
     numbered,
     parsing,
@@ -298,7 +299,7 @@ def _require_vacant(path: Path) -> None:
     if is_run(path):
         raise UsageError(f"{path} already holds a run. Continue it with `rollick resume`, or choose another --out.")
     if path.exists() and (
-        not path.is_dir() or any(name != LOCK and not name.startswith(PARTIAL) for name in os.listdir(path))
+        not path.is_dir() or any(name != LOCK and not name.startswith(PARTIAL) for name in contents(path))
     ):
         raise UsageError(f"{path} exists and is not an empty folder. Choose another --out.")
 

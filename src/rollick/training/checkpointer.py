@@ -1,7 +1,6 @@
 """Decides when a run is saved, and writes it to its folder."""
 
 import math
-import shlex
 import time
 import zlib
 from typing import Any
@@ -10,6 +9,7 @@ from rollick.config.config import Config
 from rollick.config.resuming import is_scored_differently, refuse_changes
 from rollick.errors import UsageError
 from rollick.loading.run import read_checkpoint
+from rollick.processes import quoted
 from rollick.runs import RunFolder, Which
 from rollick.text import shown
 from rollick.training.budget import crossed
@@ -109,7 +109,7 @@ class Checkpointer:
     def how_to_resume(self) -> str:
         steps = self._folder.checkpoints.steps()
         state = f"The run is saved at step {steps[-1]:,}" if steps else "The run has no checkpoint yet; to start again"
-        return f"{state}: rollick resume {shlex.quote(shown(self._folder.path))}"
+        return f"{state}: rollick resume {quoted(shown(self._folder.path))}"
 
     def _has_loaded_weights(self, session: Session) -> bool:
         """Whether the run is where it was saved or began, but with other weights."""

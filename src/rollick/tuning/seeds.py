@@ -4,7 +4,6 @@ import itertools
 import os
 import pickle
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from typing import Any
 
 from rollick.activity import working
 from rollick.errors import RollickError, UsageError
-from rollick.processes import count_cores, end_with_parent
+from rollick.processes import APART, count_cores, end_with_parent, quoted
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import has_checkpoint, new_folder
 from rollick.text import counted, number
@@ -91,7 +90,7 @@ def train_seeds(
     try:
         return _supervise(starts, width, announce)
     except KeyboardInterrupt:
-        announce(f"The runs are saved. To go on, repeat the command with --out {shlex.quote(str(out))} --resume.")
+        announce(f"The runs are saved. To go on, repeat the command with --out {quoted(str(out))} --resume.")
         raise
     finally:
         with suppress(OSError):
@@ -110,8 +109,9 @@ class _Child:
             stdout=self._log,
             stderr=self._log,
             bufsize=0,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
             # Otherwise one Ctrl-C would reach it twice, which means "leave without saving".
-            start_new_session=True,
+            **APART,
         )
         assert self.process.stdin is not None
         self._line = self.process.stdin
@@ -170,7 +170,10 @@ def _supervise(starts: Sequence[Callable[[], _Child]], width: int, announce: Cal
 def serve() -> None:
     """The life of a child process."""
     settings, options = pickle.load(sys.stdin.buffer)
-    end_with_parent(partial(os.read, os.dup(0), 1), _SECONDS_TO_SAVE)
+    # Windows makes all other uses of a pipe wait for a read, and some libraries look at stdin as they load.
+    line = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    end_with_parent(partial(os.read, line, 1), _SECONDS_TO_SAVE)
     # Between updates, where the trainer has no handler of its own, this leaves through `close`, which saves.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from pettingzoo.test import api_test
+from support.toy_envs import play
 
 from rollick.envs.compiled import IDS, CompiledEnv, CompiledWorlds, as_python, definition, register
 from rollick.errors import EnvError, UsageError
@@ -187,10 +188,7 @@ def test_every_world_is_drawn_at_one_even_size_and_moves(id):
     worlds = CompiledWorlds(definition(id), id, 1, seed=0)
     worlds.reset()
     before = worlds.render()
-    for action in range(worlds.seats[0].action.mask_size or 2)[:4]:
-        for commands in worlds.commands:
-            commands[:] = action
-        worlds.step()
+    play(worlds, 3)
     after = worlds.render()
     assert (after.dtype, after.shape) == (np.uint8, before.shape)
     assert (after.shape[0] % 2, after.shape[1] % 2, after.shape[2]) == (0, 0, 3)

@@ -1,9 +1,11 @@
 """Hex, without the swap rule. The first player joins the top to the bottom, and the second the left to the right."""
 
+from functools import partial
+
 import numpy as np
 
 from rollick.envs.compiled.env import CompiledEnv, checked_size
-from rollick.envs.compiled.rules import NEXT, WIN, board_game
+from rollick.envs.compiled.rules import NEXT, WIN, board_game, draw_board
 
 _NEIGHBOURS = ((-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0))
 
@@ -11,7 +13,8 @@ _NEIGHBOURS = ((-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0))
 def hex_game(size: int = 7) -> CompiledEnv:
     size = checked_size("size", size, 2, 26)
     symmetries = [lambda board: np.rot90(board, 2), lambda board: -board.T, lambda board: -np.rot90(board, 2).T]
-    return board_game((size, size), _is_free, _place, symmetries=symmetries, hexagonal=True)
+    draw = partial(draw_board, hexagonal=True, edges=True)
+    return board_game((size, size), _is_free, _place, symmetries=symmetries, hexagonal=True, render=draw)
 
 
 def _is_free(board: np.ndarray, player: int, move: int) -> bool:

@@ -120,7 +120,7 @@ def board_game(
     usual = {
         "seats": ("player_0", "player_1"),
         "action_names": _move_names(rows, columns, n_moves),
-        "render": partial(_draw, hexagonal=hexagonal),
+        "render": partial(draw_board, hexagonal=hexagonal),
         "text": partial(_write, hexagonal=hexagonal),
         "render_fps": 2,
         "name": "BoardGame",
@@ -186,10 +186,14 @@ def _write(world: World, hexagonal: bool) -> str:
     )
 
 
-def _draw(world: World, hexagonal: bool) -> np.ndarray:
+def draw_board(world: World, hexagonal: bool, edges: bool = False) -> np.ndarray:
+    """With `edges`, the top and the bottom have the first player's colour, and the sides the second's."""
     rows, columns = world.board.shape
     shear, height = (0.5, _ROW_HEIGHT) if hexagonal else (0.0, 1.0)
-    canvas = Canvas(-0.8, columns - 0.2 + shear * (rows - 1), height * (rows - 1) + 0.8, -0.8)
+    canvas = Canvas(-0.8 - shear, columns - 0.2 + shear * rows, height * (rows - 1) + 0.8, -0.8)
+    corners = [(x + shear * y, height * y) for y in (-0.7, rows - 0.3) for x in (-0.7, columns - 0.3)]
+    for start, end, colour in ((0, 1, RED), (2, 3, RED), (0, 2, BLUE), (1, 3, BLUE)) if edges else ():
+        canvas.line(corners[start], corners[end], 0.1, colour)
     for (row, column), piece in np.ndenumerate(world.board):
         centre = column + shear * row, height * row
         canvas.box(centre, (0.94, 0.94), GREY, rounding=0.47 if hexagonal else 0.08)

@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import os
 import pickle
 import signal
 import traceback
@@ -17,12 +16,12 @@ from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.adapters.local import LocalWorlds, open_adapters
 from rollick.envs.adapters.trials import vet
 from rollick.envs.construction.chance import load
+from rollick.envs.workers import system
 from rollick.envs.workers.memory import SharedMemory
 from rollick.errors import EnvError, RollickError
 from rollick.spaces import Seat
 
 TICK = b""  # the request for a step, and the reply to one that went well
-SHOW_STACK = signal.SIGUSR1
 
 
 class SharedWorlds(LocalWorlds):
@@ -38,15 +37,15 @@ class SharedWorlds(LocalWorlds):
         return self._shared.like(array)[self._first_row : self._first_row + len(array)]
 
 
-def main(channel: int, memory: int, stack_file: int) -> None:
+def main(*inherited: int) -> None:
     # The parent decides what an interrupt means, and may want a checkpoint first.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for descriptor in (channel, memory, stack_file):
-        os.set_inheritable(descriptor, False)
+    connection, (memory, stack_file) = system.take_over(*inherited)
     faulthandler.enable(stack_file, all_threads=False)
-    faulthandler.register(SHOW_STACK, stack_file, all_threads=False)
+    if system.SHOW_STACK is not None:
+        faulthandler.register(system.SHOW_STACK, stack_file, all_threads=False)
     with contextlib.suppress(EOFError, ConnectionError):
-        _serve(Connection(channel), memory)
+        _serve(connection, memory)
 
 
 def _serve(connection: Connection, memory: int) -> None:

@@ -17,9 +17,8 @@ def nameless_file() -> int:
     """A file that disappears with the last process that holds it, however that ends."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("rollick")
-    descriptor, path = tempfile.mkstemp()
-    os.unlink(path)
-    return descriptor
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def room_for(seats: Iterable[Seat], count: int) -> int:

@@ -5,7 +5,6 @@ import json
 import multiprocessing
 import os
 import pickle
-import select
 import signal
 import subprocess
 import sys
@@ -14,17 +13,17 @@ from typing import Any
 
 import cloudpickle
 
-from rollick.envs.workers.child import SHOW_STACK, TICK
+from rollick.envs.workers import system
+from rollick.envs.workers.child import TICK
 from rollick.envs.workers.memory import nameless_file
 from rollick.errors import EnvError, UsageError
+from rollick.processes import APART
 
 # A new interpreter, and not `multiprocessing`, which would run the user's script again or fork PyTorch's threads.
 _LAUNCH = (
     "import json, sys; sys.path[:], sys.argv[:], descriptors = json.loads(sys.argv[1]); "
     "from rollick.envs.workers.child import main; main(*descriptors)"
 )
-# Its input closes when this process ends, however that happens. A worker stuck in native code could not notice itself.
-_GUARD = "trap '' INT TERM; read line; kill -s KILL -- -{}"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _TIME_TO_CLOSE = 5.0
 _TIME_TO_SHOW_STACK = 2.0
@@ -44,25 +43,15 @@ class Worker:
         self.busy = False
         self._connection, theirs = multiprocessing.Pipe()
         self._stack_file = nameless_file()
-        descriptors = (theirs.fileno(), memory, self._stack_file)
-        # A session of its own keeps the terminal's signals away, and lets one signal end all that it has started.
+        numbers, inheriting = system.hand_down(theirs.fileno(), [memory, self._stack_file])
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH, json.dumps([sys.path, sys.argv, descriptors], default=str)],
+            [sys.executable, "-c", _LAUNCH, json.dumps([sys.path, sys.argv, numbers], default=str)],
             stdin=subprocess.DEVNULL,
-            pass_fds=descriptors,
-            start_new_session=True,
             env=_ONE_THREAD | dict(os.environ),
+            **inheriting | APART,
         )
         theirs.close()
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD.format(self.process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        self._poll = select.poll()
-        self._poll.register(self._connection, select.POLLIN)
+        self._kill, self._poll = system.guard(self.process), system.poller(self._connection)
 
     def send(self, request: str, *arguments: Any) -> None:
         self.send_bytes(cloudpickle.dumps((request, arguments)))
@@ -78,7 +67,7 @@ class Worker:
         if not self.alive:
             raise EnvError(f"{self.title} has stopped.")
         deadline = time.monotonic() + timeout
-        while not self._poll.poll(min(_LOOK_EVERY, 1000 * timeout) if timeout else _LOOK_EVERY):
+        while not self._poll(min(_LOOK_EVERY, 1000 * timeout) if timeout else _LOOK_EVERY):
             # A process that the environment forked may hold the pipe open after the worker's death.
             if self.process.poll() is not None:
                 raise self._died()
@@ -110,8 +99,10 @@ class Worker:
         return self._lost(f"was killed by {_signal_name(-code)}." if code < 0 else f"exited with code {code}.")
 
     def _hung(self, timeout: float) -> EnvError:
-        self.process.send_signal(SHOW_STACK)
-        deadline, size = time.monotonic() + _TIME_TO_SHOW_STACK, -1
+        deadline, size = time.monotonic(), -1
+        if system.SHOW_STACK is not None:
+            self.process.send_signal(system.SHOW_STACK)
+            deadline += _TIME_TO_SHOW_STACK
         while (size <= 0 or size != os.fstat(self._stack_file).st_size) and time.monotonic() < deadline:
             size = os.fstat(self._stack_file).st_size
             time.sleep(0.02)
@@ -119,7 +110,8 @@ class Worker:
 
     def _lost(self, what: str) -> EnvError:
         error = EnvError(f"{self.title} {what}")
-        if stack := os.pread(self._stack_file, 2**16, 0).decode(errors="replace"):
+        os.lseek(self._stack_file, 0, os.SEEK_SET)
+        if stack := os.read(self._stack_file, 2**16).decode(errors="replace"):
             error.__cause__ = WorkerTraceback(f"\n{stack}")
         self.kill()
         return error
@@ -128,10 +120,7 @@ class Worker:
         if not self.alive:
             return
         self.alive = False
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self._guard.kill()
-        self._guard.communicate()
+        self._kill()
         self.process.wait()
         self._connection.close()
         os.close(self._stack_file)

@@ -29,6 +29,7 @@ from rollick.players.make import GameSpec, label, make_actor
 from rollick.policies import Policy
 from rollick.policies.scripted import Random
 from rollick.runs import Which, check_output
+from rollick.runs.disk import contents
 from rollick.seeds import derive, generator
 from rollick.settings import Count, Field, Settings
 from rollick.spaces import MASK
@@ -131,7 +132,7 @@ def record(
 def _new_folder(out: PathLike) -> Path:
     folder = Path(out).expanduser()
     check_output(folder)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or contents(folder)):
         raise UsageError(f"{folder} exists already. Record to a new folder; `dataset` can list several.")
     return folder
 
