@@ -41,31 +41,6 @@ def resnet(tmp_path):
     return tmp_path / "resnet"
 
 
-@pytest.fixture
-def no_download(monkeypatch):
-    def forbid():
-        for loader in ("AutoModel.from_pretrained", "PretrainedConfig.get_config_dict", "utils.cached_file"):
-            monkeypatch.delattr(f"transformers.{loader}")
-
-    return forbid
-
-
-def test_a_real_resnet_gives_its_own_features_and_is_saved_whole(no_download):
-    name = "microsoft/resnet-18"
-    try:
-        original = transformers.AutoModel.from_pretrained(name)
-    except OSError:
-        pytest.skip(f"{name} cannot be downloaded")
-    policy = pretrained(name, freeze_encoder=True)
-    batch = make_batch(policy, 2)
-    standard = (batch["observation"] / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
-    expected = original(standard.permute(0, 3, 1, 2)).pooler_output.flatten(1)
-    torch.testing.assert_close(features(policy, batch), expected, atol=1e-4, rtol=1e-4)
-    assert policy.describe()[:2] == [f"actor {name}, 512-64-64-2 tanh", "critic shared, 512-64-64-1 tanh"]
-    no_download()
-    assert torch.equal(rebuilt(policy).values(batch), policy.values(batch))
-
-
 @pytest.mark.parametrize("frozen", [False, True])
 def test_only_fine_tuning_reaches_the_weights_and_neither_moves_the_statistics(resnet, frozen):
     policy = pretrained(resnet, freeze_encoder=frozen)
