@@ -38,8 +38,10 @@ class ItemNetwork(nn.Module):
         self.leave = _linear(size, size, settings)
 
     def forward(self, rows: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+        return self._refined(self.enter(rows[..., : self.item_size]), rows, context)
+
+    def _refined(self, items: Tensor, rows: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
         present = rows[..., :1].clamp(max=1) if self.is_text else rows[..., :1]
-        items = self.enter(rows[..., : self.item_size])
         items = (items if self.context is None else items + self.context(context).unsqueeze(1)).relu()
         if self.messages is not None:
             items = self.messages(items, rows[..., self.item_size :].unflatten(2, (rows.shape[1], -1)))
@@ -56,9 +58,12 @@ class PooledItems(ItemNetwork):
         return 2 * self.size + 1
 
     def pooled(self, rows: Tensor, context: Tensor | None) -> Tensor:
-        items, present = self(rows, context)
+        entered = self.enter(rows[..., : self.item_size])
+        items, present = self._refined(entered, rows, context)
         count = present.sum(1)
-        return torch.cat([items.sum(1) / count.clamp(min=1), items.amax(1), count.log1p()], 1)
+        # In a mean of rectified tokens, the one word that differs between two sentences would be faint.
+        centre = entered.sum(1) * count.clamp(min=1).rsqrt() if self.is_text else items.sum(1) / count.clamp(min=1)
+        return torch.cat([centre, items.amax(1), count.log1p()], 1)
 
 
 class _Tokens(nn.Module):
