@@ -95,3 +95,13 @@ def test_it_resumes_exactly_and_exports(tmp_path, algo):
 def test_what_it_cannot_do_is_refused_at_the_start(env, algo, settings, named):
     with pytest.raises(rollick.UsageError, match=named):
         rollick.Trainer(env, algo, **TINY | settings)
+
+
+@pytest.mark.parametrize(
+    ("given", "algo"), [({}, "klent"), ({"simulations": 4}, "alphazero"), ({"perfect_information": False}, None)]
+)
+def test_auto_takes_them_for_a_game_that_is_known_to_hide_nothing(given, algo):
+    with rollick.Trainer(TIC_TAC_TOE, steps=100_000, **given) as trainer:
+        chosen = trainer.config.run
+    assert chosen.algo.name == algo if algo else chosen.algo.name not in ("klent", "alphazero")
+    assert chosen.self_play is not None

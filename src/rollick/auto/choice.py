@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rollick.auto import boards
 from rollick.auto.off_policy import off_policy
 from rollick.auto.on_policy import on_policy
 from rollick.auto.situation import DEAR, SLOW, Situation
@@ -24,6 +25,7 @@ _GIVES_WAY_TO = {
     "exploration_initial_eps": _EPSILON,
     "exploration_steps": _EPSILON,
     "critic_arch": ("net_arch",),
+    "encoder": ("net_arch", "encoder_weights"),
     "head": ("encoder", "init_from", "policies"),
     "self_play": ("policies", "ladder", "hierarchy"),
 }
@@ -46,19 +48,21 @@ def choose(
 ) -> Choice:
     """The best of `algorithms` for a budget of `steps` or for none, and the settings that are not `given`.
 
-    A `named` algorithm is the only one. It gets its own settings, but not more copies or another kind of play.
+    A `named` algorithm is the only one. It gets its own settings, but, unless it is made for games, not more copies
+    or another kind of play.
     """
-    situation = Situation(task, steps, given, named)
+    situation = Situation(task, steps, given, named and algorithms[0] not in boards.ALGORITHMS)
     ranked, why = _ranked(situation)
     algo = next((name for name in ranked if name in algorithms), algorithms[0])
     if not named:
         situation.reasons.append(f"{algo}, as {why if algo == ranked[0] else 'the given settings call for it'}")
-    settings = (on_policy if algo in _ON_POLICY else off_policy)(algo, situation) | _stopping(algo, situation)
+    recipe = boards.board_game if algo in boards.ALGORITHMS else on_policy if algo in _ON_POLICY else off_policy
+    settings = recipe(algo, situation) | _stopping(algo, situation)
     if task.items and not named:
         settings["head"] = "parametric"
-    if task.rivals and not named:
-        settings["self_play"] = True
-    if named or (task.copies or 1) > 1:
+    if task.rivals and not situation.named:
+        settings["self_play"] = {"mirror": 1.0} if algo in boards.ALGORITHMS else True
+    if situation.named or (task.copies or 1) > 1:
         del settings["n_envs"]
     kept = {key: each for key, each in settings.items() if given.keys().isdisjoint([key, *_GIVES_WAY_TO.get(key, ())])}
     return Choice(algo, kept, situation.reasons + [reason for name, reason in _REASONS.items() if name in kept])
@@ -70,6 +74,8 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
     by_value = [] if task.continuous else ["dqn", "rainbow"]
     by_actor = [] if situation.remembers or not task.bounded else ["sac"] if task.categories else ["sac", "td3", "ddpg"]
     fresh_first, replay_first = _ON_POLICY + by_actor + by_value, by_actor + by_value + _ON_POLICY
+    if boards.suits(situation):
+        return ["klent", "alphazero", *fresh_first], "two rivals take turns, and nothing is hidden"
     if situation.is_game or situation.given.get("collectors"):
         return fresh_first, "several players or machines need fresh experience"
     if task.pictures != "none":

@@ -11,6 +11,9 @@ class Task(Settings):
     seats: Count = Field(1, gt=0, description="The agents in one copy of the environment.")
     turns: bool = Field(False, description="Whether they act one at a time.")
     rivals: bool = Field(False, description="Whether they are two with the same spaces, and one wins what one loses.")
+    open_board: bool = Field(
+        False, description="Whether it has turns, one choice in each, and is known to hide nothing."
+    )
     inputs: Count = Field(1, description="The numbers in an observation.")
     pictures: Literal["none", "board", "screen"] = Field("none", description="The largest kind of picture in it.")
     items: bool = Field(False, description="Whether it has a row of numbers for each action, of which some are legal.")

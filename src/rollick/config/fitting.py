@@ -12,7 +12,7 @@ from rollick.settings import Part
 AUTO = "auto"
 
 #: The algorithms that have settings chosen for them. Where nothing else decides, the first is taken.
-ADAPTIVE = ("ppo", "sac", "dqn", "td3", "trpo", "a2c", "rainbow", "ddpg")
+ADAPTIVE = ("ppo", "sac", "dqn", "td3", "trpo", "a2c", "rainbow", "ddpg", "klent", "alphazero")
 _ON_POLICY = ("ppo", "trpo", "a2c")
 #: Off-policy algorithms have these too, but mean other things by them: a rollout of 2,048 is no 2,048-step return.
 _MEANT_ON_POLICY = {"n_steps", "ent_coef"}
@@ -21,7 +21,7 @@ _HEIRS = {
     **dict.fromkeys((*_ON_POLICY, "bc", "marwil"), _ON_POLICY),
     **dict.fromkeys(("dqn", "rainbow"), ("dqn", "rainbow")),
     **dict.fromkeys(("td3", "ddpg"), ("td3", "ddpg")),
-    "sac": ("sac",),
+    **{name: (name,) for name in ("sac", "klent", "alphazero")},
 }
 
 
