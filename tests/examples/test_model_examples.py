@@ -14,3 +14,7 @@ def test_the_bee_learns_to_fly_to_the_nearest_flower():
 
 def test_the_gardener_learns_which_tool_to_use_where():
     assert score("spatial_actions.py") > 8  # of 10; choosing among the legal actions at random gives 0.8
+
+
+def test_twenty_bits_are_flipped_by_hindsight():
+    assert score("reach_a_goal.py") > 0.9  # random play matches about one goal in 50,000

@@ -15,6 +15,7 @@ from rollick.experience import Lanes, LaneSpec
 from rollick.policies import ModelSettings, Policy
 from rollick.settings import Field, NonNegativeScheduled, Schedule, Settings, UnitScheduled
 from rollick.spaces import Seat
+from rollick.spaces.goals import Judge
 
 Positive = Annotated[float, Field(gt=0)]
 
@@ -38,6 +39,8 @@ class Setup:
     width: int  # how many of them this policy plays at once
     #: The game's symmetries, each an order of the board's flat cells and one of the moves.
     symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+    #: The environment's reward for any goal, if it has the goal interface and the learner gets just that reward.
+    judge: Judge | None = None
 
 
 class Algorithm(ModelSettings):

@@ -9,8 +9,10 @@ from torch import Tensor
 from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited, require_batch
 from rollick.capacity import in_units
 from rollick.engine import Every, Loop, Program
+from rollick.engine.routines import InPython
 from rollick.errors import UsageError
 from rollick.experience import NEXT
+from rollick.experience.hindsight import Hindsight
 from rollick.experience.replay import ReplayBuffer
 from rollick.experience.return_scale import ReturnScale
 from rollick.experience.sampling import BatchShape, Sampler
@@ -19,6 +21,7 @@ from rollick.policies.exploring import ExploringPolicy
 from rollick.seeds import derive
 from rollick.settings import Count, Field, Part, Schedule, UnitScheduled, linear
 from rollick.spaces import MASK
+from rollick.spaces.goals import goal_leaves
 
 #: A gradient step on a batch. The first of a learner's steps returns each row's TD error, which becomes its priority.
 Step = Callable[[Batch], Tensor | None]
@@ -55,6 +58,10 @@ class OffPolicy(Algorithm):
     prioritized_replay_beta: UnitScheduled | None = Field(
         None, description="How fully importance weights undo the bias of priorities. The default is linear(0.4, 1)."
     )
+    hindsight: Literal["auto"] | bool = Field(
+        "auto", description="Also learn from goals that an episode reached later. auto does so wherever it can."
+    )
+    hindsight_share: float = Field(0.8, gt=0, le=1, description="The share of a batch that gets such a goal.")
     normalize_rewards: bool = Field(False, description="Divide rewards by the running deviation of the return.")
     tau: float = Field(0.005, gt=0, le=1, description="How far a target network moves at a time; 1 is a copy.")
     max_grad_norm: Positive | None = Field(None, description="The gradient is scaled down to this norm.")
@@ -109,6 +116,7 @@ class OffPolicyLearner(Learner):
         self.collected = self._counted = 0
         self._periodic: dict[str, Stateful] = {}
         self._scale = ReturnScale(self.lanes) if settings.normalize_rewards else None
+        self._hindsight, self._goal_notes = self._make_hindsight(setup)
         self._epsilon = 0.0
         self._randomness = _quick_to_set(policy.randomness)
         self._reward_scale = None if policy.reward_scale is None else _quick_to_set(policy.reward_scale)
@@ -135,11 +143,15 @@ class OffPolicyLearner(Learner):
 
         first = program(step, "update", rates=replay.priorities is not None)
         others = [program(function, f"update {index}") for index, (_, function) in enumerate(later, 2)]
-        sampler = Sampler(replay, shape, [each.inputs for each in (first, *others)], not self.settings.buffer_size)
+        batches = [each.inputs for each in (first, *others)]
+        sampler, relabel = Sampler(replay, shape, batches, not self.settings.buffer_size), []
+        if self._hindsight is not None:
+            self._hindsight.bind(sampler.rows, shape.n_steps, batches)
+            relabel.append(InPython(self._hindsight.relabel))
         feedback = [] if replay.priorities is None else [sampler.feedback(first.outputs[_TD_ERROR])]
         periodic = [Every(period, other) for (period, _), other in zip(later, others, strict=True)]
         self._periodic = {f"every{index}": each for index, each in enumerate(periodic)}
-        self._loop = Loop([sampler, first, *feedback, *periodic])
+        self._loop = Loop([sampler, *relabel, first, *feedback, *periodic])
 
     def batch_shape(self) -> BatchShape:
         settings = self.settings
@@ -167,6 +179,8 @@ class OffPolicyLearner(Learner):
             replay.priorities.admit()
         if self._scale is not None and self._reward_scale is not None:
             self._reward_scale[0] = self._scale.update()
+        if self._hindsight is not None:
+            self._hindsight.check()
         if self.policy.inputs.adapts:
             self._move_normalizer()
         if before < self.settings.learning_starts:
@@ -187,7 +201,8 @@ class OffPolicyLearner(Learner):
             self._loop.run(updates * settings.gradient_steps)
 
     def parts(self) -> dict[str, Stateful]:
-        return super().parts() | self._periodic | ({} if self._scale is None else {"return_scale": self._scale})
+        optional = {"return_scale": self._scale, "hindsight": self._hindsight}
+        return super().parts() | self._periodic | {name: part for name, part in optional.items() if part is not None}
 
     def describe(self) -> list[str]:
         settings, replay, width = self.settings, self.lanes, self.batch_shape().width
@@ -201,6 +216,7 @@ class OffPolicyLearner(Learner):
         return [
             f"{kind} of {replay.capacity:,} steps ({size}), after {settings.learning_starts:,} at random",
             pace + (f", with {settings.n_steps}-step returns" if settings.n_steps > 1 else ""),
+            *self._goal_notes,
         ]
 
     def state_dict(self) -> dict[str, Any]:
@@ -211,6 +227,29 @@ class OffPolicyLearner(Learner):
         super().load_state_dict(state)
         self.set_epsilon(self._epsilon)
 
+    def _make_hindsight(self, setup: Setup) -> tuple[Hindsight | None, list[str]]:
+        """Hindsight replay, if it is wanted and can be had, and lines for the header."""
+        settings, seat = self.settings, self.policy.seat
+        leaves = goal_leaves(seat.observation)
+        if settings.hindsight is False or (settings.hindsight == "auto" and not leaves):
+            return None, []
+        obstacles = {
+            "an observation without an achieved_goal and a desired_goal of one shape and type": not leaves,
+            "an environment without compute_reward, a vector one, collectors, or added rewards": not setup.judge,
+            "memory": self.policy.memory_size,
+            "buffer_size=0": not settings.buffer_size,
+            "clip_rewards": settings.clip_rewards,
+            "frame_skip": (seat.hold or 1) > 1,
+            "frame_stack": seat.stacks,
+        }
+        obstacle = next((name for name, applies in obstacles.items() if applies), None)
+        if leaves and setup.judge and not obstacle:
+            line = f"hindsight replay: {settings.hindsight_share:.0%} of a batch gets a goal that was reached later"
+            return Hindsight(self.lanes, leaves, setup.judge, settings.hindsight_share), [line]
+        if settings.hindsight is True:
+            raise UsageError(f"hindsight does not combine with {obstacle}. Leave one of them out.")
+        return None, [f"no hindsight replay, which does not combine with {obstacle}"]
+
     def _move_normalizer(self) -> None:
         """Count new observations, often at first and then in bulk.
 
@@ -218,5 +257,6 @@ class OffPolicyLearner(Learner):
         """
         replay = self.lanes
         if replay.written - self._counted > min(self._counted // 16, _LONGEST_UNCOUNTED):
-            self.policy.inputs.update(replay.take(replay.observed_since(self._counted)))
+            rows = replay.take(replay.observed_since(self._counted))
+            self.policy.inputs.update(rows if self._hindsight is None else self._hindsight.as_relabelled(rows))
             self._counted = replay.written

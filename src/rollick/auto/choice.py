@@ -78,6 +78,8 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
         return ["klent", "alphazero", *fresh_first], "two rivals take turns, and nothing is hidden"
     if situation.is_game or situation.given.get("collectors"):
         return fresh_first, "several players or machines need fresh experience"
+    if situation.relabels and (by_value or by_actor):
+        return by_value + by_actor + _ON_POLICY, "replay can learn from every goal that was reached"
     if task.pictures != "none":
         return fresh_first, "replaying a picture costs more than playing it"
     if not by_actor:

@@ -33,6 +33,10 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         "learning_rate": situation.learning_rate(rates, 3e-3 if horizon < 100 else 2e-3),
         "net_arch": [128, 128] if task.inputs > 40 else [64, 64],
     }
+    if situation.relabels:
+        settings |= {"n_steps": 1}
+        if task.categories:
+            settings |= {"net_arch": [128], "compare_goals": True, "random_actions": "independent"}
     if algo in ("dqn", "rainbow"):
         settings |= {"loss": "mse", "double_q": True, "target_update_interval": period, "tau": 0.02 * updates}
         fall = min(5000 * period // updates, (situation.steps or 10**9) // 3 + 2)
@@ -46,6 +50,8 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
 def _horizon(situation: Situation) -> int:
     """Shorter than on-policy, as each further step of it is one more bootstrap for errors to grow in."""
     task, length = situation.task, situation.task.horizon or 0
+    if situation.relabels:
+        return min(max(length // 5, 10), 50)
     if situation.is_long:
         return length // 2
     if task.ending == "early" or task.sparse or not length:
@@ -64,11 +70,11 @@ def _rows_per_step(situation: Situation) -> int:
 def _warm_up(situation: Situation) -> dict[str, Any]:
     task, motors = situation.task, situation.is_control and situation.task.continuous > 0
     steps = 500 if situation.cost >= SLOW else 5000 if motors else 1000
-    if task.sparse:
+    if task.sparse and not situation.relabels:
         steps = 2000 if situation.cost >= SLOW else 10_000
         situation.reasons.append("random controllers explore first, as random actions hardly change the reward")
     return {
         "learning_starts": steps if situation.steps is None else min(steps, situation.steps // 4),
         # A body whose motors are held in place only falls over.
-        "random_actions": "reactive" if task.sparse else "independent" if motors else "held",
+        "random_actions": "reactive" if task.sparse and not situation.relabels else "independent" if motors else "held",
     }

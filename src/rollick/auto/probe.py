@@ -55,6 +55,7 @@ def probe(
     most_steps = _MOST_STEPS if steps is None else min(_MOST_STEPS, int(_SHARE_OF_BUDGET * steps))
     most_seconds = min(_MOST_SECONDS, _SHARE_OF_BUDGET * (seconds or math.inf)) if timed else math.inf
     with closing(make_worlds(settings, 0, count=1, evaluation=True, lends=False)) as worlds:
+        goals = worlds.has_goals()
         try:
             _play(worlds, play, most_steps, most_seconds)
         except EnvError as error:
@@ -82,6 +83,7 @@ def probe(
         length=max(play.lengths, default=None),
         ending="early" if ends else "fixed" if play.true_endings else "cut",
         sparse=play.repeats > 100 and play.changes + len(play.true_endings) * ends < _RARE * play.repeats,
+        goals=goals,
         copies=None if multiplies else worlds.count,
         compiled=compiled,
         cost=cost if timed else None,

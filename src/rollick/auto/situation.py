@@ -38,6 +38,11 @@ class Situation:
         return str(self.given.get("memory")).lower() in ("lstm", "gru")
 
     @property
+    def relabels(self) -> bool:
+        """Whether hindsight replay is at hand, under which no reward is rare."""
+        return self.task.goals and self.given.get("hindsight") is not False and not self.remembers
+
+    @property
     def is_control(self) -> bool:
         """Whether it is like a robot's: many readings, long episodes, and either falls or many motors."""
         task = self.task

@@ -11,6 +11,7 @@ from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Columns, Seat
 from rollick.spaces.names import Names
+from rollick.spaces.goals import Judgement
 
 if TYPE_CHECKING:
     from rollick.native import Routine
@@ -145,6 +146,14 @@ class Worlds(ABC):
     def take_numbers(self) -> RunningMeans:
         """The sum and count of each number in an episode's last `info`, and of `info_keys`, since the last call."""
         return RunningMeans()
+
+    def has_goals(self) -> bool:
+        """Whether they have Gymnasium-Robotics' goal interface, so that `judge_goals` can be called."""
+        return False
+
+    def judge_goals(self, achieved: np.ndarray, desired: np.ndarray) -> Judgement:
+        """What the environment makes of each of a batch of achieved goals, had the goal been the desired one."""
+        raise NotImplementedError
 
     @abstractmethod
     def render(self, world: int = 0) -> np.ndarray | str:

@@ -50,6 +50,9 @@ class ModelSettings(Settings):
     )
     attention_layers: int = Field(0, ge=0, description="Transformer blocks over the items of a set, before pooling.")
     message_rounds: int = Field(4, ge=0, description="How many edges far a node of a graph hears.")
+    compare_goals: bool = Field(
+        False, description="A built-in encoder also reads how far each element of achieved_goal is from desired_goal."
+    )
     memory: Literal["none", "lstm", "gru"] = Field("none", description="A recurrent layer after the encoder.")
     memory_size: int = Field(256, gt=0, description="The width of the recurrent layer.")
     critic_keys: list[str] = Field([], description="Keys of a Dict observation that only the critic sees.")

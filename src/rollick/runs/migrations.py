@@ -60,6 +60,8 @@ def _config_from_1(config: dict[str, Any]) -> None:
     for settings in (config, *(config.get("policies") or {}).values()):
         if "cg_damping" in settings:
             settings.setdefault("shrink_weak_steps", False)
+        if "learning_starts" in settings:
+            settings.setdefault("hindsight", False)
     if (sources := config.get("dataset")) and all(str(source).lower().endswith(_LOGS) for source in sources):
         given = config.get("dataset_columns") or {}
         config["dataset_columns"] = given | {role: names for role, names in _COLUMNS.items() if role not in given}

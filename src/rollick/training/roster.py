@@ -77,6 +77,7 @@ class Roster:
             GameSpec.of(worlds, run.env_kwargs) if worlds else GameSpec(name, seats, run.env_kwargs.get("connect"))
         )
         self.resumed, self._given = saved is not None, policies or {}
+        self._judge = worlds.judge_goals if worlds and worlds.has_goals() else None
         #: Lines for the header about where weights came from.
         self.notes: list[str] = []
         assigned = assign_seats(config, seats)
@@ -159,7 +160,8 @@ class Roster:
         width = len(taken) * (1 if run.outside else self.count)
         setup = Setup(self.engine, derive(run.seed, "learner", name), self.count * len(self.seats), width)
         setup = replace(setup, engine=self.engine.on(policy.device), symmetries=self._game_spec.symmetries)
-        learner = algorithm.make_learner(policy, setup)
+        judge = None if config.settings.changes_rewards else self._judge
+        learner = algorithm.make_learner(policy, replace(setup, judge=judge))
         rewarder = None
         if config.settings.changes_rewards:
             rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed)

@@ -16,12 +16,14 @@ from rollick.envs.adapters.step_loop import StepLoop, step_loop
 from rollick.envs.base import Worlds
 from rollick.envs.construction.copies import Copy
 from rollick.envs.construction.factory import EnvFactory, kind_of
+from rollick.envs.goals import GoalJudge, has_goals
 from rollick.envs.layers import check_control
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.simulator import Simulator
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Seat
+from rollick.spaces.goals import Judgement
 
 Result = TypeVar("Result")
 
@@ -86,7 +88,7 @@ class LocalWorlds(Worlds):
         self.worlds, self.pays_late = worlds, len(seats) > 1
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].factory.settings.frame_skip)
         self.time_limit = worlds[0].time_limit
-        self._loop = step_loop(worlds, self)
+        self._loop, self._judge = step_loop(worlds, self), GoalJudge(name)
         for row, world in enumerate(worlds):
             world.bind(self, row)
         self._rivals, self._disturbed = rivals, False
@@ -171,6 +173,12 @@ class LocalWorlds(Worlds):
 
     def take_numbers_of_each(self) -> list[RunningMeans]:
         return [world.numbers.take() for world in self.worlds]
+
+    def has_goals(self) -> bool:
+        return has_goals(self.worlds[0].env)
+
+    def judge_goals(self, achieved: np.ndarray, desired: np.ndarray) -> Judgement:
+        return self._judge(self.worlds[0].env, achieved, desired)
 
     def render(self, world: int = 0) -> np.ndarray | str:
         return _naming_failure(self.worlds[world], draw, self.worlds[world].env, self.name)

@@ -21,6 +21,7 @@ from rollick.envs.workers.process import Worker, close_all
 from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import TRUNCATED
+from rollick.spaces.goals import Judgement
 
 _TIME_TO_START = 120.0  # seconds; a step's timeout may be far too short for imports
 _TIME_PER_REPLAYED_NUMBER = 0.1
@@ -201,6 +202,12 @@ class WorkerWorlds(Worlds):
     def take_numbers(self) -> RunningMeans:
         taken = [self._ask(worker, "take_numbers_of_each") for worker in self.workers if worker.alive]
         return RunningMeans().merge(numbers for each in taken for numbers in each)
+
+    def has_goals(self) -> bool:
+        return self._ask(self.workers[0], "has_goals")
+
+    def judge_goals(self, achieved: np.ndarray, desired: np.ndarray) -> Judgement:
+        return self._ask(self.workers[0], "judge_goals", achieved, desired)
 
     def render(self, world: int = 0) -> np.ndarray | str:
         number = next(number for number, rows in enumerate(self._rows) if world < rows.stop)

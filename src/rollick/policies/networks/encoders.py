@@ -17,6 +17,7 @@ from rollick.policies.networks.sets import Film, PooledItems
 from rollick.policies.preprocessing.inputs import Inputs, for_own_module, short_name
 from rollick.policies.preprocessing.preprocessors import Picture
 from rollick.policies.settings import BUILT_IN_ENCODERS, ModelSettings
+from rollick.spaces.goals import goal_leaves
 
 _BUILT_IN = {name: name for name in BUILT_IN_ENCODERS}
 _LARGEST_FLAT_BOARD = 64  # cells; up to here an MLP learns as well as a CNN, and the tape runs it far faster
@@ -87,7 +88,10 @@ class Joined(Encoder):
         self.board_keys = [key for key in keys if text and key in inputs.pictures and key not in pictures]
         self.films = nn.ModuleList(Film(inputs.shapes[key], text, settings) for key in self.board_keys)
         sizes |= {key: film.size for key, film in zip(self.board_keys, self.films, strict=True)}
-        self.size = sum(sizes.values())
+        goals = goal_leaves(inputs.seat.observation) if settings.compare_goals else None
+        flat_keys = {key for key in keys if key not in pictures}
+        self.goals = [leaf.key for leaf in goals] if goals and all(leaf.key in flat_keys for leaf in goals) else []
+        self.size = sum(sizes.values()) + (sizes[self.goals[0]] if self.goals else 0)
         self.is_cnn = kind != "pretrained" and len(keys) == len(pictures) == 1
         labels = [
             each.name if isinstance(each, Pretrained) else "CNN " + "-".join(map(str, each.channels))
@@ -106,7 +110,10 @@ class Joined(Encoder):
         }
         for key, film in zip(self.board_keys, self.films, strict=True):
             read[key] = film(prepared[key], _side_by_side([read[text] for text in self.text_keys]))
-        return _side_by_side([read[key] if key in read else self._features(key, prepared[key]) for key in self.keys])
+        features = [read[key] if key in read else self._features(key, prepared[key]) for key in self.keys]
+        if self.goals:
+            features.append(flat(prepared[self.goals[0]] - prepared[self.goals[1]]).abs())
+        return _side_by_side(features)
 
     def _features(self, key: str, values: Tensor) -> Tensor:
         if key in self.pictures:
