@@ -121,7 +121,7 @@ def test_a_combination_learns_or_is_refused_as_documented(algo, observation, act
     settings = SETTINGS[algo] | {"env_kwargs": options, "net_arch": [32], "engine": "tape", "report_every": 1000}
     if memory:
         settings |= {"memory": "gru" if masked else "lstm", "memory_size": 16}
-        settings |= {"sequence_length": 2, "burn_in": 1} if algo == "dqn" else {}
+        settings |= {"sequence_length": 2, "burn_in": 1} if algo in ("dqn", "ddpg", "td3", "sac") else {}
     if observation == "picture":
         settings["encoder"] = {"name": "cnn", "channels": [4], "features": 32}
     if not is_supported(algo, action, masked, memory):

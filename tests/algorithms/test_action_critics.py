@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from support.bandits import Aim, learner_of, trained
 from support.critics import linear_learner, metrics_of
@@ -122,11 +123,38 @@ def test_resumes_exactly(tmp_path, env, algo, settings):
 
 
 @pytest.mark.parametrize("algorithm", [SAC, TD3])
-def test_unbounded_actions_and_memory_are_refused_with_an_algorithm_that_takes_them(algorithm):
+def test_unbounded_actions_are_refused_with_an_algorithm_that_takes_them(algorithm):
     with pytest.raises(UsageError, match=f"{algorithm.__name__} needs bounded actions.*use ppo or trpo"):
         algorithm().make_policy(make_seat(action=spaces.Box(0, np.inf, (2,))), 0)
-    with pytest.raises(UsageError, match=f"{algorithm.__name__} cannot train a memory. Use ppo or trpo"):
-        algorithm(memory="lstm")
+
+
+@both
+def test_unrolled_memories_are_those_that_acting_had_at_both_ends_of_each_transition(algo):
+    """Before any update, and with a GRU, whose output is its state."""
+    settings = TINY | {"learning_starts": 1000, "normalize_observations": False, "n_steps": 2, "n_envs": 2}
+    settings |= {"memory": "gru", "memory_size": 3, "sequence_length": 3, "burn_in": 2}
+    with rollick.Trainer(lambda: Steady(VECTOR), algo, **settings) as trainer:
+        trainer.train(60)
+        learner, policy = learner_of(trainer), trainer.policy
+    sampler, update = learner._loop.routines[:2]
+    sampler.run()
+    batch, real = {key: torch.from_numpy(rows) for key, rows in update.inputs.items()}, sampler.rows >= 0
+    start, end = (each(batch, policy.actor, policy.critics) for each in (learner.at_start, learner.at_end))
+    columns = learner.lanes.columns
+    for found, skip in ((start, 1), (end, 3)):
+        rows, known = sampler.rows, real.copy()
+        for _ in range(skip):
+            rows = columns["next"][rows]
+            known &= (rows >= 0) & (columns["next"][rows] >= 0)
+        states = torch.cat([found["recalled.actor"], found["recalled.critic"]], 1).detach().numpy()
+        assert known.sum() > 3
+        np.testing.assert_allclose(states[known], columns["memory"][rows[known]], atol=1e-5)
+
+
+@both
+def test_a_run_with_memory_resumes_exactly(tmp_path, algo):
+    settings = TINY | {"memory": "lstm", "memory_size": 4, "sequence_length": 2, "batch_size": 4, "train_freq": 4}
+    assert_resumes_exactly(tmp_path, "Pendulum-v1", algo, steps=90, **settings)
 
 
 def test_importance_weights_scale_the_loss_but_not_the_reported_error():

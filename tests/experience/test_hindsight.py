@@ -98,7 +98,7 @@ def test_a_reward_that_disagrees_with_compute_reward_is_an_error():
 @pytest.mark.parametrize("settings", [{"memory": "gru"}, {"frame_stack": 2}, {"motivation": "counts"}])
 def test_what_it_does_not_combine_with_is_said_or_if_it_was_asked_for_refused(settings):
     with rollick.Trainer(Walk, "dqn", **LEARNING | settings) as trainer:
-        assert "no hindsight replay" in learner_of(trainer).describe()[2]
+        assert "no hindsight replay" in learner_of(trainer).describe()[-2]
     with pytest.raises(rollick.UsageError, match="hindsight does not combine with"):
         rollick.Trainer(Walk, "dqn", hindsight=True, **LEARNING | settings)
 

@@ -13,7 +13,7 @@ from rollick.capacity import require_memory
 from rollick.engine import Adam, Loop, Noise, Target
 from rollick.errors import UsageError
 from rollick.experience import ACTION, REWARD, WEIGHT
-from rollick.experience.sampling import AHEAD, DISCOUNT, BatchShape
+from rollick.experience.sampling import AHEAD, DISCOUNT
 from rollick.policies import FIRST, MEMORY, Batch
 from rollick.policies.noisy import perturbed
 from rollick.policies.q_network import QNetwork, QPolicy, QSettings, averaged
@@ -30,7 +30,6 @@ class DQN(OffPolicy, QSettings):
     train_freq: Count = inherited(OffPolicy, "train_freq", 4)
     tau: float = inherited(OffPolicy, "tau", 1.0)
     max_grad_norm: Positive | None = inherited(OffPolicy, "max_grad_norm", 10.0)
-    memory_size: int = inherited(OffPolicy, "memory_size", 64)
     target_network: bool = Field(True, description="Bootstrap from a network that lags behind the one that learns.")
     target_update_interval: Count = Field(1000, gt=0, description="Steps between moves of the target network, by tau.")
     double_q: bool = Field(False, description="The learning network picks the next action, and the target values it.")
@@ -43,10 +42,6 @@ class DQN(OffPolicy, QSettings):
     exploration_fraction: float = Field(0.1, gt=0, le=1, description="The share of the budget that the fall takes.")
     exploration_steps: Count | None = Field(None, gt=1, description="The steps that it takes, in place of a share.")
     exploration_decay: Literal["linear", "exponential"] = Field("linear", description="The shape of the fall.")
-    sequence_length: Count = Field(
-        16, gt=0, description="With a memory: the steps of a sequence that are learned from."
-    )
-    burn_in: Count = Field(4, description="With a memory: the steps before those, which only refresh the stored state.")
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -173,14 +168,9 @@ class DQNLearner(OffPolicyLearner):
         """The same from stored memory and a burn-in (Kapturowski et al. 2019)."""
         prepared, ahead = self.policy.inputs(batch), batch[AHEAD].long()
         cut = self.settings.burn_in * self.settings.batch_size
-        early, late = ({key: rows[part] for key, rows in prepared.items()} for part in (slice(cut), slice(cut, None)))
 
         def unroll(network: QNetwork) -> Tensor:
-            memory: Tensor | None = batch[MEMORY]
-            if cut:
-                with torch.no_grad():
-                    _, memory = network.trunk.remember(network.trunk.encode(early), memory, batch[FIRST][:cut])
-            return self._returns(network, late, memory, batch[FIRST][cut:])
+            return self._returns(network, *self.burn_in(network.trunk, prepared, batch[MEMORY], batch[FIRST]))
 
         returns = unroll(self.policy.network)
         with torch.no_grad():
@@ -198,12 +188,6 @@ class DQNLearner(OffPolicyLearner):
         self.target.follow(self.settings.tau)
         return {}
 
-    def batch_shape(self) -> BatchShape:
-        settings = self.settings
-        if not self.policy.memory_size:
-            return super().batch_shape()
-        return BatchShape(settings.batch_size, settings.n_steps, settings.sequence_length, settings.burn_in)
-
     def parts(self) -> dict[str, Stateful]:
         own: dict[str, Stateful] = {"optimizer": self.optimizer, "noise": self.noise}
         return super().parts() | own | ({} if self.target is None else {"target": self.target})
@@ -213,8 +197,7 @@ class DQNLearner(OffPolicyLearner):
         move = "copied" if settings.tau == 1 else f"moved by {settings.tau:g}"
         target = f"target network {move} every {settings.target_update_interval:,} steps"
         target = ("double Q, " * settings.double_q + target) if settings.target_network else "no target network"
-        sequences = f"sequences of {settings.sequence_length} steps after a burn-in of {settings.burn_in}"
-        return [*super().describe(), *([sequences] if self.policy.memory_size else []), target]
+        return [*super().describe(), target]
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | {"epsilon": self.policy.randomness.item()}

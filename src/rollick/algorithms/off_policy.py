@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
+import torch
 from pydantic import model_validator
 from torch import Tensor
 
@@ -18,6 +19,7 @@ from rollick.experience.return_scale import ReturnScale
 from rollick.experience.sampling import BatchShape, Sampler
 from rollick.policies import Batch
 from rollick.policies.exploring import ExploringPolicy
+from rollick.policies.networks.trunk import Trunk
 from rollick.seeds import derive
 from rollick.settings import Count, Field, Part, Schedule, UnitScheduled, linear
 from rollick.spaces import MASK
@@ -65,6 +67,11 @@ class OffPolicy(Algorithm):
     normalize_rewards: bool = Field(False, description="Divide rewards by the running deviation of the return.")
     tau: float = Field(0.005, gt=0, le=1, description="How far a target network moves at a time; 1 is a copy.")
     max_grad_norm: Positive | None = Field(None, description="The gradient is scaled down to this norm.")
+    sequence_length: Count = Field(
+        16, gt=0, description="With a memory: the steps of a sequence that are learned from."
+    )
+    burn_in: Count = Field(4, description="With a memory: the steps before those, which only refresh the stored state.")
+    memory_size: int = inherited(Algorithm, "memory_size", 64)
     activation: Part = inherited(Algorithm, "activation", "relu")
     init: Literal["orthogonal", "xavier", "torch"] = inherited(Algorithm, "init", "torch")
 
@@ -157,7 +164,16 @@ class OffPolicyLearner(Learner):
         settings = self.settings
         if not settings.buffer_size:
             return BatchShape(min(settings.batch_size, max(settings.train_freq, self.width)))
-        return BatchShape(settings.batch_size, settings.n_steps)
+        sequence = (settings.sequence_length, settings.burn_in) if self.policy.memory_size else ()
+        return BatchShape(settings.batch_size, settings.n_steps, *sequence)
+
+    def burn_in(self, trunk: Trunk, prepared: Batch, memory: Tensor, first: Tensor) -> tuple[Batch, Any, Tensor]:
+        """Refresh a stored memory (Kapturowski et al. 2019). Returns the arguments as they are after the burn-in."""
+        cut = self.settings.burn_in * self.settings.batch_size
+        early, late = ({key: rows[part] for key, rows in prepared.items()} for part in (slice(cut), slice(cut, None)))
+        with torch.no_grad():
+            fresh = trunk.remember(trunk.encode(early), memory, first[:cut])[1] if cut else memory
+        return late, fresh, first[cut:]
 
     def shares(self, weight: Tensor) -> Tensor:
         """A batch's WEIGHT, scaled to sum to 1 for the means in a report. Importance weights sum to less."""
@@ -213,9 +229,11 @@ class OffPolicyLearner(Learner):
         count = settings.train_freq if settings.gradient_steps < 0 else settings.gradient_steps
         pace = f"{count:,} x {width:,} {'sequences' if self.policy.memory_size else 'transitions'} every "
         pace += "step" if settings.train_freq == 1 else f"{settings.train_freq:,} steps"
+        sequences = f"sequences of {settings.sequence_length} steps after a burn-in of {settings.burn_in}"
         return [
             f"{kind} of {replay.capacity:,} steps ({size}), after {settings.learning_starts:,} at random",
             pace + (f", with {settings.n_steps}-step returns" if settings.n_steps > 1 else ""),
+            *([sequences] if self.policy.memory_size else []),
             *self._goal_notes,
         ]
 

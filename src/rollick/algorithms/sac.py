@@ -10,7 +10,6 @@ from torch import Tensor
 from rollick.algorithms.action_critics import ActionCritics, ActionCriticsLearner
 from rollick.algorithms.base import Positive, Setup
 from rollick.algorithms.maths import mean
-from rollick.algorithms.off_policy import following
 from rollick.errors import UsageError
 from rollick.experience import WEIGHT
 from rollick.policies import Batch
@@ -21,6 +20,8 @@ from rollick.spaces import MASK, Seat
 
 class SAC(ActionCritics, SoftActorSettings):
     """Maximises the return plus the policy's entropy, with a gradient step on replayed transitions after each step."""
+
+    trains_memory = True
 
     ent_coef: Literal["auto"] | NonNegativeScheduled = Field(
         "auto", description="The temperature, which is the weight of entropy; auto learns it."
@@ -102,21 +103,21 @@ class SACLearner(ActionCriticsLearner):
 
     def critic_step(self, batch: Batch) -> Tensor:
         with torch.no_grad():
-            after = following(batch)
-            next_prepared = self.policy.inputs(after)
-            move, entropy = self.policy.propose(next_prepared, after.get(MASK), self.noise)
+            next_prepared = self.at_end(batch, self.policy.actor, self.target_critics.module)
+            move, entropy = self.policy.propose(next_prepared, next_prepared.get(MASK), self.noise)
             next_value = soft_value(self.target_critics.module.lowest(next_prepared, move), entropy, self.temperature)
-        return self.fit_critics(batch, self.policy.inputs(batch), next_value)
+        return self.fit_critics(batch, self.at_start(batch, None, self.policy.critics), next_value)
 
     def actor_step(self, batch: Batch) -> None:
-        policy, prepared, mask, weight = self.policy, self.policy.inputs(batch), batch.get(MASK), batch[WEIGHT]
-        temperature = self.temperature
+        policy, weight, temperature = self.policy, batch[WEIGHT], self.temperature
+        prepared = self.at_start(batch, policy.actor, policy.critics)
+        mask = prepared.get(MASK)
         move, entropy = policy.propose(prepared, mask, self.noise)
         loss = actor_loss = -mean(soft_value(policy.critics.lowest(prepared, move), entropy, temperature), weight)
         if self.given_temperature is None:
             loss = loss + mean(temperature_loss(self.log_temperature, entropy, self.target_entropy(mask)), weight)
         self.actor_optimizer.minimize(loss)
-        self.actor_losses.add(actor_loss=actor_loss, entropy=entropy.mean(), ent_coef=temperature)
+        self.actor_losses.add(actor_loss=actor_loss, entropy=mean(entropy, self.shares(weight)), ent_coef=temperature)
 
     def move_targets(self, batch: Batch) -> None:
         self.target_critics.follow(self.settings.tau)

@@ -6,7 +6,6 @@ from torch import Tensor
 from rollick.algorithms.action_critics import ActionCritics, ActionCriticsLearner
 from rollick.algorithms.base import Setup, Stateful, inherited
 from rollick.algorithms.maths import mean
-from rollick.algorithms.off_policy import following
 from rollick.engine import Target
 from rollick.experience import WEIGHT
 from rollick.policies import Batch
@@ -19,6 +18,8 @@ from rollick.spaces import Seat
 
 class TD3(ActionCritics, DeterministicActorSettings):
     """A deterministic actor that climbs a critic, with two critics, a delay and smoothing against overestimation."""
+
+    trains_memory = True
 
     learning_rate: NonNegativeScheduled = inherited(ActionCritics, "learning_rate", 1e-3)
     net_arch: list[Width] | None = inherited(ActionCritics, "net_arch", [400, 300])
@@ -63,17 +64,18 @@ class TD3Learner(ActionCriticsLearner):
     def critic_step(self, batch: Batch) -> Tensor:
         settings = self.settings
         with torch.no_grad():
-            next_prepared = self.policy.inputs(following(batch))
+            next_prepared = self.at_end(batch, self.target_actor.module, self.target_critics.module)
             action = steer(self.target_actor.module, self.target_head.module, next_prepared)
             if settings.target_policy_noise:
                 normal = self.noise.normal(action.shape)
                 action = smoothed(action, normal, settings.target_policy_noise, settings.target_noise_clip)
             next_value = self.target_critics.module.lowest(next_prepared, Move(action))
-        return self.fit_critics(batch, self.policy.inputs(batch), next_value)
+        return self.fit_critics(batch, self.at_start(batch, None, self.policy.critics), next_value)
 
     def actor_step(self, batch: Batch) -> None:
         """The actor climbs the first critic, and the target networks follow."""
-        policy, prepared = self.policy, self.policy.inputs(batch)
+        policy = self.policy
+        prepared = self.at_start(batch, policy.actor, policy.critics)
         (value,) = policy.critics(prepared, Move(steer(policy.actor, policy.head, prepared)), count=1)
         loss = -mean(value, batch[WEIGHT])
         self.actor_optimizer.minimize(loss)

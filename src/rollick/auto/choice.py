@@ -72,7 +72,7 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
     """The algorithms that can do the task, best first, and what speaks for the first."""
     task, steps = situation.task, situation.steps
     by_value = [] if task.continuous else ["dqn", "rainbow"]
-    by_actor = [] if situation.remembers or not task.bounded else ["sac"] if task.categories else ["sac", "td3", "ddpg"]
+    by_actor = [] if not task.bounded else ["sac"] if task.categories else ["sac", "td3", "ddpg"]
     fresh_first, replay_first = _ON_POLICY + by_actor + by_value, by_actor + by_value + _ON_POLICY
     if boards.suits(situation):
         return ["klent", "alphazero", *fresh_first], "two rivals take turns, and nothing is hidden"
@@ -82,7 +82,7 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
         return by_value + by_actor + _ON_POLICY, "replay can learn from every goal that was reached"
     if task.pictures != "none":
         return fresh_first, "replaying a picture costs more than playing it"
-    if not by_actor:
+    if situation.remembers or not by_actor:
         return fresh_first, "it trains a memory" if situation.remembers else "the actions have no bounds"
     if situation.cost >= DEAR:
         cost = f"a step takes {situation.cost * 1000:.2g} ms" if steps is None else f"the budget is {steps:,} steps"

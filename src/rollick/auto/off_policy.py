@@ -5,7 +5,7 @@ from typing import Any
 
 from rollick.auto.situation import DEAR, SLOW, Situation
 
-_BATCH = 128
+_BATCH, _SEQUENCE = 128, 8
 #: By gradient step.
 _RATES = {0: 3e-3, 3000: 3e-3, 30_000: 1e-3, 300_000: 3e-4}
 
@@ -19,7 +19,11 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         **({"ent_coef_init": 0.01} if algo == "sac" else {}),  # 1 would swamp normalised rewards
     }
     # These batches are far dearer than a row of numbers, or are no replay at all.
-    if task.pictures != "none" or situation.remembers or situation.count("buffer_size") == 0:
+    if (
+        task.pictures != "none"
+        or (situation.remembers and algo in ("dqn", "rainbow"))
+        or situation.count("buffer_size") == 0
+    ):
         return settings
     rows = _rows_per_step(situation)
     period, updates = max(_BATCH // rows, 1), max(rows // _BATCH, 1)
@@ -33,6 +37,8 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         "learning_rate": situation.learning_rate(rates, 3e-3 if horizon < 100 else 2e-3),
         "net_arch": [128, 128] if task.inputs > 40 else [64, 64],
     }
+    if situation.remembers:
+        settings |= {"batch_size": _BATCH // _SEQUENCE, "sequence_length": _SEQUENCE, "memory_size": 32}
     if situation.relabels:
         settings |= {"n_steps": 1}
         if task.categories:

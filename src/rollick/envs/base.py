@@ -10,8 +10,8 @@ from rollick.envs.simulator import Simulator, refuse_hidden
 from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Columns, Seat
-from rollick.spaces.names import Names
 from rollick.spaces.goals import Judgement
+from rollick.spaces.names import Names
 
 if TYPE_CHECKING:
     from rollick.native import Routine

@@ -1,11 +1,13 @@
 """Critics of actions, and what the policies of SAC and TD3 have in common."""
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from rollick.experience.columns import MEMORY
 from rollick.policies.commands import require_bounds
 from rollick.policies.decision import Batch
 from rollick.policies.distributions.actions import Distributions
@@ -37,7 +39,7 @@ def as_move(layout: Distributions, action: Tensor) -> Move:
 
 
 class Critics(nn.Module):
-    """`count` estimates of Q(state, action), from one encoder and separate hidden layers.
+    """`count` estimates of Q(state, action), from one encoder and memory, and separate hidden layers.
 
     Continuous values are an input. Each category is an output, and the outputs of several choices add up, so Q is
     linear in a move's shares and its expectation over them needs no sampling.
@@ -49,7 +51,8 @@ class Critics(nn.Module):
         self.choices, self.outputs = len(action.categories), max(action.mask_size, 1)
         trunk = functools.partial(Trunk, inputs, settings, critic=True, extra_size=action.continuous_size)
         self.first = trunk()
-        others = [trunk(encoded_size=self.first.encoded_size, hidden=self.first.sizes[1:]) for _ in range(count - 1)]
+        shared = self.first.encoded_size if self.first.memory is None else self.first.memory.size
+        others = [trunk(encoded_size=shared, hidden=self.first.sizes[1:], remembers=False) for _ in range(count - 1)]
         self.others = nn.ModuleList(others)
         self.heads = nn.ModuleList(
             make_head(inputs, settings, self.first.size, gain=1.0)
@@ -73,7 +76,7 @@ class Critics(nn.Module):
         return f"{len(self.heads)} x {self.first.describe(self.outputs)}"
 
     def _scores(self, prepared: Batch, move: Move, count: int | None = None) -> list[Tensor]:
-        encoded, scores = self.first.encode(prepared), []
+        encoded, scores = None if self.first.recalled in prepared else self.first.encode(prepared), []
         for trunk, head in list(zip([self.first, *self.others], self.heads, strict=True))[:count]:
             features, _ = trunk(prepared, encoded=encoded, extra=move.continuous)
             scores.append(head(features, prepared) if self.choices else head(features))
@@ -85,7 +88,10 @@ def _expected(scores: Tensor, move: Move) -> Tensor:
 
 
 class QActorCritic(ExploringPolicy):
-    """An actor that climbs its `critics`. Its continuous actions lie within [-1, 1]."""
+    """An actor that climbs its `critics`. Its continuous actions lie within [-1, 1].
+
+    Its memory is the actor's and then the critics', side by side.
+    """
 
     def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int, critics: int) -> None:
         require_bounds(seat.action, type(settings).__name__, "Give its Box finite bounds, or use ppo or trpo.")
@@ -93,11 +99,22 @@ class QActorCritic(ExploringPolicy):
         self.actor = Trunk(self.inputs, settings)
         self.head = make_head(self.inputs, settings, self.actor.size, extra_size=seat.action.continuous_size)
         self.critics = Critics(self.inputs, settings, critics)
+        self.memory_size = 2 * self.actor.memory_size
+
+    def recall(self, batch: Batch, keys: Iterable[str]) -> tuple[Batch, Tensor | None]:
+        """The prepared inputs of one step with the outputs of both memories, and the next memory."""
+        prepared, states = self.inputs(batch, keys), []
+        if not self.memory_size:
+            return prepared, None
+        for trunk, memory in zip((self.actor, self.critics.first), batch[MEMORY].chunk(2, 1), strict=True):
+            prepared[trunk.recalled], state = trunk.remember(trunk.encode(prepared), memory)
+            states.append(state)
+        return prepared, torch.cat(states, 1)  # type: ignore[arg-type]
 
     def values(self, batch: Batch) -> Tensor:
         """The lowest critic's value of the action that is taken without exploring."""
         move = self.move(self.decide(batch, explore=False).action)
-        return self.unscaled(self.critics.lowest(self.inputs(batch), move))
+        return self.unscaled(self.critics.lowest(self.recall(batch, self.inputs.preprocessors)[0], move))
 
     def move(self, action: Tensor) -> Move:
         return as_move(self.layout, action)

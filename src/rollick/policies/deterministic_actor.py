@@ -52,11 +52,12 @@ class DeterministicActor(QActorCritic):
         self.drift_size += seat.action.width if settings.action_noise == "ornstein_uhlenbeck" else 0
 
     def decide(self, batch: Batch, explore: bool) -> Decision:
-        action = steer(self.actor, self.head, self.inputs(batch, self.inputs.actor_keys))
+        prepared, memory = self.recall(batch, self.inputs.actor_keys)
+        action = steer(self.actor, self.head, prepared)
         drift = self.own_drift(batch)
         if explore:
             noise = self.noise.normal(action.shape)
             if drift is not None:
                 noise = drift = ornstein_uhlenbeck(drift, noise, self.settings.ou_theta, self.settings.ou_dt)
             action = (action + self.noise_std * noise).clamp(-1, 1)
-        return self.decision(action, batch, explore, drift=drift)
+        return self.decision(action, batch, explore, drift=drift)._replace(memory=memory)

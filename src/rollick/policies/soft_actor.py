@@ -63,16 +63,17 @@ class SoftActor(QActorCritic):
         self.drift_size += size if settings.noise_correlation else 0
 
     def decide(self, batch: Batch, explore: bool) -> Decision:
-        distribution = self.action_distribution(batch)
+        prepared, memory = self.recall(batch, self.inputs.actor_keys)
+        distribution = self._distribution(prepared, batch.get(MASK))
         drift = self.own_drift(batch)
         if explore:
             action, drift = distribution.explore(self.noise, drift, self.settings.noise_correlation)
         else:
             action = distribution.mode()
-        return self.decision(action, batch, explore, distribution.logits, drift)
+        return self.decision(action, batch, explore, distribution.logits, drift)._replace(memory=memory)
 
     def action_distribution(self, batch: Batch) -> ActionDistribution:
-        return self._distribution(self.inputs(batch, self.inputs.actor_keys), batch.get(MASK))
+        return self._distribution(self.recall(batch, self.inputs.actor_keys)[0], batch.get(MASK))
 
     def propose(self, prepared: Batch, mask: Tensor | None, noise: Noise) -> tuple[Move, Tensor]:
         """A move and the entropy [N], both differentiable: exact over categories, and from one draw of the rest."""

@@ -44,6 +44,8 @@ class Trunk(nn.Module):
             self.memory = MEMORIES[settings.memory](size, settings.memory_size)
             size = self.memory.size
         self.memory_size = 0 if self.memory is None else self.memory.state_size
+        #: Where `prepared` holds the memory's outputs, if whoever calls this has run the memory already.
+        self.recalled = "recalled.critic" if critic else "recalled.actor"
         self.privileged = None
         if critic and inputs.critic_keys:
             self.privileged = Joined(inputs, inputs.critic_keys, settings, "auto", {})
@@ -68,7 +70,9 @@ class Trunk(nn.Module):
         extra: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Features [T * B, size] and the next memory, from memory [B, memory_size] and first [T * B]."""
-        features, memory = self.remember(self.encode(prepared) if encoded is None else encoded, memory, first)
+        features = prepared.get(self.recalled)
+        if features is None:
+            features, memory = self.remember(self.encode(prepared) if encoded is None else encoded, memory, first)
         beside = [] if self.privileged is None else [self.privileged(prepared)]
         if extra is not None:
             beside.append(extra)
