@@ -7,6 +7,7 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from rollick.notebook import in_notebook, show
 from rollick.text import number
 from rollick.training.callbacks import Callback, Report, TrainerView
 
@@ -68,12 +69,13 @@ class Status:
 
 
 class ProgressBar(Callback):
-    """A bar that is redrawn at each report: as HTML in a notebook, which needs no widgets. A file gets lines."""
+    """A bar that is redrawn at each report: in a notebook as HTML with a curve. A file gets lines."""
 
     def __init__(self) -> None:
         self._status: Status | None = None
         self._budget: object = None
         self._display: Any = None
+        self._returns: list[tuple[int, float]] = []
         self._live: Live | None = None
         self._printed = -math.inf
 
@@ -84,9 +86,13 @@ class ProgressBar(Callback):
             self._budget, self._display = trainer.budget, None
         self._status.take(report)
         share = self._status.share()
-        if _in_notebook():
+        if in_notebook():
+            if math.isfinite(mean := report.metrics.get("mean_return", math.nan)):
+                self._returns.append((report.steps, mean))
             figures = html.escape(str(self._status))
-            self._draw_html(f'<progress value="{share:.3f}"></progress> {share:.0%} <samp>{figures}</samp>')
+            bar = f'<progress value="{share:.3f}"></progress> {share:.0%} <samp>{figures}</samp>'
+            markup = f'<div style="white-space: pre">{bar}</div>{_curve(self._returns)}'
+            self._display = show(markup, str(self._status), self._display)
         elif sys.stderr.isatty():
             self._live = self._live or self._status.live(auto_refresh=False)
             self._live.start()
@@ -100,21 +106,24 @@ class ProgressBar(Callback):
     def on_close(self, trainer: TrainerView) -> None:
         self._end_bar()
 
-    def _draw_html(self, markup: str) -> None:
-        from IPython.display import display
-
-        data = {"text/html": f'<div style="white-space: pre">{markup}</div>', "text/plain": str(self._status)}
-        if self._display is None:
-            self._display = display(data, raw=True, display_id=True)
-        else:
-            self._display.update(data, raw=True)
-
     def _end_bar(self) -> None:
         if self._live is not None:
             self._live.stop()
         self._live, self._printed = None, -math.inf
 
 
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+def _curve(points: list[tuple[int, float]]) -> str:
+    """The mean return over the steps, as SVG, which takes far less time to redraw than a figure."""
+    if len(points) < 2:
+        return ""
+    steps, returns = zip(*points, strict=True)
+    low, high = min(returns), max(returns)
+    line = " ".join(
+        f"{70 + 400 * step / steps[-1]:.1f},{130 - 120 * (value - low) / (high - low or 1):.1f}"
+        for step, value in points
+    )
+    labels = f'<text x="62" y="14">{number(high)}</text><text x="62" y="134">{number(low)}</text>'
+    return (
+        f'<svg width="480" height="140" font-size="12" fill="currentColor" text-anchor="end">{labels}'
+        f'<polyline points="{line}" fill="none" stroke="#3878c8" stroke-width="2"/></svg>'
+    )

@@ -1,7 +1,7 @@
 """The working parts of a run, made from its config and wired together, and their joint state."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,9 +11,11 @@ from rollick.config.config import Config
 from rollick.engine import Engine, compile_kernels, set_threads
 from rollick.errors import StorageError
 from rollick.loading.run import FELL_BACK
+from rollick.notebook import in_notebook
 from rollick.policies import Policy
 from rollick.runs import RunFolder
 from rollick.seeds import derive
+from rollick.settings import Part
 from rollick.training.callbacks import Callback, Report, TrainerView, by_key, make_callback
 from rollick.training.checks import Checks
 from rollick.training.curriculum import curriculum_callbacks
@@ -71,7 +73,7 @@ class Session:
             ]
             self.validation = Validation(config, self.evaluation, self.reporter) if is_validated(config) else None
             self.callbacks = self._built_in + ([self.validation] if self.validation else [])
-            self.callbacks += [make_callback(part) for part in run.callbacks]
+            self.callbacks += [make_callback(part) for part in _with_progress(run.callbacks)]
             self._listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
             self.loop = TrainingLoop(self.stage, self.roster, self._hear, derive(run.seed, "torch"))
             self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
@@ -160,3 +162,9 @@ def _make_stage(config: Config, announce: Announce) -> Stage:
         else EnvStage
     )
     return kind(config, announce)
+
+
+def _with_progress(callbacks: Sequence[Part]) -> Sequence[Part]:
+    """A notebook shows a bar unasked."""
+    bar = Part("progress")
+    return [*callbacks, bar] if in_notebook() and bar not in callbacks else callbacks

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rollick.errors import UsageError, unknown
+from rollick.notebook import in_notebook, show_image
 from rollick.runs import atomic_write
 from rollick.runs.tables import write_csv
 from rollick.text import suffix_of
@@ -28,7 +29,7 @@ PathLike = str | os.PathLike[str]
 
 def plot(
     runs: PathLike | Sequence[PathLike],
-    out: PathLike,
+    out: PathLike | None = None,
     *,
     metrics: str | Sequence[str] = (),
     x: str = "steps",
@@ -39,8 +40,11 @@ def plot(
     """Write the curves of runs, or of all the runs in some folders, as .png, .svg, .csv or an .html report.
 
     Runs that differ only in their seed make one curve. `clips` and `trust` are for the report's videos.
+    In a notebook, leave `out` out to see the curves below the cell.
     """
-    suffix = suffix_of(out, "curves", (".png", ".svg", ".csv", ".html"))
+    if out is None and not in_notebook():
+        raise UsageError("Outside a notebook, name the file for the curves, as in out='curves.png'.")
+    suffix = ".png" if out is None else suffix_of(out, "curves", (".png", ".svg", ".csv", ".html"))
     if x not in AXES:
         raise unknown("axis", x, AXES)
     if not isinstance(smooth, numbers.Integral) or smooth < 1:
@@ -50,6 +54,9 @@ def plot(
     chosen = choose_metrics(groups, wanted)
     for group in groups:
         _warn_about(group, chosen, x)
+    if out is None:
+        show_image(draw(groups, chosen, x, smooth, "png"), "png", "The runs' curves")
+        return
     if suffix == ".csv":
         write_csv(out, _rows(groups, chosen, x, smooth))
         return

@@ -1,8 +1,9 @@
 """Episodes as video, in a window or a file, with or without what the network looks at."""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, closing
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -18,6 +19,7 @@ from rollick.evaluation.evaluator import Evaluator
 from rollick.evaluation.play import play_episodes
 from rollick.loading.policies import build_policy
 from rollick.loading.run import PathLike
+from rollick.notebook import in_notebook, show_image
 from rollick.players.network import NetworkActor
 from rollick.policies import Policy
 from rollick.runs import Which, atomic_write, check_output
@@ -75,7 +77,7 @@ def watch(
     trust: bool = False,
     **settings: Any,
 ) -> np.ndarray:
-    """Show a run's policies, or one policy in `env`, in a window, or write them to a .gif or .mp4.
+    """Show a run's policies, or one policy in `env`, in a window or a notebook, or write them to a .gif or .mp4.
 
     A .png or .svg gets the observations, actions and rewards of one episode as curves, and needs no rendering.
 
@@ -142,7 +144,17 @@ def render_episodes(
     return returns
 
 
+@contextmanager
+def _below_the_cell(title: str, rate: float) -> Iterator[video.Sink]:
+    with tempfile.TemporaryDirectory() as folder:
+        with video.video_file(path := Path(folder, "episode.gif"), rate) as sink:
+            yield sink
+        show_image(path.read_bytes(), "gif", title)
+
+
 def _screen(out: PathLike | None, title: str, rate: float) -> AbstractContextManager[video.Sink]:
+    if out is None and in_notebook():
+        return _below_the_cell(title, rate)
     return video.window(title, rate) if out is None else video.video_file(out, rate)
 
 
