@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 from support.sets import Largest, largest
 
+import rollick
 from rollick.errors import UsageError
 from rollick.spaces import MASK
 
@@ -71,3 +72,10 @@ def test_minigrid_s_mission_is_read_where_it_can_vary(make):
     seen = worlds.seats[0].observation.unpack({key: rows[0] for key, rows in worlds.observation[0].items()})
     assert re.fullmatch(r".* a \w+ (key|ball)", seen["mission"])
     assert worlds.seats[0].capacities == {"observation.mission": len(["you", "must", "fetch", "a", "red", "ball"])}
+
+
+def test_auto_learns_a_pick_from_fresh_steps():
+    with rollick.Trainer(Largest, steps=50_000) as trainer:
+        header = str(trainer.describe())
+    assert "ppo, as replaying a set" in header
+    assert "action picks from observation.items" in header

@@ -82,6 +82,8 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
         return by_value + by_actor + _ON_POLICY, "replay can learn from every goal that was reached"
     if task.pictures != "none":
         return fresh_first, "replaying a picture costs more than playing it"
+    if task.sets and situation.cost < SLOW:
+        return fresh_first, "replaying a set or a text costs more than playing it"
     if situation.remembers or not by_actor:
         return fresh_first, "it trains a memory" if situation.remembers else "the actions have no bounds"
     if situation.cost >= DEAR:
@@ -103,6 +105,8 @@ def _stopping(algo: str, situation: Situation) -> dict[str, Any]:
         minutes, patience = 10, 2_000_000
     elif situation.is_control:
         minutes, patience = 10, 2_000_000 if algo in _ON_POLICY else 300_000 if task.continuous else 100_000
+    elif task.sets:
+        minutes, patience = 5, 300_000 if algo in _ON_POLICY else 50_000
     elif algo in _ON_POLICY:
         minutes, patience = 1, 1_000_000 if situation.is_long else 300_000
     else:

@@ -71,7 +71,7 @@ def _update(situation: Situation) -> _Update:
 
 def _fitted_to_cost(update: _Update, situation: Situation) -> _Update:
     """Dear steps are learned from sooner, and more often."""
-    if situation.cost < DEAR or situation.task.pictures == "screen":
+    if situation.cost < (SLOW if situation.task.sets else DEAR) or situation.task.pictures == "screen":
         return update
     rows, copies = (256, 2) if situation.cost >= SLOW else (512, 4)
     return replace(update, copies=copies, rows=rows, batch=rows // 4, epochs=10, rate=min(update.rate, 2e-3))

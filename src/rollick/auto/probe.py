@@ -75,7 +75,8 @@ def probe(
         and play.most_acting == seat.action.width == len(seat.action.ends) == 1,
         inputs=sum(leaf.size for leaf in seat.observation.leaves),
         pictures=_pictures(seat),
-        items=_has_items(seat),
+        items=_has_items(seat) and not seat.picks,
+        sets=bool(seat.capacities),
         categories=seat.action.mask_size,
         continuous=seat.action.continuous_size,
         bounded=all(_is_bounded(each) for each in worlds.seats),
@@ -151,6 +152,7 @@ def _pictures(seat: Seat) -> str:
 def _has_items(seat: Seat) -> bool:
     count = seat.action.mask_size
     tables = [leaf for leaf in seat.observation.leaves if leaf.kind == "box" and leaf.shape[:-1] == (count,)]
+    tables = [leaf for leaf in tables if leaf.key not in seat.capacities]
     return seat.masked and seat.action.width == 1 and len(tables) == 1 and tables[0].dtype.kind == "f"
 
 

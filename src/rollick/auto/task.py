@@ -17,6 +17,7 @@ class Task(Settings):
     inputs: Count = Field(1, description="The numbers in an observation.")
     pictures: Literal["none", "board", "screen"] = Field("none", description="The largest kind of picture in it.")
     items: bool = Field(False, description="Whether it has a row of numbers for each action, of which some are legal.")
+    sets: bool = Field(False, description="Whether it has a set, a graph or a text.")
     categories: Count = Field(0, description="The options of all discrete actions together.")
     continuous: Count = Field(0, description="The continuous actions.")
     bounded: bool = Field(True, description="Whether those have bounds.")
