@@ -52,6 +52,8 @@ def from_listed(value: Any, name: str, space: Space[Any]) -> Any:
     """The mask for what was given under a name. That may also list the legal actions of a Discrete space."""
     is_set = isinstance(value, set | frozenset | range)
     if not (is_set or name.endswith(_LISTS)):
+        if type(value) is list and len(value) > 2 and type(value[0]) is int and value == list(range(len(value))):
+            raise UsageError(f"The mask {value!r:.80} looks like a list of the legal actions. Give those as a set.")
         return value
     given = np.asarray(list(value) if is_set else value)
     if isinstance(space, spaces.Discrete) and given.ndim == 1 and given.dtype.kind in "iuf":

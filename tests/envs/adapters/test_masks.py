@@ -25,6 +25,7 @@ def gate(where, name, values, actions=3):
         def step(self, action):
             self.time += 1
             observation, given = {"time": np.float32([self.time])}, {name: values[self.time]}
+            given = {} if values[self.time] is None else given
             if where == "attribute":
                 setattr(self, name, values[self.time])
             observation |= given if where == "observation" else {}
@@ -84,18 +85,23 @@ def test_a_mask_whose_meaning_is_unclear_is_refused(make, value):
         make(gate("info", "action_mask", [value]))
 
 
-def test_a_mask_that_begins_after_the_reset_is_refused_at_once(make):
-    worlds = make(gate("info", "legal_actions", [None, [0, 2]]))
-    with pytest.raises(EnvError, match=r"`step` gives info\['legal_actions'\]"):
-        act(worlds, 0)
+@pytest.mark.parametrize("vector", [False, True])
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [([None, FLAGS[0]], "`step` gives.*but `reset` does not"), ([FLAGS[0], None], "but `step` does not")],
+)
+def test_a_mask_that_only_the_reset_or_only_the_steps_give_is_refused_at_once(make, values, words, vector):
+    env = gate("info", "action_mask", values)
+    with pytest.raises(EnvError, match=words):
+        act(make((lambda: gymnasium.vector.SyncVectorEnv([env])) if vector else env), 0)
+
+
+def test_a_list_of_all_actions_is_not_read_as_a_mask_that_forbids_the_first(make):
+    with pytest.raises(UsageError, match="Give those as a set"):
+        make(gate("info", "action_mask", [[0, 1, 2]]))
 
 
 def test_a_policy_finds_a_mask_in_the_observation_as_training_did():
     with rollick.Trainer(gate("observation", "action_masks", FLAGS)) as trainer:
         assert [trainer.policy.act({"time": [0], "action_masks": mask}) for mask in np.eye(3)] == [0, 1, 2]
         assert trainer.policy.act({"time": [0], "action_masks": [1, 1, 1]}, {2}) == 2
-
-
-def test_a_mask_that_only_the_reset_gives_is_refused(make):
-    with pytest.raises(EnvError, match="but `step` does not"):
-        masks_of(make(gate("info", "action_mask", [FLAGS[0], None])))

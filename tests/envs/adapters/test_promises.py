@@ -59,3 +59,32 @@ def test_a_mission_that_varies_although_its_space_holds_one_sentence_is_refused(
     with pytest.raises(EnvError, match=r'observation\["mission"\] varies'):
         play(make(misdeclared), 400)
     assert "observation.mission" not in make(misdeclared, ignore_mission=True).observation[0]
+
+
+def test_an_action_space_that_changes_in_a_vector_s_copy_is_refused(make):
+    def single():
+        return Changing(lambda env: setattr(env, "action_space", spaces.Discrete(3)))
+
+    with pytest.raises(EnvError, match="action space has changed"):
+        play(make(lambda: gymnasium.vector.SyncVectorEnv([single] * 2)), 3)
+
+
+class Clock(Changing):
+    observation_space = spaces.Box(0, np.inf, (2,))
+
+    def __init__(self, pace):
+        super().__init__()
+        self.pace = pace
+
+    def reset(self, *, seed=None, options=None):
+        return np.array([5e9, 1.7e9 + self.steps * self.pace]), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.reset()[0], 0.0, False, False, {}
+
+
+def test_doubles_in_a_float32_space_are_refused_only_if_rounding_erases_their_differences(make):
+    assert len(play(make(lambda: Clock(pace=3600)), 120)) == 120
+    with pytest.raises(EnvError, match=r"near 1.7e\+09 that differ by 99.*steps of 128.*float64"):
+        play(make(lambda: Clock(pace=1)), 120)

@@ -93,3 +93,14 @@ def test_weights_that_come_without_a_range_keep_to_the_bounds(take):
     getattr(policy, take)(policy_for(space, normalize_observations=False).state_dict())
     policy.inputs.update({"observation": rows})
     assert policy.preprocess(rows)[:, 0] == pytest.approx(rows)
+
+
+def test_one_wide_column_does_not_make_a_large_table_a_picture():
+    rows = np.full((2, 30, 30), 0.03, np.float32)
+    rows[:, :, 0], rows[1, 0, 1] = [[0.11], [0.87]], 0.031
+    assert policy_for(spaces.Box(0, 1, (30, 30)), rows).preprocess(rows)[:, 0, 0, 1] == pytest.approx([-1, 1], abs=1e-3)
+
+
+def test_nanofarads_are_standardised_like_any_other_unit():
+    rows = np.float32([[1e-9], [3e-9]])
+    assert policy_for(spaces.Box(0, 1, (1,)), rows).preprocess(rows).ravel() == pytest.approx([-1, 1])

@@ -75,6 +75,12 @@ def _own(masks: Any, agent: Any) -> Any:
     return masks[agent] if isinstance(masks, Mapping) and agent in masks else masks
 
 
+def refuse_lone_mask(place: MaskPlace, first: np.ndarray) -> None:
+    """For a first step without a mask, which may mean that the reset's still holds, or that everything is legal now."""
+    if not first.all():
+        raise UsageError(f"`reset` gives info[{place.name!r}], but `step` does not. Give it at every step.")
+
+
 def refuse_late_mask(info: Mapping[str, Any], action: ActionLayout) -> None:
     """For a seat that began without a mask."""
     if not info.keys().isdisjoint(_NAMES):

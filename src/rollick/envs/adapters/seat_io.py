@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rollick.envs.adapters.masks import MaskPlace, refuse_late_mask
+from rollick.envs.adapters.masks import MaskPlace, refuse_late_mask, refuse_lone_mask
+from rollick.envs.adapters.promises import KeptDigits
 from rollick.envs.base import Worlds
-from rollick.errors import UsageError
 from rollick.spaces import MASK, ActionLayout
 from rollick.spaces.layout import digest
 
@@ -29,6 +29,10 @@ class SeatRows:
         self._small = [row for row in self._observation.values() if row.size * min(row.itemsize, 4) <= _SMALL]
         self.place = place if self.seat.masked else None
         self._steps_give_masks = False
+        rounded = (
+            leaf for leaf in self.seat.raw.leaves if leaf.dtype == np.float32 and leaf.key not in self.seat.capacities
+        )
+        self._digits = [KeptDigits(leaf) for leaf in rounded]
         self._maskable = place is None and bool(self.seat.action.categories) and self.seat.action.table is None
         #: Set while the seat has seen nothing in its episode, so that its stacks start anew.
         self.fresh = True
@@ -73,6 +77,10 @@ class SeatRows:
                     row[:-1] = row[1:]
                     row = row[-1, ...]
             row[...] = value
+        if self._digits:
+            for digits in self._digits:
+                digits.check(observation)
+            self._digits = [digits for digits in self._digits if not digits.is_done]
         if self.place:
             self._observation[MASK][...] = self._mask(self.place, observation, info, last)
         elif self._maskable and info:
@@ -97,9 +105,8 @@ class SeatRows:
             if mask is not None:
                 self._steps_give_masks = self._steps_give_masks or not self.fresh
                 return place.read(mask, self.seat.action)
-            # It may mean that the first mask still holds, or that everything is legal now.
-            if place.where == "info" and not (self.fresh or self._steps_give_masks or self._observation[MASK].all()):
-                raise UsageError(f"`reset` gives info[{place.name!r}], but `step` does not. Give it at every step.")
+            if place.where == "info" and not (self.fresh or self._steps_give_masks):
+                refuse_lone_mask(place, self._observation[MASK])
             return 1
         except Exception:
             # Nobody acts after the end, so environments are rarely written to be asked then.

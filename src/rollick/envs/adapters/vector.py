@@ -9,8 +9,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
 from rollick.envs.adapters.base import LARGEST_JOURNAL, LONGEST_REPLAY, SEED_RANGE, describe_failure, vector_seed
-from rollick.envs.adapters.masks import INFO_KEYS, MaskPlace, find_mask
-from rollick.envs.adapters.promises import watch_missions
+from rollick.envs.adapters.masks import INFO_KEYS, MaskPlace, find_mask, refuse_late_mask, refuse_lone_mask
+from rollick.envs.adapters.promises import SameActions, watch_missions
 from rollick.envs.adapters.seat_spec import describe_seat
 from rollick.envs.base import SOLO_SEAT, Worlds
 from rollick.envs.construction.copies import Copy
@@ -28,6 +28,7 @@ from rollick.spaces.layout import Packed, digest
 from rollick.spaces.seat import Padding
 
 _ALL = slice(None)
+_WATCHED_TICKS = 128  # after a reset, in which what should stay the same is looked at
 
 
 class VectorWorlds(Worlds):
@@ -82,6 +83,7 @@ class VectorWorlds(Worlds):
         spaces = env.single_observation_space, env.single_action_space
         first = {key: _own(info, key, 0) for key in INFO_KEYS}
         self._place = find_mask(*spaces, first, lambda name: self._ask(name)[0])
+        self._same_actions = [SameActions(space) for space in self._ask("action_space") if space is not None]
         self._missions = watch_missions(spaces[0], self._factory.settings)
         return describe_seat(self._factory.settings, *spaces, self._place, stacked=self._padding(observations))
 
@@ -168,6 +170,8 @@ class VectorWorlds(Worlds):
         self.over[:] = ended = self.ending[:, 0] != 0
         if seat.stacks:
             self._check_stacks(observations, acted & ~ended, ended if self._same_step else ~acted)
+        if self._ticks <= _WATCHED_TICKS:
+            self._watch(info, acted & ~ended)
         self._write(_ALL, observations, info)
         if self._factory.evaluation and acted[0]:
             own = info.get("final_info", info) if ended[0] and self._same_step else info
@@ -178,6 +182,19 @@ class VectorWorlds(Worlds):
             self._end(ended, info)
         if self._journal is not None:
             self._checksum = crc32(self.ending.data, crc32(self.reward.data, self._checksum))
+
+    def _watch(self, info: Mapping[str, Any], going_on: np.ndarray) -> None:
+        """Refuse an action space that changes, and a mask that only the reset or only the steps give."""
+        seat, place = self.seats[0], self._place
+        if isinstance(self._bare, SyncVectorEnv | AsyncVectorEnv):
+            for same, space in zip(self._same_actions, self._ask("action_space"), strict=True):
+                same.check(space)
+        for world in np.flatnonzero(going_on).tolist():
+            given = {key: _own(info, key, world) for key in INFO_KEYS}
+            if place is None and seat.action.categories and seat.action.table is None:
+                refuse_late_mask(given, seat.action)
+            elif self._ticks == 1 and seat.masked and place and place.where == "info" and given[place.name] is None:
+                refuse_lone_mask(place, self.observation[0][MASK][world])
 
     @property
     def _same_step(self) -> bool:

@@ -66,7 +66,11 @@ class Contrast(nn.Module):
         width, least, most = self.high - self.low, self.seen[0].min(), self.seen[1].max()
         if most - least < _NARROW * width or least < self.low - width or most > self.high + width:
             return False
-        return not self.gain.dim() or bool(((rows >= self.low + _NARROW * width) & (rows < self.high)).any())
+        if not self.gain.dim():
+            return True
+        shades = (rows[(rows >= self.low + _NARROW * width) & (rows < self.high)] - self.low) * (255 / width)
+        # The floats of a picture were bytes once. Any others are a table's, one of whose columns may be wide.
+        return bool(shades.size) and (rows.dtype.kind != "f" or np.allclose(shades, shades.round(), atol=1e-3))
 
     def _refresh(self) -> None:
         """Set the buffers from what has been seen."""

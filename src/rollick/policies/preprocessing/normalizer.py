@@ -38,7 +38,7 @@ def _fold(rows: np.ndarray, moments: np.ndarray, mean: np.ndarray, scale: np.nda
         deviation = math.sqrt(moments[2, column] / total)
         mean[column] = moments[1, column]
         # A feature that has not varied beyond its type's rounding has no scale yet, so it keeps its own units.
-        scale[column] = 1 / deviation if deviation > rounding * abs(moments[1, column]) + 1e-8 else 1.0
+        scale[column] = 1 / deviation if deviation > rounding * abs(moments[1, column]) + 1e-13 else 1.0
 
 
 class Normalizer(nn.Module):
