@@ -1,8 +1,10 @@
 """What DQN, TD3 and SAC share: a replay buffer, a warm-up, and many gradient steps in one call."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from pydantic import model_validator
 from torch import Tensor
@@ -12,7 +14,7 @@ from rollick.capacity import in_units
 from rollick.engine import Every, Loop, Program
 from rollick.engine.routines import InPython
 from rollick.errors import UsageError
-from rollick.experience import NEXT
+from rollick.experience import NEXT, WEIGHT
 from rollick.experience.hindsight import Hindsight
 from rollick.experience.replay import ReplayBuffer
 from rollick.experience.return_scale import ReturnScale
@@ -158,7 +160,21 @@ class OffPolicyLearner(Learner):
         feedback = [] if replay.priorities is None else [sampler.feedback(first.outputs[_TD_ERROR])]
         periodic = [Every(period, other) for (period, _), other in zip(later, others, strict=True)]
         self._periodic = {f"every{index}": each for index, each in enumerate(periodic)}
-        self._loop = Loop([sampler, *relabel, first, *feedback, *periodic])
+        self._programs, self._routines = [first, *others], [sampler, *relabel, first, *feedback, *periodic]
+        self._loop = Loop(self._routines)
+
+    def mix_in(self, recorded: ReplayBuffer) -> None:
+        """Draw the second half of every batch from recorded transitions (Ball et al. 2023)."""
+        shape = self.batch_shape()
+        half = replace(shape, width=shape.width // 2)
+        batches = [
+            {name: rows[-half.width :] for name, rows in program.inputs.items() if name != WEIGHT}
+            for program in self._programs
+        ]
+        batches[0][WEIGHT] = np.zeros(half.width, np.float32)  # the rows keep the even weights that they have
+        routines, place = self._routines, self._routines.index(self._programs[0])
+        self._loop = Loop([*routines[:place], Sampler(recorded, half, batches), *routines[place:]])
+        self.follow("gamma", recorded.set_gamma)
 
     def batch_shape(self) -> BatchShape:
         settings = self.settings

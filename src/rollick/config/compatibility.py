@@ -2,6 +2,7 @@
 
 import itertools
 
+from rollick.algorithms.off_policy import OffPolicy
 from rollick.config.config import Config
 from rollick.config.variants import config_of_set
 from rollick.errors import UsageError
@@ -44,6 +45,8 @@ def _refuse_leaks(config: Config) -> None:
 
 def _refuse_online(config: Config) -> None:
     run = config.run
+    if run.dataset:
+        _refuse_beside_replay(config)
     if run.env is None:
         raise UsageError("Name an environment, such as CartPole-v1.")
     central = any(player.algorithm.central_critic for player in config.learners)
@@ -60,6 +63,33 @@ def _refuse_online(config: Config) -> None:
         )
     if run.collectors and any(callback.name.lower() == "log_episodes" for callback in run.callbacks):
         raise UsageError("log_episodes does not combine with collectors. Use `rollick record` on the run instead.")
+
+
+def _refuse_beside_replay(config: Config) -> None:
+    run = config.run
+    for player in config.learners:
+        algorithm, name = player.algorithm, type(player.algorithm).__name__.lower()
+        if not isinstance(algorithm, OffPolicy):
+            raise UsageError(
+                f"{name} learns by playing, so it does not combine with a dataset. Use sac, td3 or dqn, which replay "
+                f"it, or learn from it with --algo bc or iql and start {name} from that run with init_from."
+            )
+        # A recording holds one seat's view and the environment's own rewards, and has no priorities.
+        used = {
+            "memory": algorithm.memory != "none",
+            "central_critic": algorithm.central_critic,
+            "discount_by=tick": algorithm.discount_by == "tick",
+            "prioritized_replay": algorithm.prioritized_replay,
+            "buffer_size=0": not algorithm.buffer_size,
+            "batch_size=1": algorithm.batch_size == 1,
+            "extrinsic_scale": player.settings.extrinsic_scale != 1,
+            "team_spirit": run.team_spirit != 0,
+            "linger": run.linger,
+            "holdout": run.holdout,
+            **{setting: getattr(player.settings, setting) for setting in _ADD_REWARDS},
+        }
+        for setting in filter(used.get, used):
+            raise UsageError(f"{setting} does not combine with a dataset beside replay. Turn one of them off.")
 
 
 def _refuse_outside(config: Config) -> None:
@@ -85,10 +115,7 @@ def _refuse_offline(config: Config) -> None:
     for player in config.learners:
         name = type(player.algorithm).__name__.lower()
         if not player.algorithm.offline:
-            raise UsageError(
-                f"{name} learns by playing, so it does not combine with a dataset. Clone the data with --algo bc or "
-                f"marwil, and start {name} from that run with init_from."
-            )
+            raise UsageError(f"{name} learns by playing, so it does not combine with a policy that learns offline.")
         if not run.dataset:
             raise UsageError(f"{name} learns from recorded episodes. Name some, as in dataset=demos.")
         used += [setting for setting in _ADD_REWARDS if getattr(player.settings, setting)]

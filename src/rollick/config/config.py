@@ -71,8 +71,8 @@ class Config:
 
     @property
     def offline(self) -> bool:
-        """Whether anything in it asks for learning from recorded episodes."""
-        return bool(self.run.dataset) or any(player.algorithm.offline for player in self.learners)
+        """Whether it learns from recorded episodes, and plays none."""
+        return any(player.algorithm.offline for player in self.learners)
 
     @cached_property
     def default_player(self) -> PlayerConfig:
@@ -122,7 +122,7 @@ def _make_config(given: Mapping[str, Any], trust: bool, fresh: bool) -> Config:
     if given.get("self_play") is True and "self_play" in preset:
         del given["self_play"]
     run, built_in = _run_settings(merge(preset, given)), algorithm_name(settings_class)
-    online = run.env is not None and not (run.dataset or settings_class.offline)
+    online = run.env is not None and not settings_class.offline
     adapts = fresh and switches.adapt and online and not preset and built_in in ADAPTIVE
     choice = choice_for(run, [str(built_in)] if named else allowed, given, named) if adapts else None
     if choice is not None:

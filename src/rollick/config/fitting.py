@@ -18,7 +18,7 @@ _ON_POLICY = ("ppo", "trpo", "a2c")
 _MEANT_ON_POLICY = {"n_steps", "ent_coef"}
 #: The algorithms that can take all of another's weights.
 _HEIRS = {
-    **dict.fromkeys((*_ON_POLICY, "bc", "marwil"), _ON_POLICY),
+    **dict.fromkeys((*_ON_POLICY, "bc", "marwil", "iql"), _ON_POLICY),
     **dict.fromkeys(("dqn", "rainbow"), ("dqn", "rainbow")),
     **dict.fromkeys(("td3", "ddpg"), ("td3", "ddpg")),
     **{name: (name,) for name in ("sac", "klent", "alphazero")},
@@ -28,7 +28,7 @@ _HEIRS = {
 def allowed_algorithms(given: Mapping[str, Any], source: type | None) -> list[str]:
     """Those that have every given setting, and take the weights of a `source` algorithm. The first needs no task."""
     if given.get("dataset"):
-        return [name for name in ("bc", "marwil") if _has_all(name, given)] or ["bc"]
+        return [name for name in ("bc", "marwil", "iql") if _has_all(name, given)] or ["bc"]
     names = given.keys() - RunSettings.model_fields.keys()
     allowed = [name for name in ADAPTIVE if _has_all(name, given)] if names else list(ADAPTIVE)
     if not allowed:

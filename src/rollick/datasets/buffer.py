@@ -1,4 +1,4 @@
-"""A buffer that holds a window of recorded episodes, and hands it to a learner a slice at a time."""
+"""Buffers of recorded episodes: a window that is handed to a learner a slice at a time, and one for replay."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -7,10 +7,45 @@ import numpy as np
 
 from rollick.datasets.checks import Rows
 from rollick.experience.columns import ACTION, FIRST, MEMORY, RETURN, REWARD
-from rollick.experience.lanes import LaneSpec
+from rollick.experience.lanes import Lanes, LaneSpec
+from rollick.experience.replay import ReplayBuffer
 from rollick.experience.rollout import RolloutBuffer
 from rollick.experience.rows import COMPLETE, CUT, NONE, TERMINAL
 from rollick.spaces import Columns
+
+
+def _write(lanes: Lanes, episodes: Iterable[Rows], rows: int) -> np.ndarray:
+    """Put episodes into the first `rows` rows. Returns where each starts, and then where the last ends."""
+    columns, bounds, clip = lanes.columns, [0], lanes.spec.clip_rewards
+    columns["kind"][:rows], columns[FIRST][:rows], columns[REWARD][:rows] = COMPLETE, 0, 0
+    columns["next"][:rows] = np.arange(1, rows + 1, dtype=np.int32)
+    for some in episodes:
+        start, taken = bounds[-1], bounds[-1] + some.decisions
+        closing = start + (some.lengths + 1).cumsum() - 1
+        for key, values in some.columns.items():
+            columns[key][start : closing[-1] + 1] = values
+        columns[ACTION][taken] = some.actions
+        columns[ACTION][closing] = columns[ACTION][closing - 1]
+        if some.rewards is not None:
+            columns[REWARD][taken] = some.rewards
+        columns["kind"][closing], columns["next"][closing] = np.where(some.terminated, TERMINAL, CUT), NONE
+        columns[FIRST][closing - some.lengths] = 1
+        bounds += (closing + 1).tolist()
+    if clip is not None:
+        columns[REWARD][:] = np.sign(columns[REWARD]) if clip == "sign" else columns[REWARD].clip(-clip, clip)
+    return np.array(bounds)
+
+
+class RecordedReplay(ReplayBuffer):
+    """Recorded episodes as a second replay buffer, which never changes. Its rewards are scaled as those `beside` it."""
+
+    ring = False
+
+    def __init__(self, beside: ReplayBuffer, episodes: Iterable[Rows], rows: int, seed: int) -> None:
+        super().__init__(beside.spec, rows, 1, seed)
+        self.reward_scale = beside.reward_scale
+        _write(self, episodes, rows)
+        self.shared["written"][0] = rows
 
 
 class DatasetBuffer(RolloutBuffer):
@@ -42,24 +77,7 @@ class DatasetBuffer(RolloutBuffer):
         self.shared["head"][0] = 0
         if rows > self.capacity:
             self._allocate(rows)
-        columns, bounds, clip = self.columns, [0], self.spec.clip_rewards
-        columns["kind"][:rows], columns[FIRST][:rows], columns[REWARD][:rows] = COMPLETE, 0, 0
-        columns["next"][:rows] = np.arange(1, rows + 1, dtype=np.int32)
-        for some in episodes:
-            start, taken = bounds[-1], bounds[-1] + some.decisions
-            closing = start + (some.lengths + 1).cumsum() - 1
-            for key, values in some.columns.items():
-                columns[key][start : closing[-1] + 1] = values
-            columns[ACTION][taken] = some.actions
-            columns[ACTION][closing] = columns[ACTION][closing - 1]
-            if some.rewards is not None:
-                columns[REWARD][taken] = some.rewards
-            columns["kind"][closing], columns["next"][closing] = np.where(some.terminated, TERMINAL, CUT), NONE
-            columns[FIRST][closing - some.lengths] = 1
-            bounds += (closing + 1).tolist()
-        if clip is not None:
-            columns[REWARD][:] = np.sign(columns[REWARD]) if clip == "sign" else columns[REWARD].clip(-clip, clip)
-        self.shared["head"][0], self._bounds = rows, np.array(bounds)
+        self.shared["head"][0], self._bounds = rows, _write(self, episodes, rows)
 
     def begin_pass(self, generator: np.random.Generator) -> None:
         length, rows = self.sequence_length, int(self._bounds[-1])

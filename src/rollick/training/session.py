@@ -25,6 +25,7 @@ from rollick.training.matchmaking import MatchmakingCallback
 from rollick.training.periodic_evaluation import PeriodicEvaluation
 from rollick.training.plugins import REMOTE_STAGE
 from rollick.training.reporting import Reporter
+from rollick.training.roster import Roster
 from rollick.training.stages.outside_stage import OutsideStage
 from rollick.training.stages.stage import EnvStage, Stage
 from rollick.training.team_spirit import TeamSpirit
@@ -70,6 +71,7 @@ class Session:
                 *([MatchmakingCallback(self.roster.matchmaker)] if self.roster.matchmaker else []),
                 *([] if run.team_spirit.is_constant else [TeamSpirit(run.team_spirit, self.roster)]),
                 *curriculum_callbacks(run, self.stage, self.roster),
+                *_beside_replay(config, self.roster),
             ]
             self.validation = Validation(config, self.evaluation, self.reporter) if is_validated(config) else None
             self.callbacks = self._built_in + ([self.validation] if self.validation else [])
@@ -147,6 +149,14 @@ class Session:
         # A user's callback, which comes last, may have changed what a recorded function reads.
         if self._listening and self._listening[-1] not in self._built_in:
             self.engine.check()
+
+
+def _beside_replay(config: Config, roster: Roster) -> list[Callback]:
+    if config.offline or not config.run.dataset:
+        return []
+    from rollick.training.recorded_replay import HalfRecorded
+
+    return [HalfRecorded(config, roster)]
 
 
 def _make_stage(config: Config, announce: Announce) -> Stage:

@@ -130,12 +130,16 @@ class DatasetStage(Stage):
         sides = self._split(player, min(rows, run.holdout_steps))
         learned, held_out = (self._recorded.selection(side, policy) for side in sides)
         inherited = self._config.players.get(player.name, self._config.default_player).settings.init_from
-        total = 0
+        total, returns = 0, []
         for selection in (learned, held_out):
             for some in self._recorded.checked(selection, policy, learner.settings.needs_rewards):
                 if fresh and not inherited and selection is learned:
                     policy.inputs.update({key: values[some.decisions] for key, values in some.columns.items()})
                 total = checksum(some, total)
+                if some.rewards is not None and not learner.settings.needs_rewards:
+                    returns.append(np.add.reduceat(some.rewards.astype(float), some.lengths.cumsum() - some.lengths))
+        if returns and (low := min(map(np.min, returns))) < (high := max(map(np.max, returns))):
+            self._lines.append(f"bc clones returns of {low:.4g} and {high:.4g} alike; --algo iql prefers the better")
         if len(held_out):
             judged = np.flatnonzero(held_out.lengths.cumsum() - held_out.lengths < _MOST_JUDGED)
             held_out.load(learner.held_out, judged.tolist())
