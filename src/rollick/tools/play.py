@@ -6,24 +6,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
-from rollick.config.config import Config
-from rollick.config.environments import open_worlds
 from rollick.engine import Engine
 from rollick.envs.base import Worlds
-from rollick.envs.compiled import CompiledEnv, CompiledWorlds, definition
-from rollick.errors import RollickError, UsageError, unknown
+from rollick.errors import RollickError, UsageError
 from rollick.loading.run import PathLike
-from rollick.players.assignment import Assignment, assign_seats
+from rollick.players.assignment import assign_seats
 from rollick.players.make import GameSpec, make_actor
 from rollick.players.network import NetworkActor
 from rollick.runs import Which
 from rollick.search.lookahead import with_search
 from rollick.seeds import derive
-from rollick.spaces import MASK, Columns
+from rollick.tools.moves import Moves, guest_seat, open_game
 from rollick.tools.sources import open_source
 
 _QUIT = ("q", "quit", "exit")
@@ -57,14 +53,12 @@ def play(
     config, policies = open_source(run, checkpoint, trust, {"workers": 0, "restarts": 0})
     for policy in policies.values():
         with_search(policy, simulations, move_time)
-    with closing(_open(config, seed)) as worlds:
-        if len(worlds.seats) < 2 or config.run.hierarchy:
-            raise UsageError(f"{worlds.name} has no seat for a second player. To see the agent, use `rollick watch`.")
+    with closing(open_game(config, seed, frames=str)) as worlds:
         game_spec, game = GameSpec.of(worlds, config.run.env_kwargs), _Game(worlds, ask, say)
         make = partial(make_actor, where=game_spec, explore=not deterministic, engine=Engine(), trust=trust)
         with config.guard():
             assigned = assign_seats(config, game_spec.seats)
-            guest = _guest_seat(seat, worlds, assigned)
+            guest = guest_seat(seat, worlds, assigned)
             actors = {
                 index: make(
                     policies.get(name, player.settings.scripted), seat=index, name=name, seed=derive(seed, index)
@@ -82,16 +76,13 @@ def play(
 class _Game:
     def __init__(self, worlds: Worlds, ask: Callable[[str], str], say: Callable[[str], None]) -> None:
         self._worlds, self._ask, self._say = worlds, ask, say
-        self._board = _board_game(worlds)
-        compiled = self._board or (worlds.definition if isinstance(worlds, CompiledWorlds) else None)
-        self._named = () if compiled is None else tuple(compiled.action_names)
+        self._moves = Moves(worlds)
+        self._board = self._moves.board if self._moves.board and self._moves.board.text else None
         self._person: int | None = None
         self._typed: Any = None
 
     def seat_person(self, seat: int) -> Actor:
-        if not self._moves(seat):
-            space = self._worlds.seats[seat].action.space
-            raise UsageError(f"A person can type only Discrete actions, not {space}. Name a player with --opponent.")
+        self._moves.require_choice(seat)
         self._person = seat
         self._say(f"You are {self._worlds.seat_names[seat]}. Type a move, or q to leave.")
         return make_actor(lambda observation: self._typed, self._worlds, seat, name="you")
@@ -113,9 +104,9 @@ class _Game:
             thoughts = {seat: self._thoughts(actors[seat], seat) for seat in movers if seat != self._person}
             collector.collect(max_ticks=1)
             for seat, thought in thoughts.items():
-                self._say(f"{names[seat]} plays {self._name_of(seat, worlds.commands[seat][0])}{thought}")
+                self._say(f"{names[seat]} plays {self._moves.name(seat, worlds.commands[seat][0])}{thought}")
         if self._board is not None:
-            self._say(f"\n{self._draw_board(worlds.final_observation[0], 0)}\n")
+            self._say(f"\n{self._board.describe(self._moves.position(0, ended=True))}\n")
         elif isinstance(ending := worlds.render_ending(), str):
             self._say(f"\n{ending}\n")
         returns = ended.returns[0]
@@ -124,33 +115,8 @@ class _Game:
         self._say("A draw." if len(best) == len(names) else f"{'Winner' if len(best) == 1 else 'Winners'}: {winners}.")
         return dict(zip(worlds.seat_names, returns.tolist(), strict=True))
 
-    def _moves(self, seat: int) -> dict[str, Any]:
-        """The seat's actions by what a person types, in the order of its mask. Empty if they are not one choice."""
-        layout = self._worlds.seats[seat].action
-        if layout.table is not None:
-            actions = [layout.unpack(command) for command in layout.table]
-        elif isinstance(layout.space, spaces.Discrete):
-            actions = [int(layout.space.start) + index for index in range(layout.space.n)]
-        else:
-            return {}
-        return {self._name_of(seat, layout.pack(action)): action for action in actions}
-
-    def _name_of(self, seat: int, command: np.ndarray) -> str:
-        layout = self._worlds.seats[seat].action
-        if self._named:
-            return self._named[int(command[0] - layout.commands.leaves[0].low)]
-        return " ".join(f"{value:.4g}" if value % 1 else str(int(value)) for value in command)
-
-    def _mask(self, seat: int) -> np.ndarray | None:
-        masks = self._worlds.observation[seat].get(MASK)
-        return None if masks is None else masks[0]
-
-    def _observation(self, seat: int) -> Any:
-        columns = {key: rows[0] for key, rows in self._worlds.observation[seat].items()}
-        return self._worlds.seats[seat].observation.unpack(columns)
-
     def _read_move(self, seat: int) -> Any:
-        moves, mask = self._moves(seat), self._mask(seat)
+        moves, mask = self._moves.of(seat), self._moves.mask(seat)
         legal = [name for index, name in enumerate(moves) if mask is None or mask[index]]
         while True:
             typed = " ".join(self._ask("Your move: ").split())
@@ -164,10 +130,10 @@ class _Game:
 
     def _thoughts(self, actor: Actor, seat: int) -> str:
         """The likeliest moves of a policy that has probabilities."""
-        moves = list(self._moves(seat))
+        moves = list(self._moves.of(seat))
         if not isinstance(actor, NetworkActor) or not moves:
             return ""
-        observation, mask = self._observation(seat), self._mask(seat)
+        observation, mask = self._moves.observation(seat), self._moves.mask(seat)
         try:
             chances = actor.policy.probabilities(observation, mask)
         except UsageError:
@@ -181,51 +147,9 @@ class _Game:
     def _picture(self, seat: int) -> str:
         worlds = self._worlds
         if self._board is not None:
-            return self._draw_board(worlds.observation[seat], seat)
+            return self._board.describe(self._moves.position(seat, ended=False))
         with suppress(RollickError):
-            picture = worlds.text() if isinstance(worlds, CompiledWorlds) else worlds.render()
+            picture = worlds.render()
             if isinstance(picture, str):
                 return picture
-        return f"{worlds.seat_names[seat]} sees {self._observation(seat)}"
-
-    def _draw_board(self, columns: Columns, seat: int) -> str:
-        """From what a seat sees, since a world whose game has ended shows the next already."""
-        assert self._board is not None
-        record, planes = self._board.blank(1), next(iter(columns.values()))[0]
-        record["observation"][0, 0] = planes[..., ::-1] if seat else planes
-        return self._board.describe(record[0])
-
-
-def _open(config: Config, seed: int) -> Worlds:
-    """With rendering only if that gives text."""
-    with suppress(RollickError), closing(open_worlds(config, seed, count=1, evaluation=True, render=True)) as trial:
-        trial.reset()
-        if isinstance(trial.render(), str):
-            return open_worlds(config, seed, count=1, evaluation=True, render=True)
-    return open_worlds(config, seed, count=1, evaluation=True)
-
-
-def _board_game(worlds: Worlds) -> CompiledEnv | None:
-    """The built-in game with the same spaces, if there is one. PettingZoo's own cannot draw themselves as text."""
-    seat = worlds.seats[0]
-    shape = seat.observation.leaves[0].shape
-    if len(worlds.seats) != 2 or len(shape) != 3 or min(shape[:2]) < 2 or max(shape[:2]) > 99:
-        return None
-    games = [
-        definition("rollick/TicTacToe-v0"),
-        definition("rollick/ConnectFour-v0", rows=shape[0], columns=shape[1], connect=2),
-    ]
-    own = (seat.observation.space, seat.action.space)
-    return next((game for game in games if (game.observation_space, game.action_space) == own), None)
-
-
-def _guest_seat(wanted: str | None, worlds: Worlds, assigned: Assignment) -> int:
-    """By default the first seat that did not learn, so that the guest meets the agent, or else the first."""
-    names = worlds.seat_names
-    if wanted is None:
-        return next((seats[0] for player, seats in assigned.values() if not player.settings.learns), 0)
-    if wanted in names:
-        return names.index(wanted)
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return int(wanted) - 1
-    raise unknown("seat", str(wanted), names)
+        return f"{worlds.seat_names[seat]} sees {self._moves.observation(seat)}"

@@ -117,7 +117,7 @@ class CompiledWorlds(Worlds):
         #: One record per world, with the fields that `reset` and `step` see.
         self.records = definition.blank(count)
         self._blanks = definition.blank(count)  # what each world's next reset starts from, parameters included
-        self._endings = definition.blank(count)  # each world's last episode, as it ended
+        self.endings = definition.blank(count)  # each world's last episode, as it ended
         self.tick_rate, self.perfect_information = definition.render_fps, definition.perfect_information
         self.time_limit = limit
         self._play = compile_env(self.definition)
@@ -139,7 +139,7 @@ class CompiledWorlds(Worlds):
             "play": self._play.address,
             "records": self.records,
             "blanks": self._blanks,
-            "endings": self._endings,
+            "endings": self.endings,
             "record_size": definition.dtype.itemsize,
             "count": self.count,
             "n_seats": len(self.seats),
@@ -212,7 +212,7 @@ class CompiledWorlds(Worlds):
         return self._draw(self.records[world])
 
     def render_ending(self, world: int = 0) -> np.ndarray | str:
-        return self._draw(self._endings[world])
+        return self._draw(self.endings[world])
 
     def _draw(self, record: Any) -> np.ndarray | str:
         only_text = self.definition.render is None and self.definition.text is not None

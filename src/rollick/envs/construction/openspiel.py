@@ -94,7 +94,14 @@ class SpielGame:
         return observation_of(self.position, self.possible_agents.index(agent))
 
     def render(self) -> str:
-        return str(self.position)
+        """Where the game hides something, only what the player on turn knows."""
+        position, kind = self.position, self.game.get_type()
+        if not self.perfect_information and position.current_player() >= 0 and kind.provides_information_state_string:
+            return str(position.information_state_string())
+        return str(position)
+
+    def action_name(self, player: int, action: int) -> str:
+        return str(self.position.action_to_string(player, action))
 
     def close(self) -> None:
         """There is nothing to release, but PettingZoo requires this of whatever can render."""

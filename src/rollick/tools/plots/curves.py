@@ -92,7 +92,8 @@ def load_groups(paths: Iterable[str | os.PathLike[str]]) -> list[Group]:
     if not folders:
         raise UsageError("Name at least one run.")
     configs: list[tuple[dict[str, Any], list[Run]]] = []
-    for folder, config in zip(folders.values(), _completed([each.config() for each in folders.values()]), strict=True):
+    saved = _with_short_paths(_completed([each.config() for each in folders.values()]))
+    for folder, config in zip(folders.values(), saved, strict=True):
         run = Run(folder, dict(_flat(to_data(config))), _reports(folder))
         own = {name: value for name, value in run.settings.items() if name.partition(".")[0] not in CLERICAL}
         if all(own != settings for settings, _ in configs):
@@ -100,6 +101,15 @@ def load_groups(paths: Iterable[str | os.PathLike[str]]) -> list[Group]:
         next(runs for settings, runs in configs if settings == own).append(run)
     labels = _labels([settings for settings, _ in configs], [runs[0].folder.path for _, runs in configs])
     return [Group(label, runs) for label, (_, runs) in zip(labels, configs, strict=True)]
+
+
+def _with_short_paths(configs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An environment in a file goes by that file's name, unless that would make two of them one."""
+    paths = {env for config in configs if isinstance(env := config.get("env"), str) and ".py:" in env}
+    short = {path: Path(path).name for path in paths}
+    if len(set(short.values())) < len(short):
+        return configs
+    return [config | {"env": short[config["env"]]} if str(config.get("env")) in short else config for config in configs]
 
 
 def _reports(folder: RunFolder) -> list[dict[str, Any]]:

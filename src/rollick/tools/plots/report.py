@@ -38,6 +38,10 @@ def headline_metrics(groups: Sequence[Group], first: Sequence[str]) -> list[str]
     """The metrics that say how well policies do, with evaluations and each policy's own among them."""
     names = metric_names(groups)
     found = [name for ending in _HEADLINES for name in names if name.rpartition("/")[2] == ending]
+    reports = [report for group in groups for run in group.runs for report in run.reports]
+    # Episodes that all have one length are not worth a picture.
+    lengths = {name: {each.get(name) for each in reports} - {None} for name in found if name.endswith("length")}
+    found = [name for name in found if name not in lengths or len(lengths[name]) > 1]
     return list(dict.fromkeys([*first, *found]))[:_MOST_CURVES]
 
 
