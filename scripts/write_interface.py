@@ -21,10 +21,10 @@ These are the commands, and the names that `import rollick` gives. A method that
 """
 GROUPS = {
     "Training": "Trainer Agent Report Callback Episodes linear exponential piecewise tune Search trainable",
-    "Algorithms": "PPO A2C TRPO DQN Rainbow DDPG TD3 SAC KLENT AlphaZero BC MARWIL IQL Algorithm",
+    "Algorithms": "PPO A2C TRPO MMD DQN Rainbow DDPG TD3 SAC KLENT AlphaZero BC MARWIL IQL Algorithm",
     "Policies": "load Policy evaluate Evaluation compare Comparison export Exported plot watch compare_weights",
     "Verdicts": "verdict Verdict",
-    "Games": "arena Standings Goals OpponentIdentifier AdaptivePlayer",
+    "Games": "arena Standings exploitability Exploitability Goals OpponentIdentifier AdaptivePlayer",
     "Rewards and recordings": "Bonus load_motivation Transitions record Recording estimate Estimate",
     "Errors": "RollickError UsageError EnvError StorageError",
 }

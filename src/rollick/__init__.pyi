@@ -9,6 +9,7 @@ from .algorithms.iql import IQL as IQL
 from .algorithms.klent import KLENT as KLENT
 from .algorithms.marwil import BC as BC
 from .algorithms.marwil import MARWIL as MARWIL
+from .algorithms.mmd import MMD as MMD
 from .algorithms.ppo import PPO as PPO
 from .algorithms.sac import SAC as SAC
 from .algorithms.td3 import DDPG as DDPG
@@ -37,6 +38,8 @@ from .tools.arena.arena import arena as arena
 from .tools.arena.standings import Standings as Standings
 from .tools.compare.compare import compare as compare
 from .tools.compare.comparison import Comparison as Comparison
+from .tools.exploitability import Exploitability as Exploitability
+from .tools.exploitability import exploitability as exploitability
 from .tools.export.export import Exported as Exported
 from .tools.export.export import export as export
 from .tools.identify import AdaptivePlayer as AdaptivePlayer

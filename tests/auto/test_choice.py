@@ -64,7 +64,7 @@ def test_a_named_algorithm_gets_neither_copies_nor_self_play():
     assert not choose(Task(**GAME), None, ["ppo"], named=True).settings.keys() & {"n_envs", "self_play"}
 
 
-@pytest.mark.parametrize("algo", [*ALL, "rainbow", "ddpg"])
+@pytest.mark.parametrize("algo", [*ALL, "rainbow", "ddpg", "mmd"])
 def test_every_choice_is_valid_and_needs_no_budget(algo):
     tasks = [VALVE, SWITCH, ROBOT, GAME, {"sparse": True, "cost": 3.0}, {"pictures": "board", "length": 1}]
     for task, steps in itertools.product(tasks, [None, 0, 1, 3, 100, 8000, 10**9]):

@@ -12,7 +12,7 @@ __all__ = ["BUILT_IN", "Algorithm", "Learner", "Meter", "Setup", "algorithm_clas
 BUILT_IN = {
     "ppo": "ppo", "a2c": "a2c", "trpo": "trpo", "dqn": "dqn", "rainbow": "dqn",
     "ddpg": "td3", "td3": "td3", "sac": "sac", "bc": "marwil", "marwil": "marwil", "iql": "iql",
-    "klent": "klent", "alphazero": "alphazero",
+    "mmd": "mmd", "klent": "klent", "alphazero": "alphazero",
 }  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rollick.auto import boards
+from rollick.auto.equilibrium import mmd, needs_chance
 from rollick.auto.off_policy import off_policy
 from rollick.auto.on_policy import on_policy
 from rollick.auto.situation import DEAR, SLOW, Situation
@@ -57,10 +58,12 @@ def choose(
     if not named:
         situation.reasons.append(f"{algo}, as {why if algo == ranked[0] else 'the given settings call for it'}")
     recipe = boards.board_game if algo in boards.ALGORITHMS else on_policy if algo in _ON_POLICY else off_policy
-    settings = recipe(algo, situation) | _stopping(algo, situation)
+    settings = (mmd(situation) if algo == "mmd" else recipe(algo, situation)) | _stopping(algo, situation)
     if task.items and not named:
         settings["head"] = "parametric"
-    if task.rivals and not situation.named:
+    if algo == "mmd" and needs_chance(situation):
+        settings["self_play"] = {"mirror": 1.0}  # earlier snapshots would pull it away from the equilibrium
+    elif task.rivals and not situation.named:
         settings["self_play"] = {"mirror": 1.0} if algo in boards.ALGORITHMS else True
     if situation.named or (task.copies or 1) > 1:
         del settings["n_envs"]
@@ -76,6 +79,8 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
     fresh_first, replay_first = _ON_POLICY + by_actor + by_value, by_actor + by_value + _ON_POLICY
     if boards.suits(situation):
         return ["klent", "alphazero", *fresh_first], "two rivals take turns, and nothing is hidden"
+    if needs_chance(situation):
+        return ["mmd", *fresh_first], "the game may hide something, and then good play needs chance"
     if situation.is_game or situation.given.get("collectors"):
         return fresh_first, "several players or machines need fresh experience"
     if situation.relabels and (by_value or by_actor):

@@ -73,6 +73,8 @@ def probe(
         rivals=len(worlds.seats) == 2 and play.paid and play.zero_sum and seat.to_data() == worlds.seats[1].to_data(),
         open_board=bool(worlds.perfect_information)
         and play.most_acting == seat.action.width == len(seat.action.ends) == 1,
+        zero_sum=len(worlds.seats) > 1 and play.paid and play.zero_sum,
+        perfect_information=worlds.perfect_information,
         inputs=sum(leaf.size for leaf in seat.observation.leaves),
         pictures=_pictures(seat),
         items=_has_items(seat) and not seat.picks,

@@ -14,6 +14,8 @@ class Task(Settings):
     open_board: bool = Field(
         False, description="Whether it has turns, one choice in each, and is known to hide nothing."
     )
+    zero_sum: bool = Field(False, description="Whether they are several, and some win just what the others lose.")
+    perfect_information: bool | None = Field(None, description="Whether the game hides nothing, if that is known.")
     inputs: Count = Field(1, description="The numbers in an observation.")
     pictures: Literal["none", "board", "screen"] = Field("none", description="The largest kind of picture in it.")
     items: bool = Field(False, description="Whether it has a row of numbers for each action, of which some are legal.")

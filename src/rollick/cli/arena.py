@@ -22,7 +22,7 @@ def arena(
     opening: Annotated[int | None, options.count_option("Random moves at the start of each game.")] = None,
     simulations: options.Simulations = None,
     move_time: options.MoveTime = None,
-    sample: options.Sample = False,
+    deterministic: options.Deterministic = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
     trust: options.Trust = False,
@@ -36,7 +36,7 @@ def arena(
         opening=opening,
         simulations=simulations,
         move_time=move_time,
-        deterministic=False if sample else None,
+        deterministic=deterministic,
     )
     from rollick.tools.arena.arena import ArenaSettings, arena
 

@@ -29,7 +29,7 @@ def compare(
     out: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Write a .csv, .json, .png or .svg. Repeat it for more.")
     ] = None,
-    sample: options.Sample = False,
+    deterministic: options.Deterministic = None,
     seed: options.Seed = 0,
     max_steps: options.MaxSteps = None,
     checkpoint: options.Checkpoint = None,
@@ -49,7 +49,7 @@ def compare(
         suffix_of(path, "a comparison", FORMATS)
         check_output(path)
     played: dict[str, Any] = {"episodes": episodes, "eval_set": eval_set, "seed": seed, "max_steps": max_steps}
-    found = compare(players, deterministic=not sample, checkpoint=checkpoint, trust=trust, **played, **changes)
+    found = compare(players, deterministic=deterministic, checkpoint=checkpoint, trust=trust, **played, **changes)
     if as_json:
         say_json(found.to_data())
     else:

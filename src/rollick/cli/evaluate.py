@@ -25,6 +25,7 @@ _HEADINGS = {
     "draw_rate": "draw rate",
 }
 _LONGEST_BAR = 40
+_USUAL_EXPLOIT = 100_000
 
 
 def evaluate(
@@ -49,7 +50,14 @@ def evaluate(
     ] = None,
     simulations: options.Simulations = None,
     move_time: options.MoveTime = None,
-    sample: options.Sample = False,
+    exploit: Annotated[
+        int | None,
+        options.count_option(
+            "In a game, measure exploitability, with this many steps to train a response if it cannot be exact.",
+            "100k for a policy that plays by chance, else 0",
+        ),
+    ] = None,
+    deterministic: options.Deterministic = None,
     seed: options.Seed = 0,
     max_steps: options.MaxSteps = None,
     checkpoint: options.Checkpoint = None,
@@ -81,14 +89,14 @@ def evaluate(
         steps = sweeps.chosen_steps(players[0], checkpoints)
         note(f"Evaluating {counted(len(steps), 'checkpoint')}.")
         config = saved_config(players[0], trust, changes)
-        found = sweeps.sweep(players[0], config, steps, sets=sets, deterministic=not sample, trust=trust, **played)
+        found = sweeps.sweep(players[0], config, steps, sets=sets, deterministic=deterministic, trust=trust, **played)
         shown = kept = list(found)
         data: dict[str, Any] = {"checkpoints": shown}
     else:
         evaluations = []
         for each in players:
             with ExitStack() as stack:
-                suite = stack.enter_context(closing(open_suite(each, changes, checkpoint, trust, not sample, sets)))
+                suite = stack.enter_context(closing(open_suite(each, changes, checkpoint, trust, deterministic, sets)))
                 observers: list[StepObserver] = [counts] if actions else []
                 if trace is not None:
                     observers.append(stack.enter_context(traces.tracing(trace, suite.worlds)))
@@ -96,11 +104,23 @@ def evaluate(
         evaluation = Evaluation.of_seeds(evaluations)
         shown, kept = sweeps.summary_rows(evaluation), sweeps.episode_rows(evaluation)
         data = evaluation.to_data() | ({"actions": counts.histograms()} if actions else {})
+    if exploit is None and checkpoints is None and len(players) == 1 and not sets and suite.plays_by_chance:
+        exploit = _USUAL_EXPLOIT
+    exploited = None
+    if exploit:
+        from rollick.tools.exploitability import exploitability
+
+        exploited = exploitability(
+            player, exploit, deterministic=deterministic, seed=seed, checkpoint=checkpoint, trust=trust, **changes
+        )
+        data |= {"exploitability": exploited.value, "exploitability_is_exact": exploited.is_exact}
     if as_json:
         say_json(data)
     else:
         _say_rows(shown)
         _say_histograms(counts.histograms())
+        if exploited is not None:
+            say(exploited)
     if out is not None:
         sweeps.write_rows(out, kept)
 

@@ -40,7 +40,8 @@ Algo = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="auto, ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, klent, alphazero, bc, marwil, iql or module:Name.",
+        help="auto, ppo, a2c, trpo, dqn, rainbow, ddpg, td3, sac, mmd, klent, alphazero, bc, marwil, iql "
+        "or module:Name.",
         show_default="auto",
     ),
 ]
@@ -50,8 +51,13 @@ Checkpoint = Annotated[
     typer.Option(metavar="WHICH", help="latest, best or a step.", show_default="latest, unless it fell behind"),
 ]
 Env = Annotated[str | None, typer.Option("--env", metavar="ENV", help="Another environment than the run's.")]
-Sample = Annotated[
-    bool, typer.Option("--sample/--deterministic", help="Whether networks draw their actions as in training.")
+Deterministic = Annotated[
+    bool | None,
+    typer.Option(
+        "--deterministic/--sample",
+        help="Whether networks take their best action, or draw it as in training.",
+        show_default="the best, unless trained to play by chance",
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed plays the same episodes.")]
 MaxSteps = Annotated[int | None, count_option("Cut off an episode that lasts this long.")]

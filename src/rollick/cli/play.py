@@ -27,7 +27,7 @@ def play(
     ] = 0,
     simulations: options.Simulations = None,
     move_time: options.MoveTime = None,
-    sample: options.Sample = False,
+    deterministic: options.Deterministic = None,
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="To repeat a game.", show_default="a new one each time")
     ] = None,
@@ -41,7 +41,16 @@ def play(
     if port and not web:
         raise UsageError("--port is for the page. Add --web, or leave it out.")
     if web:
-        _serve(run, simulations, bool(sample), port=port, seat=seat, seed=seed, checkpoint=checkpoint, trust=trust)
+        _serve(
+            run,
+            simulations,
+            deterministic is False,
+            port=port,
+            seat=seat,
+            seed=seed,
+            checkpoint=checkpoint,
+            trust=trust,
+        )
         return
     from rollick.tools.play import play
 
@@ -52,7 +61,7 @@ def play(
         checkpoint=checkpoint,
         simulations=simulations or 0,
         move_time=move_time,
-        deterministic=not sample,
+        deterministic=deterministic,
         seed=seed,
         trust=trust,
         say=say,

@@ -34,7 +34,7 @@ def record(
     jitter: Annotated[
         float, typer.Option(metavar="SIZE", help="Gaussian noise on continuous actions, in half ranges.")
     ] = 0.0,
-    sample: options.Sample = False,
+    deterministic: options.Deterministic = None,
     seed: options.Seed = 0,
     max_steps: options.MaxSteps = None,
     checkpoint: options.Checkpoint = None,
@@ -55,7 +55,7 @@ def record(
             opponents=opponent or (),
             noise=noise,
             jitter=jitter,
-            deterministic=not sample,
+            deterministic=deterministic,
             seed=seed,
             max_steps=max_steps,
             checkpoint=checkpoint,

@@ -39,7 +39,7 @@ def watch(
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Show the saliency on this footage, not in episodes.")
     ] = None,
-    sample: options.Sample = False,
+    deterministic: options.Deterministic = None,
     seed: options.Seed = 0,
     max_steps: options.MaxSteps = None,
     checkpoint: options.Checkpoint = None,
@@ -54,7 +54,7 @@ def watch(
 
     played = options.given(episodes=episodes, max_steps=max_steps, eval_set=eval_set)
     shown = {"fps": fps, "width": width, "per_round": per_round, "saliency": saliency or video is not None}
-    video_settings = tool.VideoSettings(**played, **shown, policy=policy, seed=seed, deterministic=not sample)
+    video_settings = tool.VideoSettings(**played, **shown, policy=policy, seed=seed, deterministic=deterministic)
     if out is None and not has_screen():
         out = Path("watch.mp4")
         note(f"There is no screen, so this goes to {out}. Choose another file with --out.")

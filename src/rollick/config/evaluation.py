@@ -42,7 +42,9 @@ class EvaluationSettings(Settings):
         "and keep a late collapse from being loaded. With 0 there are none, and the latest policy is always loaded.",
     )
     eval_episodes: Count = Field(10, gt=0, description="Episodes in an evaluation.")
-    eval_deterministic: bool = Field(True, description="Evaluate with exploration off.")
+    eval_deterministic: bool | None = Field(
+        None, description="Evaluate with the best actions. By default only a policy that plays by chance does not."
+    )
     eval_max_steps: Count = Field(
         LONGEST_EPISODE, gt=0, description="An evaluation cuts off an episode that lasts this long, and says so."
     )

@@ -12,8 +12,8 @@ from rollick.settings import Part
 AUTO = "auto"
 
 #: The algorithms that have settings chosen for them. Where nothing else decides, the first is taken.
-ADAPTIVE = ("ppo", "sac", "dqn", "td3", "trpo", "a2c", "rainbow", "ddpg", "klent", "alphazero")
-_ON_POLICY = ("ppo", "trpo", "a2c")
+ADAPTIVE = ("ppo", "sac", "dqn", "td3", "trpo", "a2c", "rainbow", "ddpg", "mmd", "klent", "alphazero")
+_ON_POLICY = ("ppo", "trpo", "a2c", "mmd")
 #: Off-policy algorithms have these too, but mean other things by them: a rollout of 2,048 is no 2,048-step return.
 _MEANT_ON_POLICY = {"n_steps", "ent_coef"}
 #: The algorithms that can take all of another's weights.

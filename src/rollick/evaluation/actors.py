@@ -17,7 +17,12 @@ from rollick.settings import Part
 
 
 def evaluation_actors(
-    config: Config, worlds: Worlds, policies: Mapping[str, Policy], engine: Engine, explore: bool, stand_in: Any = None
+    config: Config,
+    worlds: Worlds,
+    policies: Mapping[str, Policy],
+    engine: Engine,
+    deterministic: bool | None,
+    stand_in: Any = None,
 ) -> tuple[list[Actor], list[list[int]]]:
     """Actors and line-ups in which a run's policies play without learning. Each episode seeds them anew.
 
@@ -29,10 +34,10 @@ def evaluation_actors(
     actors: list[Actor] = []
     for name, (player, (seat, *_)) in assigned.items():
         if stand_in is not None and not actors:
-            actors.append(make_actor(stand_in, game_spec, seat, name=name, explore=explore, engine=engine))
+            actors.append(make_actor(stand_in, game_spec, seat, name=name, deterministic=deterministic, engine=engine))
         elif name in policies:
             check_fit(name, policies[name], worlds.seats[seat], f"{worlds.seat_names[seat]} of {worlds.name}")
-            sample = explore and not player.settings.deterministic
+            sample = policies[name].samples(deterministic) and not player.settings.deterministic
             actors.append(NetworkActor(name, policies[name], worlds.seats[seat], engine, sample))
         elif player.settings.scripted is not None:
             actors.append(make_actor(player.settings.scripted, game_spec, seat, name=name))

@@ -41,7 +41,7 @@ class Evaluator:
         cls,
         config: Config,
         policies: Mapping[str, Policy],
-        deterministic: bool,
+        deterministic: bool | None,
         engine: Engine | None = None,
         render: bool = False,
         in_training: bool = False,
@@ -54,7 +54,7 @@ class Evaluator:
         try:
             with config.guard():
                 actors, lineups = evaluation_actors(
-                    config, worlds, policies, engine or Engine(), not deterministic, stand_in
+                    config, worlds, policies, engine or Engine(), deterministic, stand_in
                 )
                 seats = dict(zip(worlds.seat_names, worlds.seats, strict=True))
                 return cls(worlds, actors, lineups, rival_sides(config, seats), len(config.run.cases or ()))
@@ -95,13 +95,17 @@ class EvaluationSuite:
         self,
         config: Config,
         policies: Mapping[str, Policy],
-        deterministic: bool,
+        deterministic: bool | None,
         engine: Engine | None = None,
         only: Sequence[str] = (),
         in_training: bool = False,
         stand_in: Any = None,
     ) -> None:
         self._settings = config.run
+        #: Whether it is a run of self-play whose policies are mixed, and so aim at an equilibrium.
+        self.plays_by_chance = bool(
+            config.run.self_play and policies and all(each.is_mixed for each in policies.values())
+        )
         for name in config.run.eval_sets.keys() & {OWN, *(policies if len(policies) > 1 else ())}:
             raise UsageError(f"The evaluation set {name!r} has a name that other metrics use. Choose another.")
         own = [OWN] if config.run.env is not None or not config.run.eval_sets else []
@@ -136,13 +140,13 @@ class EvaluationSuite:
         episodes: int | None = None,
         max_steps: int | None = None,
         observers: Sequence[StepObserver] = (),
-        with_sets: bool = True,
+        only: Sequence[str] = (),
     ) -> Evaluation:
         """What is not given is as the run's settings say. `observers` follow the first environment only."""
         settings, found = self._settings, dict[str, Evaluation]()
         longest = settings.eval_max_steps if max_steps is None else max_steps
-        for name, evaluator in list(self._evaluators.items())[: None if with_sets else 1]:
-            found[name] = evaluator.run(
+        for name in only or self._evaluators:
+            found[name] = self._evaluators[name].run(
                 self._episodes[name] if episodes is None else episodes, seed, longest, () if found else observers
             )
         first = next(iter(found.values()))
@@ -157,7 +161,7 @@ def open_suite(
     changes: Mapping[str, Any],
     checkpoint: Which | None,
     trust: bool,
-    deterministic: bool,
+    deterministic: bool | None,
     only: Sequence[str] = (),
 ) -> EvaluationSuite:
     """For a run with all its policies, or for any other player in the environment that `changes` name."""
@@ -180,7 +184,7 @@ def evaluate(
     env: Any = None,
     episodes: int | None = None,
     *,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     seed: int = USUAL_SEED,
     max_steps: int | None = None,
     checkpoint: Which | None = None,

@@ -79,7 +79,7 @@ def sweep(
     steps: Sequence[int],
     *,
     sets: Sequence[str] = (),
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     trust: bool = False,
     **options: Any,
 ) -> Iterator[Row]:

@@ -65,7 +65,7 @@ def make_actor(
     *,
     name: str | None = None,
     seed: int = 0,
-    explore: bool = False,
+    deterministic: bool | None = None,
     engine: Engine | None = None,
     trust: bool = False,
 ) -> Actor:
@@ -73,7 +73,7 @@ def make_actor(
 
     `player` is "random", "minimax:4", a function or class or its `module:Name`, a run or checkpoint folder with an
     optional `:policy` after it, a `Policy`, or any of these as `{name: ..., option: value}`. A `Policy` is copied.
-    `explore` makes a network sample its actions. `trust` is for the code that a run folder names.
+    `deterministic` is as in `Policy.act`. `trust` is for the code that a run folder names.
     """
     game_spec = where if isinstance(where, GameSpec) else GameSpec.of(where)
     seat_name, spaces = list(game_spec.seats.items())[seat]
@@ -94,7 +94,7 @@ def make_actor(
     if not isinstance(found, Policy):
         return PythonActor(name, spaces, Script(name, found, part.options, spaces, seed), list(game_spec.seats))
     check_fit(name, found, spaces, f"{seat_name} of {game_spec.name}")
-    return NetworkActor(name, frozen_copy(found, seed), spaces, engine or Engine(), explore)
+    return NetworkActor(name, frozen_copy(found, seed), spaces, engine or Engine(), found.samples(deterministic))
 
 
 def as_part(player: Any) -> Part:

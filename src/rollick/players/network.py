@@ -34,7 +34,7 @@ class NetworkActor(Actor):
         self._programs: list[Program] = []
 
     def bind(self, worlds: Worlds, rows: int, members: np.ndarray, count: np.ndarray) -> Binding:
-        policy, explore = self.policy, self.explore
+        policy, explore = self.policy if self.lanes is None else self.policy.behaviour, self.explore
         if isinstance(policy.search, Lookahead):
             return self._bind_search(policy.search.budget, 0.0, worlds, rows, members, count)
         if self.lanes is not None and IMPROVED in self.lanes.spec.names("decided"):

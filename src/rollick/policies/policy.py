@@ -64,6 +64,8 @@ class Policy(nn.Module, ABC):
         self.adapted_by: dict[str, Any] = {}
         self.wrapped_in: list[str] = []
         self.needs_mask = False
+        #: Whether chance is part of its strategy, as a bluff is, so that it samples unless it is told not to.
+        self.is_mixed = False
         #: The run and the step that it was loaded from.
         self.origin: dict[str, Any] = {}
         self.register_buffer("value_scale", torch.ones(()), persistent=False)
@@ -116,6 +118,11 @@ class Policy(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.buffers()).device
 
+    @property
+    def behaviour(self) -> "Policy":
+        """The policy that collects experience for this one."""
+        return self
+
     def reset(self, seed: int | None = None) -> None:
         """Begin a new episode: forget the memory, the stacked frames, the held action and the noise of the last.
 
@@ -123,15 +130,19 @@ class Policy(nn.Module, ABC):
         """
         self._episode().reset(seed)
 
-    def act(self, observation: Any, mask: Any = None, deterministic: bool = True, game: Any = None) -> Any:
+    def samples(self, deterministic: bool | None = None) -> bool:
+        return self.is_mixed if deterministic is None else not deterministic
+
+    def act(self, observation: Any, mask: Any = None, deterministic: bool | None = None, game: Any = None) -> Any:
         """The environment's action for a raw observation, or a batch of actions for a batch. Memory moves on.
 
         Call it at every step of the environment: after training with `frame_skip`, it repeats its actions itself.
+        By default it takes its best action, unless it was trained to play by chance, as MMD's policies are.
         A policy that was loaded with a search also needs the `game`: the PettingZoo environment or OpenSpiel state.
         """
         if self.search is not None:
-            return self.search.act(self, game, not deterministic)
-        return (self._inference or self._episode()).act(observation, mask, not deterministic)
+            return self.search.act(self, game, self.samples(deterministic))
+        return (self._inference or self._episode()).act(observation, mask, self.samples(deterministic))
 
     @torch.no_grad()
     def value(self, observation: Any, *, state: Any = None, seat: int = 0) -> np.ndarray:

@@ -92,7 +92,7 @@ class Matchup:
                 self._own.index(index),
                 name=name if len(self._learners) == 1 else f"{name} as {learner}",
                 seed=derive(seed, learner),
-                explore=True,  # A network that never samples would play one game again and again.
+                deterministic=False,  # A network that never samples would play one game again and again.
                 engine=self.engine,
                 trust=self._trust,
             )

@@ -38,7 +38,7 @@ def play(
     checkpoint: Which | None = None,
     simulations: int = 0,
     move_time: float | str | None = None,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     seed: int = 0,
     trust: bool = False,
     ask: Callable[[str], str] = input,
@@ -55,7 +55,7 @@ def play(
         with_search(policy, simulations, move_time)
     with closing(open_game(config, seed, frames=str)) as worlds:
         game_spec, game = GameSpec.of(worlds, config.run.env_kwargs), _Game(worlds, ask, say)
-        make = partial(make_actor, where=game_spec, explore=not deterministic, engine=Engine(), trust=trust)
+        make = partial(make_actor, where=game_spec, deterministic=deterministic, engine=Engine(), trust=trust)
         with config.guard():
             assigned = assign_seats(config, game_spec.seats)
             guest = guest_seat(seat, worlds, assigned)

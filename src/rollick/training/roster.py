@@ -237,7 +237,14 @@ class Roster:
             source = load_source(settings, name, self.config.trust)
             self.notes.append(f"{name} is frozen, with all the weights of {settings.init_from}")
         seed = derive(self.config.run.seed, "policy", name)
-        explore, trust = not settings.deterministic, self.config.trust
+        deterministic, trust = settings.deterministic, self.config.trust
         return make_actor(
-            source, self._game_spec, seat, name=name, seed=seed, explore=explore, engine=self.engine, trust=trust
+            source,
+            self._game_spec,
+            seat,
+            name=name,
+            seed=seed,
+            deterministic=deterministic,
+            engine=self.engine,
+            trust=trust,
         )

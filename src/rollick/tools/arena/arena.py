@@ -28,7 +28,9 @@ LEARNER = "learner"
 class MatchSettings(Settings):
     games: Count = Field(100, gt=0, description="Games for each pair of players.")
     opening: Count = Field(0, description="Random moves at the start of each game.")
-    deterministic: bool = Field(True, description="Networks take their best action rather than sampling one.")
+    deterministic: bool | None = Field(
+        None, description="Whether networks take their best action. By default only those that play by chance do not."
+    )
 
 
 class ArenaSettings(MatchSettings, SearchBudget, EnvSettings):
@@ -46,7 +48,7 @@ def arena(
     games: int = 100,
     *,
     opening: int = 0,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     seed: int = USUAL_SEED,
     trust: bool = False,
     **settings: Any,
@@ -95,10 +97,9 @@ class ArenaCallback(Callback):
             game_spec = GameSpec.of(worlds, run.env_kwargs)
             sides = _sides(game_spec, run.teams)
             policies = {seat: player.policy for player in trainer.roster.players.values() for seat in player.seats}
-            explore = not match.deterministic
             own: list[Actor | None] = [
-                None if (policy := policies[index]) is None else NetworkActor(LEARNER, policy, seat, engine, explore)
-                for index, seat in enumerate(worlds.seats)
+                policy and NetworkActor(LEARNER, policy, seat, engine, policy.samples(match.deterministic))
+                for policy, seat in zip(map(policies.get, range(len(policies))), worlds.seats, strict=True)
             ]
             others = _entrants(_named(match.players), game_spec, match, engine)
             self._tournament = Tournament(worlds, sides, {LEARNER: own, **others}, match.opening)
@@ -143,7 +144,7 @@ def _entrants(
 ) -> dict[str, list[Actor | None]]:
     """Each player's actor for each seat that it fits. One that fits none is refused."""
     entrants: dict[str, list[Actor | None]] = {name: [] for name in players}
-    make = partial(make_actor, explore=not match.deterministic, engine=engine, trust=trust)
+    make = partial(make_actor, deterministic=match.deterministic, engine=engine, trust=trust)
     for name, actors in entrants.items():
         for seat in range(len(game_spec.seats)):
             try:

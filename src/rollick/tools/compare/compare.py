@@ -42,7 +42,7 @@ def compare(
     *,
     eval_set: str = OWN,
     seed: int = USUAL_SEED,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     max_steps: int | str | None = None,
     checkpoint: Which | None = None,
     trust: bool = False,

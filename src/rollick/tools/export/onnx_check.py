@@ -100,7 +100,9 @@ def check(model: bytes, graph: Graph, columns: Columns) -> None:
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     policy, layout = copy.deepcopy(graph.policy), graph.policy.seat.raw
     try:
-        session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        session = runtime.InferenceSession(
+            _without_chance(model) if policy.is_mixed else model, options, ["CPUExecutionProvider"]
+        )
     except Exception as error:
         raise MismatchError(f"ONNX Runtime cannot load the exported policy: {' '.join(str(error).split())}") from error
     # `act` would take a batch that is as long as the frame stack for one stack.
@@ -120,7 +122,21 @@ def check(model: bytes, graph: Graph, columns: Columns) -> None:
             memory = {MEMORY: outputs[NEXT_MEMORY]} if NEXT_MEMORY in outputs else {}
             observation, mask = layout.unpack(batch), batch.get(MASK)
             undecided = undecided if step % graph.hold else _undecided(policy, observation, mask)
-            _compare(policy, policy.act(observation, mask), outputs, undecided)
+            _compare(policy, policy.act(observation, mask, deterministic=True), outputs, undecided)
+
+
+def _without_chance(model: bytes) -> bytes:
+    """The model with every draw at its median, where a sampled action is the best one."""
+    import onnx
+
+    proto = onnx.load_from_string(model)
+    fixed = {"RandomUniform": {"low": 0.5, "high": 0.5}, "RandomNormal": {"scale": 1e-30}}
+    for node in proto.graph.node:
+        for name, value in fixed.get(node.op_type.removesuffix("Like"), {}).items():
+            kept = [each for each in node.attribute if each.name != name]
+            del node.attribute[:]
+            node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
+    return proto.SerializeToString()
 
 
 def _compare(policy: Policy, action: Any, outputs: Columns, undecided: Any) -> None:

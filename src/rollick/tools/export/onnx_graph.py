@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from rollick.engine import Noise
 from rollick.errors import RollickError
 from rollick.policies import DRIFT, MEMORY, Policy
 from rollick.spaces import MASK, Leaf, Preprocessing, Seat
@@ -31,8 +32,18 @@ def mask_size(seat: Seat) -> int:
     return (own or seat.action.mask_size) if seat.masked else 0
 
 
+class _RuntimeNoise(Noise):
+    """Draws that become the runtime's own random operators."""
+
+    def normal(self, shape: Sequence[int]) -> Tensor:
+        return torch.randn(shape)
+
+    def uniform(self, shape: Sequence[int]) -> Tensor:
+        return torch.rand(shape).clamp(1e-7, 1 - 1e-7)
+
+
 class Graph(nn.Module):
-    """Named tensors in, and the greedy action's leaves out.
+    """Named tensors in, and the action's leaves out. It is the best action, or the draw of a mixed policy.
 
     `memory` holds all that an episode carries, and is zeros at its start: the networks' own; for a frame stack a 1
     once the episode has begun, and the earlier frames; for `frame_skip` the steps left to hold a command, that command
@@ -42,6 +53,7 @@ class Graph(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy, seat = copy.deepcopy(policy).cpu().requires_grad_(False), policy.seat
+        self.policy.noise = _RuntimeNoise(0)
         # The exporter writes the names of modules into Python code, and these ones hold the user's keys.
         inputs = self.policy.inputs
         inputs._modules = {f"input_{index}": module for index, module in enumerate(inputs.children())}
@@ -119,7 +131,7 @@ class Graph(nn.Module):
             batch[MEMORY] = memories[0]
         if self.policy.drift_size:
             batch[DRIFT] = torch.zeros(batch[self.leaves[0][1].key].shape[0], self.policy.drift_size)
-        decision = self.policy.decide(batch, explore=False)
+        decision = self.policy.decide(batch, explore=self.policy.is_mixed)
         remembered = [] if decision.memory is None else [decision.memory]
         return decision.command, remembered + ([torch.ones_like(memories[1]), *carried] if carried else [])
 

@@ -46,7 +46,7 @@ class _Options(Settings):
     noise: float = Field(ge=0, le=1)
     jitter: float = Field(ge=0, lt=1e6)
     max_steps: Count = Field(gt=0)
-    deterministic: bool
+    deterministic: bool | None
     checkpoint: Any
     trust: bool
 
@@ -76,7 +76,7 @@ def record(
     opponents: Sequence[Any] = (),
     noise: float = 0.0,
     jitter: float = 0.0,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     seed: int = 0,
     max_steps: int | str | None = None,
     checkpoint: Which | None = None,
@@ -142,7 +142,7 @@ def _open_collector(
     env: Any, policy: Any, opponents: Sequence[Any], options: _Options, changes: dict[str, Any]
 ) -> Iterator[tuple[Collector, set[int]]]:
     """A collector with everyone seated, and the indices of its actors that are not opponents."""
-    seed, explore, trust, engine = options.seed, not options.deterministic, options.trust, Engine()
+    seed, deterministic, trust, engine = options.seed, options.deterministic, options.trust, Engine()
     settings = EnvSettings(**changes)
     if from_run := is_run(env):
         config = saved_config(env, trust, changes)
@@ -154,7 +154,7 @@ def _open_collector(
         if from_run and policy is None and not opponents:
             policies = load_all(env, options.checkpoint, trust=trust)
             with config.guard():
-                actors, lineups = evaluation_actors(config, worlds, policies, engine, explore)
+                actors, lineups = evaluation_actors(config, worlds, policies, engine, deterministic)
             yield Collector(worlds, actors, lineups), set(range(len(actors)))
             return
         if policy is None:
@@ -166,7 +166,9 @@ def _open_collector(
 
         def actor_for(player: Any, seat: int, number: int) -> Actor:
             own = derive(seed, "player", number, seat)
-            return make_actor(player, game_spec, seat, seed=own, explore=explore, engine=engine, trust=trust)
+            return make_actor(
+                player, game_spec, seat, seed=own, deterministic=deterministic, engine=engine, trust=trust
+            )
 
         yield Collector(worlds, *_lineups(worlds, policy, opponents, actor_for)), set(range(len(worlds.seats)))
 

@@ -34,7 +34,13 @@ class _Series:
 
 
 def draw_episode(
-    config: Config, policies: Mapping[str, Policy], format: str, *, deterministic: bool, seed: int, max_steps: int
+    config: Config,
+    policies: Mapping[str, Policy],
+    format: str,
+    *,
+    deterministic: bool | None,
+    seed: int,
+    max_steps: int,
 ) -> tuple[bytes, float]:
     """The picture of the first policy's first seat, and the return that it shows."""
     rows: list[Row] = []

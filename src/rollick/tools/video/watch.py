@@ -52,7 +52,9 @@ class VideoSettings(Settings):
     episodes: Count = Field(1, gt=0, description="Episodes to show.")
     max_steps: Count = Field(LONGEST_EPISODE, gt=0, description="Cut off an episode that lasts this long.")
     seed: int = Field(0, ge=0, description="Chooses the episodes, as in an evaluation.")
-    deterministic: bool = Field(True, description="Act with exploration off.")
+    deterministic: bool | None = Field(
+        None, description="Whether networks take their best action. By default only those that play by chance do not."
+    )
     fps: float | None = Field(None, ge=0.1, le=1000, description="Frames a second, if not the environment's rate.")
     width: int | None = Field(None, ge=16, le=8192, description="Scale the environment's picture to this width.")
     per_round: bool = Field(False, description="In a game of turns, show one frame for each round, not for each move.")

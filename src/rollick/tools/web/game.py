@@ -150,7 +150,10 @@ class WebGame(StepObserver):
             for seat, player in enumerate(self._players):
                 if isinstance(player, Policy):
                     player = with_search(copy.deepcopy(player), max(strength, 0))
-                options: dict[str, Any] = {"seed": self._seed + seat, "explore": strength == SAMPLING}
+                options: dict[str, Any] = {
+                    "seed": self._seed + seat,
+                    "deterministic": False if strength == SAMPLING else None,
+                }
                 with self._config.guard():
                     actors.append(make_actor(player, self._spec, seat, engine=self._engine, **options))
             self._lineups[strength] = [self._collector.add(actor) for actor in actors]
