@@ -83,7 +83,8 @@ def refuse_changes(saved: Mapping[str, Any], config: Config) -> None:
 def is_scored_differently(saved: Mapping[str, Any], config: Config) -> bool:
     """Whether a run's scores so far measured something other than the coming ones will."""
     run = config.run
-    if bool(saved["eval_every"]) != bool(run.eval_every):
+    followed = [data.get("eval_sets", {}).get(data.get("validation_set")) for data in (saved, run.to_data())]
+    if followed[0] != followed[1] or bool(saved["eval_every"]) != bool(run.eval_every):
         return True
     if not (run.eval_every or (saved["eval_share"] and run.eval_share)):
         return bool(saved["eval_share"]) != bool(run.eval_share)

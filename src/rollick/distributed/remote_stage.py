@@ -174,10 +174,10 @@ class RemoteStage(Stage):
         self._numbers.merge([result.numbers])
         self._losses[index] = 0
 
-    def _evaluate(self, seed: int, episodes: int | None) -> Evaluation:
+    def _evaluate(self, seed: int, episodes: int | None, only: Sequence[str] = ()) -> Evaluation:
         while True:
             self._add_replacements()
-            for evaluation in self._ask("evaluate", {min(self._live): (self._players, seed, episodes)}).values():
+            for evaluation in self._ask("evaluate", {min(self._live): (self._players, seed, episodes, only)}).values():
                 if evaluation is not None:
                     return evaluation
 
@@ -242,7 +242,7 @@ class RemoteStage(Stage):
 
 @dataclass(frozen=True)
 class _RemoteSuite:
-    run: Callable[[int, int | None], Evaluation]
+    run: Callable[..., Evaluation]
 
     def close(self) -> None:
         """Its environments close with their collector."""

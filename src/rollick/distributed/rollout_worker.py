@@ -118,14 +118,14 @@ class RolloutWorker:
             self._worlds.take_numbers(),
         )
 
-    def evaluate(self, players: Mapping[str, int], seed: int, episodes: int | None) -> Evaluation:
+    def evaluate(self, players: Mapping[str, int], seed: int, episodes: int | None, only: Sequence[str]) -> Evaluation:
         if self._suite is None:
             networks = {index: each for index, each in enumerate(self._actors) if isinstance(each, NetworkActor)}
             policies, run = {name: networks[index].policy for name, index in players.items()}, self._config.run
             self._suite = EvaluationSuite(
                 self._config, policies, run.eval_deterministic, Engine(run.engine), in_training=True
             )
-        return self._suite.run(seed, episodes)
+        return self._suite.run(seed, episodes, only=only)
 
     def state_dict(self) -> dict[str, Any]:
         return {

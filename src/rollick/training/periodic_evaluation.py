@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollick.config.config import Config
+from rollick.config.variants import OWN
 from rollick.engine import Engine
 from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.evaluation.play import USUAL_SEED
@@ -34,10 +35,10 @@ class PeriodicEvaluation(Callback):
             self.open()
 
     def on_interval(self, trainer: TrainerView) -> None:
-        evaluation = self.run()
+        evaluation = self.run_without_test()
         self._periodic = (trainer.steps, evaluation)
         trainer.log({f"eval/{name}": value for name, value in evaluation.metrics().items()})
-        score = float(evaluation.results[self._reporter.lead]["return"].mean())
+        score = float(self.followed(evaluation).results[self._reporter.lead]["return"].mean())
         self._reporter.rate(score, trainer.steps)
 
     def run(self, episodes: int | None = None, **options: Any) -> Evaluation:
@@ -45,20 +46,35 @@ class PeriodicEvaluation(Callback):
         self._latest = {"steps": self._stage.steps, **evaluation.to_data()}
         return evaluation
 
+    def run_without_test(self) -> Evaluation:
+        """For whatever may choose by the result, which must not see the test set."""
+        run = self.settings
+        return self.run(
+            only=[name for name in [OWN] * (run.env is not None) + [*run.eval_sets] if name != run.test_set]
+        )
+
+    def followed(self, evaluation: Evaluation) -> Evaluation:
+        """The part that is the run's score: the validation set's, or else that of the run's own environment."""
+        return evaluation.sets.get(self.settings.validation_set or OWN, evaluation)
+
     def returns(self, max_steps: int) -> np.ndarray:
-        """The first learner's, in the run's own environment. An evaluation that was due just now is not repeated."""
+        """The first learner's, in what is `followed`. An evaluation that was due just now is not repeated."""
         steps, evaluation = self._periodic
         if evaluation is None or steps != self._stage.steps:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".* were cut off")  # nobody reads these returns as a result
-                evaluation = self.open().run(USUAL_SEED, max_steps=max_steps, with_sets=False)
-        return evaluation.results[self._reporter.lead]["return"]
+                evaluation = self.open().run(
+                    USUAL_SEED, max_steps=max_steps, only=[self.settings.validation_set or OWN]
+                )
+        return self.followed(evaluation).results[self._reporter.lead]["return"]
 
     def describe(self) -> list[str]:
+        run = self.settings
         when = f"every {self.every:,} steps" if self.every else "only at the end, as eval_every is 0"
-        return (
-            [f"the sets {', '.join(self.settings.eval_sets)} are evaluated {when}"] if self.settings.eval_sets else []
-        )
+        roles = {run.validation_set: "chooses the best policy", run.test_set: "is not played until the end"}
+        others = [name for name in run.eval_sets if name not in roles]
+        lines = [f"the sets {', '.join(others)} are evaluated {when}"] if others else []
+        return lines + [f"the set {name} {role}" for name, role in roles.items() if name is not None]
 
     def summary(self) -> dict[str, Any]:
         return {} if self._latest is None else {"evaluation": self._latest}

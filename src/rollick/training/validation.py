@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rollick.config.config import Config
-from rollick.errors import RollickError
+from rollick.config.variants import OWN, count_episodes, with_fewer_cases
+from rollick.errors import RollickError, UsageError
 from rollick.training.callbacks import Callback, TrainerView
 from rollick.training.periodic_evaluation import PeriodicEvaluation
 from rollick.training.reporting import Reporter
@@ -32,7 +33,10 @@ def is_validated(config: Config) -> bool:
     moving = run.self_play or run.ladder or run.curriculum or (run.task is not None and run.task.rivals)
     apart = run.env is None or config.offline or run.collectors
     one_aim = len(config.learners) == 1 and config.learners[0].settings.extrinsic_scale != 0
-    return bool(run.eval_share and one_aim and not (moving or apart))
+    validated = bool(run.eval_share and one_aim and not (moving or apart))
+    if run.validation_set and not (validated or run.eval_every):
+        raise UsageError("This run makes no evaluations by itself, so validation_set needs eval_every. Set that too.")
+    return validated
 
 
 class Validation(Callback):
@@ -43,6 +47,8 @@ class Validation(Callback):
     def __init__(self, config: Config, evaluation: PeriodicEvaluation, reporter: Reporter) -> None:
         self._run, self._evaluation, self._reporter = config.run, evaluation, reporter
         self.every = self._run.eval_every or _FIRST_STEP
+        followed = self._run.validation_set or OWN
+        self._episodes = count_episodes(with_fewer_cases(config, followed), followed, self._run.eval_episodes)
         #: Whether the latest evaluation was clearly below the best.
         self.fell_back = False
         self._works = True
@@ -71,7 +77,7 @@ class Validation(Callback):
         self._lowest = min(self._lowest, training.get("mean_return", math.inf))
         if not self._run.eval_every:
             self.every = steps + math.ceil(_GROWTH * steps)
-            cost = self._run.eval_episodes * min(training.get("mean_length", math.inf), self._cap())
+            cost = self._episodes * min(training.get("mean_length", math.inf), self._cap())
             stops = trainer.budget is not None and trainer.budget.patience < math.inf
             if cost > self._run.eval_share * (steps - self._step) or not (stops or trainer.path):
                 return
@@ -118,7 +124,7 @@ class Validation(Callback):
     def _cap(self) -> int:
         """Without a time limit, a policy that does not explore may never end an episode."""
         run, task = self._run, self._run.task
-        if task is None or task.limit or run.eval_every:
+        if task is None or task.limit or run.eval_every or run.validation_set:
             return run.eval_max_steps
         return min(run.eval_max_steps, max(_SHORTEST_CAP, 10 * (task.length or 0)))
 

@@ -77,7 +77,9 @@ class Trial:
 
 
 def score_of(trainer: Trainer, metric: str) -> float:
-    metrics = trainer.evaluate().metrics()
+    periodic = trainer.session.evaluation
+    evaluation = periodic.run_without_test()
+    metrics = evaluation.metrics() | periodic.followed(evaluation).metrics()
     if metric not in metrics:
         raise UsageError(f"search.metric: {unknown('figure', metric, metrics)}")
     return metrics[metric]

@@ -81,6 +81,11 @@ def vet(factory: EnvFactory, indices: range, first: Copy) -> tuple[Copy | None, 
     if not (wrapped or rivals or len(indices) > 1):
         return first, []
     trial, spare = dataclasses.replace(factory, evaluation=False, render=False), [first]
+    borrows = bool(rivals and factory.settings.cases)
+    if borrows:
+        # Held-out cases are not for trials, so these are of a rival: training, if that is one.
+        rival_factory = min((each.worlds[0].factory for each in rivals), key=lambda each: each.evaluation)
+        trial = dataclasses.replace(rival_factory, evaluation=False, render=False, notes=set())
 
     def make(number: int = 0) -> Copy:
         made = spare.pop() if spare else trial.make(indices.start + number, lend=False)
@@ -92,7 +97,7 @@ def vet(factory: EnvFactory, indices: range, first: Copy) -> tuple[Copy | None, 
     def open_copy(number: int) -> LocalWorlds:
         return LocalWorlds(factory.name, *open_adapters(trial, range(number, number + 1), number, make(number)))
 
-    if first.lent:
+    if first.lent or borrows:
         spare.pop().close()
     if wrapped:
         refuse_own_statistics(make, factory.name)
