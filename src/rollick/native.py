@@ -185,6 +185,12 @@ def addresses(arrays: Mapping[str, np.ndarray], names: Iterable[str]) -> np.ndar
     return np.array([arrays[name].ctypes.data if name in arrays else 0 for name in names], np.int64)
 
 
+def run_callee(callee: Any) -> None:
+    """Call from Python what compiled code would call, and raise its failure."""
+    if _C_FUNCTION(callee.address)(callee.context) < 0:
+        callee.raise_failure()
+
+
 class Routine:
     """A kernel bound to its context. Python calls it with no arguments, compiled code through `call`."""
 

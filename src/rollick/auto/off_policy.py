@@ -76,7 +76,9 @@ def _rows_per_step(situation: Situation) -> int:
 def _warm_up(situation: Situation) -> dict[str, Any]:
     task, motors = situation.task, situation.is_control and situation.task.continuous > 0
     steps = 500 if situation.cost >= SLOW else 5000 if motors else 1000
-    if task.sparse and not situation.relabels:
+    if situation.has_head_start and not motors:
+        steps = 500 if task.sparse else 100  # a rule finds a rare reward at once
+    elif task.sparse and not situation.relabels:
         steps = 2000 if situation.cost >= SLOW else 10_000
         situation.reasons.append("random controllers explore first, as random actions hardly change the reward")
     return {

@@ -34,6 +34,12 @@ class Situation:
         return self.task.seats > 1 or any(self.given.get(name) for name in ("policies", "hierarchy"))
 
     @property
+    def has_head_start(self) -> bool:
+        """Whether the user's baseline is sure to play the warm-up."""
+        hindered = any(self.given.get(name) for name in ("init_from", "wrappers", "frame_stack", "allowed_actions"))
+        return self.given.get("baseline") is not None and self.given.get("head_start", True) and not hindered
+
+    @property
     def remembers(self) -> bool:
         return str(self.given.get("memory")).lower() in ("lstm", "gru")
 

@@ -41,6 +41,7 @@ class EvaluationSettings(Settings):
         description="The most steps, as a share of training's, for the evaluations that end a run with no budget "
         "and keep a late collapse from being loaded. With 0 there are none, and the latest policy is always loaded.",
     )
+    head_start: bool = Field(True, description="Whether learning starts from the baseline, if there is one.")
     eval_episodes: Count = Field(10, gt=0, description="Episodes in an evaluation.")
     eval_deterministic: bool | None = Field(
         None, description="Evaluate with the best actions. By default only a policy that plays by chance does not."

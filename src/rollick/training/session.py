@@ -20,6 +20,7 @@ from rollick.training.callbacks import Callback, Report, TrainerView, by_key, ma
 from rollick.training.checks import Checks
 from rollick.training.curriculum import curriculum_callbacks
 from rollick.training.footprint import make_roster, refuse_by_settings
+from rollick.training.head_start import head_start
 from rollick.training.loop import TrainingLoop
 from rollick.training.matchmaking import MatchmakingCallback
 from rollick.training.periodic_evaluation import PeriodicEvaluation
@@ -74,7 +75,8 @@ class Session:
                 *_beside_replay(config, self.roster),
             ]
             self.validation = Validation(config, self.evaluation, self.reporter) if is_validated(config) else None
-            self.callbacks = self._built_in + ([self.validation] if self.validation else [])
+            self.callbacks = self._built_in + head_start(config, self.stage, self.roster.learning[0], self.notes)
+            self.callbacks += [self.validation] if self.validation else []
             self.callbacks += [make_callback(part) for part in _with_progress(run.callbacks)]
             self._listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
             self.loop = TrainingLoop(self.stage, self.roster, self._hear, derive(run.seed, "torch"))
