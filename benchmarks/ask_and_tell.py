@@ -16,7 +16,9 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def inside(algo: str, seed: int, steps: int) -> tuple[float, float]:
-    with rollick.Trainer("CartPole-v1", algo, seed=seed, steps=steps, preset=False, **SETTINGS[algo]) as trainer:
+    with rollick.Trainer(
+        "CartPole-v1", algo, seed=seed, steps=steps, preset=False, adapt=False, **SETTINGS[algo]
+    ) as trainer:
         started = time.process_time()
         trainer.train()
         return trainer.summary()["results"]["mean_return"], trainer.steps / (time.process_time() - started)
@@ -25,7 +27,7 @@ def inside(algo: str, seed: int, steps: int) -> tuple[float, float]:
 def outside(algo: str, seed: int, steps: int) -> tuple[float, float]:
     env = gymnasium.make("CartPole-v1")
     with rollick.Agent(
-        env.observation_space, env.action_space, algo, seed=seed, steps=steps, **SETTINGS[algo]
+        env.observation_space, env.action_space, algo, seed=seed, steps=steps, adapt=False, **SETTINGS[algo]
     ) as agent:
         observation, started = env.reset(seed=seed)[0], time.process_time()
         for _ in range(steps):

@@ -16,8 +16,8 @@ from rollick import UsageError
 from rollick.runs import read_metrics
 
 NUMBER = Box(-100, 100, (1,))
-PPO = {"algo": "ppo", "n_steps": 6, "n_epochs": 1, "net_arch": [8], "engine": "eager"}
-REPLAY = {"learning_starts": 8, "batch_size": 8, "buffer_size": 200, "net_arch": [8], "engine": "eager"}
+PPO = {"algo": "ppo", "adapt": False, "n_steps": 6, "n_epochs": 1, "net_arch": [8], "engine": "eager"}
+REPLAY = {"adapt": False, "learning_starts": 8, "batch_size": 8, "buffer_size": 200, "net_arch": [8], "engine": "eager"}
 
 
 def test_interleaved_episodes_and_late_rewards_each_reach_their_own_decision():
@@ -79,7 +79,7 @@ def test_open_episodes_are_cut_off_at_a_resume_and_it_says_so(tmp_path):
 
 
 def test_it_learns_to_answer_a_cue_within_its_mask():
-    settings = {"algo": "ppo", "n_steps": 64, "learning_rate": 0.02, "net_arch": []}
+    settings = {"algo": "ppo", "adapt": False, "n_steps": 64, "learning_rate": 0.02, "net_arch": []}
     with rollick.Agent(Discrete(2), Discrete(3), masked=True, **settings) as agent:
         for step in range(640):
             action = agent.ask(step % 2, step, mask=[1, 1, 0])
@@ -87,6 +87,13 @@ def test_it_learns_to_answer_a_cue_within_its_mask():
             agent.tell(action == step % 2, step)
             agent.end(step)
     assert [agent.policy.act(cue, [1, 1, 0]) for cue in (0, 1)] == [0, 1]
+
+
+def test_with_no_settings_it_replays_and_starts_from_a_baseline():
+    with rollick.Agent(NUMBER, Box(0, 10, (1,)), baseline=lambda observation: [8.0], engine="eager") as agent:
+        actions = [agent.ask([step]).item() for step in range(20)]
+    assert agent.config.run.algo.name == "sac"
+    assert 0.7 * 8 <= min(actions) < max(actions) <= 0.7 * 8 + 3
 
 
 def test_a_mask_may_come_inside_the_observation():

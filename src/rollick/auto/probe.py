@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _ENOUGH_STEPS, _MOST_STEPS = 1000, 10_000
 _ENOUGH_SECONDS, _MOST_SECONDS = 0.5, 20.0
 _SHARE_OF_BUDGET = 0.04
 _SLOW = 5e-3  # seconds per step
+_ASSUMED_COST = 1e-3  # seconds per step
 _HOLD = 4  # ticks between new actions
 _RARE = 0.01  # events per step
 _LARGEST_BOARD = 1024  # cells
@@ -75,13 +77,7 @@ def probe(
         and play.most_acting == seat.action.width == len(seat.action.ends) == 1,
         zero_sum=len(worlds.seats) > 1 and play.paid and play.zero_sum,
         perfect_information=worlds.perfect_information,
-        inputs=sum(leaf.size for leaf in seat.observation.leaves),
-        pictures=_pictures(seat),
-        items=_has_items(seat) and not seat.picks,
-        sets=bool(seat.capacities),
-        categories=seat.action.mask_size,
-        continuous=seat.action.continuous_size,
-        bounded=all(_is_bounded(each) for each in worlds.seats),
+        **_of_spaces(worlds),
         limit=worlds.time_limit,
         length=max(play.lengths, default=None),
         ending="early" if ends else "fixed" if play.true_endings else "cut",
@@ -91,6 +87,24 @@ def probe(
         compiled=compiled,
         cost=cost if timed else None,
     )
+
+
+def unplayed(worlds: Worlds) -> Task:
+    """The task of worlds that only their caller can play. Such loops are mostly slow, so it is taken to be."""
+    return Task(**_of_spaces(worlds), cost=_ASSUMED_COST)
+
+
+def _of_spaces(worlds: Worlds) -> dict[str, Any]:
+    seat = worlds.seats[0]
+    return {
+        "inputs": sum(leaf.size for leaf in seat.observation.leaves),
+        "pictures": _pictures(seat),
+        "items": _has_items(seat) and not seat.picks,
+        "sets": bool(seat.capacities),
+        "categories": seat.action.mask_size,
+        "continuous": seat.action.continuous_size,
+        "bounded": all(_is_bounded(each) for each in worlds.seats),
+    }
 
 
 def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> None:

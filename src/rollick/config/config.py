@@ -8,12 +8,13 @@ from typing import Any
 
 from rollick import presets
 from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
-from rollick.auto import probe
+from rollick.auto import probe, unplayed
 from rollick.config.fitting import ADAPTIVE, AUTO, allowed_algorithms, choice_for
 from rollick.config.mistakes import all_mistakes
 from rollick.config.players import SeatSettings
 from rollick.config.run import PolicyDefaults, RunSettings
 from rollick.envs import EnvSettings, env_name
+from rollick.envs.outside import OutsideWorlds
 from rollick.errors import UsageError
 from rollick.loading.transfer import load_source
 from rollick.policies import ActorCriticSettings
@@ -122,7 +123,7 @@ def _make_config(given: Mapping[str, Any], trust: bool, fresh: bool) -> Config:
     if given.get("self_play") is True and "self_play" in preset:
         del given["self_play"]
     run, built_in = _run_settings(merge(preset, given)), algorithm_name(settings_class)
-    online = run.env is not None and not settings_class.offline
+    online = (run.env or run.outside) is not None and not settings_class.offline
     adapts = fresh and switches.adapt and online and not preset and built_in in ADAPTIVE
     choice = choice_for(run, [str(built_in)] if named else allowed, given, named) if adapts else None
     if choice is not None:
@@ -164,6 +165,8 @@ def with_task(
     if "task" in given or not config.adapts:
         return dict(given)
     run = config.run
+    if run.outside is not None:
+        return {**given, "task": unplayed(OutsideWorlds(run.outside, run)).to_data()}
     with config.guard():
         task = probe(run, run.steps, run.time, timed=run.steps is None and run.episodes is None, announce=announce)
     return {**given, "task": task.to_data()}
