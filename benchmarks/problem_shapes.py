@@ -26,11 +26,20 @@ def blind_pendulum() -> gymnasium.Env:
     return gymnasium.wrappers.TransformObservation(gymnasium.make("Pendulum-v1"), lambda seen: seen[:2], space)
 
 
+class SpeedLimit(gymnasium.Wrapper):
+    """The cost of Safety-Gymnasium's Hopper."""
+
+    def step(self, action: np.ndarray) -> tuple:
+        *rest, info = self.env.step(action)
+        return *rest, info | {"cost": float(info["x_velocity"] > 0.7402)}
+
+
 #: The settings, the metric, its floor, the CPU seconds, and the steps between evaluations.
 TASKS: dict[str, tuple[dict[str, Any], str, float, int, int]] = {
     "bits": ({"env": BitFlipping, "env_kwargs": {"bits": 30}}, "success_rate", 0.9, 120, 10_000),
     "reach": ({"env": "gymnasium_robotics:FetchReach-v4"}, "success_rate", 0.9, 120, 3000),
     "maze": ({"env": "gymnasium_robotics:PointMaze_UMaze-v3"}, "success_rate", 0.9, 120, 20_000),
+    "hopper": ({"env": "Hopper-v5", "wrappers": [SpeedLimit], "cost_limit": 25}, "mean_return", 1000, 600, 100_000),
     "blind": ({"env": blind_pendulum, "algo": "sac", "memory": "gru"}, "mean_return", -250, 180, 4000),
 }
 

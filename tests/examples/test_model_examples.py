@@ -18,3 +18,9 @@ def test_the_gardener_learns_which_tool_to_use_where():
 
 def test_twenty_bits_are_flipped_by_hindsight():
     assert score("reach_a_goal.py") > 0.9  # random play matches about one goal in 50,000
+
+
+def test_the_courier_earns_nearly_all_that_its_fuel_allows():
+    earned, fuel = score("keep_a_limit.py")
+    # At best the speed is proportional to the pay, which earns sqrt(20 * fuel / 3). One speed earns 87% of that.
+    assert 1.8 < fuel <= 3 and earned > 0.95 * (20 * fuel / 3) ** 0.5

@@ -3,6 +3,7 @@
 import itertools
 
 from rollick.algorithms.off_policy import OffPolicy
+from rollick.algorithms.on_policy import OnPolicy
 from rollick.config.config import Config
 from rollick.config.variants import config_of_set
 from rollick.errors import UsageError
@@ -26,6 +27,8 @@ def refuse_incompatible(config: Config) -> None:
         asking = [player.settings for player in config.every_player if getattr(player.settings, name)]
         if asking and not any(settings.init_from for settings in asking):
             raise UsageError(f"{name} has no effect without init_from. Name a run to start from, or leave it out.")
+    if run.cost_limit:
+        _refuse_beside_limits(config)
     if run.engine == "tape" and run.device not in ("cpu", "auto"):
         raise UsageError(f"engine=tape runs on the CPU, and does not combine with device={run.device}. Leave one out.")
     _refuse_leaks(config)
@@ -41,6 +44,18 @@ def _refuse_leaks(config: Config) -> None:
         shared = set(map(repr, first.cases or ())) & set(map(repr, second.cases or ()))
         if shared and is_same:
             raise UsageError(f"The case {min(shared)} is in both {one} and {other}. Give each its own cases.")
+
+
+def _refuse_beside_limits(config: Config) -> None:
+    used = [name for name in ("dataset", "collectors", "hierarchy", "outside") if getattr(config.run, name)]
+    if used:
+        raise UsageError(f"cost_limit does not combine with {used[0]}. Leave one of them out.")
+    for player in config.learners:
+        if not isinstance(player.algorithm, OnPolicy):
+            raise UsageError(
+                f"cost_limit does not combine with {type(player.algorithm).__name__.lower()}, whose replayed rewards "
+                "would keep outdated penalties. Use ppo, trpo or a2c."
+            )
 
 
 def _refuse_online(config: Config) -> None:

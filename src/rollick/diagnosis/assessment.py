@@ -41,6 +41,7 @@ def assess(
         "steps": steps,
         "threshold": _threshold(config),
         "length": float(own["length"].mean()),
+        "costs": {key: [cost, evaluation.limits[key]] for key, cost in evaluation.costs.items()},
         "capped": evaluation.capped,
         "learners": {name: float(evaluation.results[name]["return"].mean()) for name in learners},
         "returns": {},

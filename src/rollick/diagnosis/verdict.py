@@ -87,6 +87,9 @@ def _scores(run: Record) -> list[str]:
         if label == OWN and (threshold := run.assessment["threshold"]) is not None:
             reached = "reaches" if run.is_solved else "is short of"
             lines.append(f"That {reached} the {number(threshold)} at which the environment counts as solved.")
+    for key, (cost, limit) in run.assessment.get("costs", {}).items():
+        side = "within" if cost <= limit else "above"
+        lines.append(f"An episode's mean {key} is {number(cost)}, which is {side} the limit of {number(limit)}.")
     if len(learners := run.assessment.get("learners", {})) > 1:
         each = ", ".join(f"{name} {number(score)}" for name, score in learners.items())
         lines.append(f"Those are the scores of {next(iter(learners))}. The mean return of each learner: {each}.")
@@ -142,6 +145,7 @@ def _next(run: Record, faults: Mapping[str, Fault], against: Mapping[str, str]) 
         if first in ("inert_actions", "constant_observation"):
             return [f"rollick watch {run.where}"]
     unsolved = run.assessment.get("threshold") is not None and not run.is_solved
+    unsolved |= any(cost > limit for cost, limit in run.assessment.get("costs", {}).values())
     behind = unsolved or "worse" in against.values() or against.get(RANDOM) == "close"
     if run.config.get("env") and (behind or (run.is_improving and not run.is_solved)):
         return [f"rollick resume {run.where} --steps {max(2 * run.steps, 1000)}"]

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Annotated, Any
@@ -44,6 +45,10 @@ def as_list(value: Any) -> Any:
 
 def _as_pair(value: Any) -> Any:
     return (value, value) if isinstance(value, numbers.Integral) else value
+
+
+def _by_cost(value: Any) -> Any:
+    return {} if value is None else value if isinstance(value, Mapping) else {"cost": value}
 
 
 def _as_lists(value: Any) -> Any:
@@ -91,6 +96,10 @@ class EnvSettings(Settings):
     action_names: list[str] | dict[str, list[str]] | None = Field(
         None, description="A name for each number of the action, or for each choice of a Discrete one."
     )
+    cost_limit: Annotated[dict[str, Annotated[float, Field(ge=0)]], BeforeValidator(_by_cost)] = Field(
+        {}, description='The most that an episode may total of `info["cost"]`, on average; or a limit for each key.'
+    )
+    reward_weights: tuple[float, ...] = Field((), description="The weight of each objective of a vector reward.")
     crop: tuple[Count, Count, Count, Count] | None = Field(
         None, description="Keep this part of each picture: `[top, bottom, left, right]`."
     )

@@ -20,7 +20,9 @@ def as_reward(value: Any) -> float:
     try:
         return float(value) if isinstance(value, int | float | np.generic) else float(_only_element(value))
     except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"The reward is {value!r}, but it must be one number.") from error
+        count = len(value) if isinstance(value, list | tuple | np.ndarray) else 0
+        advice = f" Give each objective a weight, as in reward_weights={[1] * count}." if count > 1 else ""
+        raise UsageError(f"The reward is {value!r}, but it must be one number.{advice}") from error
 
 
 def _only_element(value: Any) -> Any:

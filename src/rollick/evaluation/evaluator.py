@@ -149,6 +149,7 @@ class EvaluationSuite:
             found[name] = self._evaluators[name].run(
                 self._episodes[name] if episodes is None else episodes, seed, longest, () if found else observers
             )
+        found = {name: dataclasses.replace(each, limits=settings.cost_limit) for name, each in found.items()}
         first = next(iter(found.values()))
         return dataclasses.replace(first, sets={name: each for name, each in found.items() if name != OWN})
 

@@ -11,6 +11,7 @@ from rollick.collector.episodes import summarize
 from rollick.envs.values import count_numbers
 from rollick.evaluation.statistics import estimate
 from rollick.means import RunningMeans
+from rollick.spaces.seat import total_key
 
 
 def is_game(results: dict[str, np.ndarray]) -> bool:
@@ -31,6 +32,8 @@ class Evaluation:
     seeds: tuple["Evaluation", ...] = ()
     #: The numbers and texts in each episode's last `info`. It is empty for compiled worlds and for a folder of seeds.
     infos: list[dict[str, Any]] = field(default_factory=list)
+    #: The run's `cost_limit`.
+    limits: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of_seeds(cls, seeds: Sequence["Evaluation"]) -> "Evaluation":
@@ -44,7 +47,7 @@ class Evaluation:
         }
         # An evaluation of one set alone shares its results with that set.
         alone = [sets[name].results for name, own in seeds[0].sets.items() if own.results is seeds[0].results]
-        return cls([*alone, results][0], sum(each.capped for each in seeds), sets, tuple(seeds))
+        return cls([*alone, results][0], sum(each.capped for each in seeds), sets, tuple(seeds), limits=seeds[0].limits)
 
     @property
     def returns(self) -> np.ndarray:
@@ -77,6 +80,17 @@ class Evaluation:
         """None if the environment does not say what a success is."""
         return self.describe().get("success_rate")
 
+    @property
+    def costs(self) -> dict[str, float]:
+        """The mean of the episodes' totals of each cost that has a limit."""
+        infos = [info for each in self.seeds or [self] for info in each.infos]
+        return {key: float(np.mean([info.get(total_key(key), 0.0) for info in infos])) for key in self.limits}
+
+    @property
+    def within_limits(self) -> bool:
+        """Whether none of `costs` is above its limit."""
+        return all(cost <= self.limits[key] for key, cost in self.costs.items())
+
     def describe(self, policy: str | None = None) -> dict[str, float]:
         """The means of a policy's episodes, and the interval of its mean return where there is one."""
         own = [each.results[policy or next(iter(self.results))] for each in self.seeds or [self]]
@@ -86,7 +100,8 @@ class Evaluation:
 
     def metrics(self) -> dict[str, float]:
         """The first policy's figures, then each policy's after its name if there are several, and each set's."""
-        metrics = self.describe()
+        metrics = self.describe() | {total_key(key): cost for key, cost in self.costs.items()}
+        metrics |= {"within_limits": float(self.within_limits)} if self.limits else {}
         for policy in self.results if len(self.results) > 1 else ():
             metrics |= {f"{policy}/{name}": value for name, value in self.describe(policy).items()}
         for label, evaluation in self.sets.items():

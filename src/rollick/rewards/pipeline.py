@@ -1,6 +1,7 @@
 """Rewards that are added for learning alone. Reports and evaluation keep the environment's own."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rollick.experience import REWARD, Lanes
 from rollick.means import RunningMeans
 from rollick.policies import Policy
 from rollick.rewards.intrinsic import IntrinsicReward, make_bonuses
+from rollick.rewards.limits import Lagrangian
 from rollick.rewards.settings import RewardSettings
 from rollick.rewards.shaping import Transitions, UserFunction, early_failures, potential_difference
 from rollick.seeds import derive
@@ -19,7 +21,15 @@ from rollick.settings import to_data
 class RewardPipeline:
     """Changes the reward of each row of a rollout or replay buffer once, when the row is new."""
 
-    def __init__(self, settings: RewardSettings, buffer: Lanes, policy: Policy, engine: Engine, seed: int) -> None:
+    def __init__(
+        self,
+        settings: RewardSettings,
+        buffer: Lanes,
+        policy: Policy,
+        engine: Engine,
+        seed: int,
+        limits: Mapping[str, float],
+    ) -> None:
         self._settings, self._buffer, self._policy = settings, buffer, policy
         seed, n_lanes = derive(seed, "motivation"), buffer.spec.count
         self.bonuses = make_bonuses(settings.bonuses, policy, n_lanes, seed)
@@ -31,6 +41,7 @@ class RewardPipeline:
         self._functions = {name: UserFunction(name, part) for name, part in parts.items() if part is not None}
         self._lengths = np.zeros(n_lanes, np.int64)
         self._means = RunningMeans()
+        self.limits = Lagrangian(limits) if limits else None
 
     def pay(self, steps: int, progress: float) -> None:
         """Change the rewards of the buffer's fresh rows, just before they are learned from."""
@@ -46,7 +57,7 @@ class RewardPipeline:
                 rewards += added
         for reward in self._intrinsic:
             rewards += reward.pay(rows, count, steps, progress)
-        buffer.set_rewards(fresh, rewards)
+        buffer.set_rewards(fresh, rewards if self.limits is None else self.limits.penalised(rewards, rows))
 
     def describe(self) -> list[str]:
         settings = self._settings
@@ -56,11 +67,11 @@ class RewardPipeline:
             lines.append(f"a penalty of {settings.failure_penalty:g} for failing{within}")
         if settings.extrinsic_scale != 1:
             lines.append(f"the environment's reward x {settings.extrinsic_scale}")
-        return lines
+        return lines + (self.limits.describe() if self.limits else [])
 
     def metrics(self) -> dict[str, float]:
         bonuses = {name: value for reward in self._intrinsic for name, value in reward.metrics().items()}
-        return self._means.take().means() | bonuses
+        return self._means.take().means() | bonuses | (self.limits.metrics() if self.limits else {})
 
     def lost_state(self) -> list[str]:
         return [f"the {function.label}" for function in self._functions.values() if function.lost_state]
@@ -72,6 +83,7 @@ class RewardPipeline:
             "functions": {name: function.state_dict() for name, function in self._functions.items()},
             "lengths": self._lengths.copy(),
             "tally": self._means.state_dict(),
+            **({"limits": self.limits.state_dict()} if self.limits else {}),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -81,6 +93,8 @@ class RewardPipeline:
             function.load_state_dict(state["functions"][name])
         self._lengths[:] = state["lengths"]
         self._means.load_state_dict(state["tally"])
+        if self.limits:
+            self.limits.load_state_dict(state["limits"])
 
     def _shaped(self, batch: Transitions) -> dict[str, np.ndarray]:
         settings, added = self._settings, {}

@@ -20,6 +20,12 @@ TERMINATED = 1
 TRUNCATED = 2
 
 Padding = Literal["repeat", "zeros"]
+COSTS = "costs"  # [2, costs]: the episode's total of each so far, and whether the last step gave it
+
+
+def total_key(cost: str) -> str:
+    """Where `info` and metrics hold an episode's total of a cost."""
+    return f"episode_{cost}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,8 @@ class Seat:
     declared: ActionLayout | None = None
     picks: dict[str, str] = field(default_factory=dict)
     only_picks: bool = False
+    #: The keys of `info` that have a `cost_limit`. No network reads them, and a saved policy does not know them.
+    costs: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.pictures is None:
@@ -72,6 +80,8 @@ class Seat:
             columns[MASK] = np.ones((rows, self.action.mask_size), np.uint8)
         if self.state is not None:
             columns |= self.state.columns(rows)
+        if self.costs:
+            columns[COSTS] = np.zeros((rows, 2, len(self.costs)))
         return columns
 
     @cached_property

@@ -38,8 +38,9 @@ class PeriodicEvaluation(Callback):
         evaluation = self.run_without_test()
         self._periodic = (trainer.steps, evaluation)
         trainer.log({f"eval/{name}": value for name, value in evaluation.metrics().items()})
-        score = float(self.followed(evaluation).results[self._reporter.lead]["return"].mean())
-        self._reporter.rate(score, trainer.steps)
+        followed = self.followed(evaluation)
+        score = float(followed.results[self._reporter.lead]["return"].mean())
+        self._reporter.rate(score, trainer.steps, followed.within_limits)
 
     def run(self, episodes: int | None = None, **options: Any) -> Evaluation:
         evaluation = self.open().run(USUAL_SEED, episodes, **options)
@@ -57,8 +58,8 @@ class PeriodicEvaluation(Callback):
         """The part that is the run's score: the validation set's, or else that of the run's own environment."""
         return evaluation.sets.get(self.settings.validation_set or OWN, evaluation)
 
-    def returns(self, max_steps: int) -> np.ndarray:
-        """The first learner's, in what is `followed`. An evaluation that was due just now is not repeated."""
+    def returns(self, max_steps: int) -> np.ndarray | None:
+        """The first learner's in what is `followed`, unless it breaks a cost limit. One just due is not repeated."""
         steps, evaluation = self._periodic
         if evaluation is None or steps != self._stage.steps:
             with warnings.catch_warnings():
@@ -66,7 +67,8 @@ class PeriodicEvaluation(Callback):
                 evaluation = self.open().run(
                     USUAL_SEED, max_steps=max_steps, only=[self.settings.validation_set or OWN]
                 )
-        return self.followed(evaluation).results[self._reporter.lead]["return"]
+        followed = self.followed(evaluation)
+        return followed.results[self._reporter.lead]["return"] if followed.within_limits else None
 
     def describe(self) -> list[str]:
         run = self.settings

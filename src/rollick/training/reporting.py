@@ -47,10 +47,13 @@ class Reporter:
         self._fold()
         return self.stats[self.lead]
 
-    def rate(self, score: float, steps: int) -> None:
-        """Note a score, which may reach the run's target, and `rank` it."""
-        self.score = score
-        self.rank(score, steps)
+    def rate(self, score: float, steps: int, within_limits: bool = True) -> None:
+        """Note a score, which may reach the run's target, and `rank` it. One above a cost limit does neither."""
+        self.score = score if within_limits else None
+        if within_limits:
+            self.rank(score, steps)
+        elif self._bar is None:
+            self._take_as_best(score, steps)
 
     def rank(self, score: float, steps: int, doubt: float = 0.0) -> None:
         """A score counts less its `doubt`. The best policies are held for the next save."""
@@ -66,6 +69,12 @@ class Reporter:
         """
         recent = self.stats[self.lead].recent["return"]
         returns = np.array(recent)[max(len(recent) - self._settled_episodes, 0) :]
+        rewarder = self._roster.players[self.lead].rewarder
+        if rewarder and rewarder.limits and not rewarder.limits.is_within_limits:
+            self.score = None
+            if ranks and report.mean_return is not None:
+                self.rate(report.mean_return, report.steps, within_limits=False)
+            return
         if ranks and len(returns) >= _FEWEST_EPISODES:
             self.rank(float(returns.mean()), report.steps, float(returns.std(ddof=1)) / math.sqrt(len(returns)))
         elif ranks and report.mean_return is not None:

@@ -163,8 +163,8 @@ class Roster:
         judge = None if config.settings.changes_rewards else self._judge
         learner = algorithm.make_learner(policy, replace(setup, judge=judge))
         rewarder = None
-        if config.settings.changes_rewards:
-            rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed)
+        if config.settings.changes_rewards or run.cost_limit:
+            rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed, run.cost_limit)
         if optimizers is not None:
             try:
                 learner.load_optimizers(optimizers)

@@ -83,12 +83,14 @@ class Validation(Callback):
                 return
         if (returns := self._evaluate()) is not None:
             self._note(returns, steps)
+        elif self._works:  # it breaks a cost limit
+            self._step, self.fell_back = steps, self.has_scores
 
     def conclude(self, trainer: TrainerView) -> None:
         """Compare the policy that training ends with to the best. Nothing else changes, as the run may yet go on."""
         if trainer.path and self._best is not None and trainer.steps > self._step:
             returns = self._evaluate()
-            self.fell_back = returns is not None and self._is_behind(returns)
+            self.fell_back = self._works if returns is None else self._is_behind(returns)
 
     def state_dict(self) -> dict[str, Any]:
         return {

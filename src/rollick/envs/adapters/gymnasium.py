@@ -1,5 +1,6 @@
 """A Gymnasium environment as a world with one seat."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -37,6 +38,7 @@ class GymnasiumAdapter(EnvAdapter):
         place = find_mask(env.observation_space, env.action_space, start[1] or {}, lambda name: asker(env, name)())
         state = describe_state(env, factory.name) if factory.state else None
         seat = describe_seat(factory.settings, env.observation_space, env.action_space, place, state, self._padding())
+        seat = replace(seat, costs=tuple(factory.settings.cost_limit))
         self._same_actions, self._watched = SameActions(env.action_space), 0
         self._missions = watch_missions(env.observation_space, factory.settings)
         if factory.atari:
@@ -100,7 +102,10 @@ class GymnasiumAdapter(EnvAdapter):
         try:
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
-            raise UsageError("`step` must return (observation, reward, terminated, truncated, info).") from None
+            advice = "If it also returns a cost, as in Safety-Gymnasium, set a limit such as cost_limit=25."
+            raise UsageError(
+                f"`step` must return (observation, reward, terminated, truncated, info). {advice}"
+            ) from None
         self._watch(observation)
         rows = self._rows[0]
         self._reward[0] = reward = as_reward(reward)

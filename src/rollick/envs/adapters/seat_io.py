@@ -12,6 +12,7 @@ from rollick.envs.adapters.promises import KeptDigits
 from rollick.envs.base import Worlds
 from rollick.spaces import MASK, ActionLayout
 from rollick.spaces.layout import digest
+from rollick.spaces.seat import COSTS, total_key
 
 _SMALL = 1024  # bytes, as float32 at most; a checksum of anything larger at every step would be felt
 
@@ -89,6 +90,9 @@ class SeatRows:
             if not self.place:
                 self._observation[MASK][...] = 1
             self.seat.forbid_absent(self._observation)
+        for index, key in enumerate(self.seat.costs):
+            total = 0.0 if self.fresh else info[total_key(key)]
+            self._observation[COSTS][:, index] = total, not self.fresh and (key in info or total != 0)
         self.fresh = False
         if self.seat.state and self.state_method:
             state = self.state_method()

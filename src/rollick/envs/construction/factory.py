@@ -20,6 +20,7 @@ from rollick.envs import rendering
 from rollick.envs.construction import atari, catalog, statistics
 from rollick.envs.construction.chance import Generators, construct, holds_generator, load
 from rollick.envs.construction.copies import Copy, Original, keys_kept, named_by
+from rollick.envs.construction.objectives import with_objectives
 from rollick.envs.construction.snapshot import own_arguments
 from rollick.envs.construction.traits import (
     declared_symmetries,
@@ -39,7 +40,8 @@ Kind = Literal["gymnasium", "vector", "aec", "parallel", "dict", "compiled"]
 
 PICTURE_SETTINGS = ("crop", "resize", "grayscale", "frame_stack")
 # A compiled world that is given one of these is played through Python like any other.
-_NEED_PYTHON = ("wrappers", "cases", "frame_skip", "allowed_actions", "picture_layout", *PICTURE_SETTINGS)
+_OBJECTIVES = ("cost_limit", "reward_weights")
+_NEED_PYTHON = (*_OBJECTIVES, "wrappers", "cases", "frame_skip", "allowed_actions", "picture_layout", *PICTURE_SETTINGS)
 _EXTRAS = {"box2d": "Box2D", "mujoco": "MuJoCo"}
 _PATH_LIKE = re.compile(r"path|file|dir|folder|config|[/\\:]", re.IGNORECASE)
 
@@ -239,6 +241,10 @@ class EnvFactory:
             from rollick.envs.construction.multi_agent import DictGame, TupleGame
 
             env = DictGame(env) if kind == "dict" else TupleGame(env)
+        if kind_of(env, self.name) != "gymnasium" or self.atari:
+            refuse(self.settings, _OBJECTIVES, f"{self.name}: it needs a single Gymnasium environment, and no Atari")
+        elif in_use(self.settings, _OBJECTIVES):
+            env = with_objectives(env, self.settings.cost_limit, self.settings.reward_weights)
         if self.atari:
             if any(isinstance(layer, gymnasium.wrappers.AtariPreprocessing) for layer in layers(env)):
                 raise UsageError(f"{self.name} is preprocessed already. Set atari_preprocessing=false to use your own.")

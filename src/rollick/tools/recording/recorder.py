@@ -156,7 +156,9 @@ def acting(worlds: Worlds) -> list[tuple[int, int]]:
 
 def _without_state(seat: Seat) -> Seat:
     keys = {leaf.key for leaf in seat.observation.leaves}
-    return replace(seat, state=None, pictures={key: axes for key, axes in seat.pictures.items() if key in keys})
+    return replace(
+        seat, state=None, costs=(), pictures={key: axes for key, axes in seat.pictures.items() if key in keys}
+    )
 
 
 def _shows_mask(seat: Seat) -> bool:
