@@ -14,7 +14,7 @@ import rollick
 from rollick import SAC, TD3, UsageError
 
 both = pytest.mark.parametrize("algo", ["sac", "td3"])
-TINY = {"net_arch": [16], "batch_size": 32, "buffer_size": 2000, "learning_starts": 20, "preset": False}
+TINY = {"net_arch": [16], "batch_size": 32, "buffer_size": 2000, "learning_starts": 20, "preset": False, "adapt": False}
 QUICK = TINY | {"learning_rate": 5e-3, "learning_starts": 200}
 
 
