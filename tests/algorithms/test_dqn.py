@@ -17,6 +17,7 @@ from rollick.spaces import MASK
 
 SMALL = {
     "preset": False,
+    "adapt": False,
     "net_arch": [32],
     "learning_rate": rollick.linear(1e-2, 0),
     "target_update_interval": 40,

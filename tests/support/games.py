@@ -7,7 +7,7 @@ from pettingzoo import ParallelEnv
 import rollick
 
 TIC_TAC_TOE = "rollick/TicTacToe-v0"
-SMALL = {"preset": False, "n_envs": 2, "n_steps": 16, "n_epochs": 1, "net_arch": [8]}
+SMALL = {"preset": False, "adapt": False, "n_envs": 2, "n_steps": 16, "n_epochs": 1, "net_arch": [8]}
 
 
 class Auction(ParallelEnv):

@@ -114,7 +114,7 @@ def test_evaluation_cuts_off_an_episode_that_never_ends_and_says_so():
 
 
 def test_evaluation_refuses_an_environment_that_does_not_fit():
-    with trainer_for() as trainer, pytest.raises(UsageError, match=r"observes .* but CartPole-v1 gives"):
+    with trainer_for() as trainer, pytest.raises(UsageError, match=r"observes .* but agent of CartPole-v1 gives"):
         rollick.evaluate(trainer.policy, "CartPole-v1")
 
 

@@ -20,7 +20,16 @@ _MOST_POINTS = 400
 _DEEPEST_SEARCH = 3
 _LONGEST_LABEL = 60
 #: These say how a run is kept, and not what it learns.
-CLERICAL = ("seed", "checkpoint_every", "keep_checkpoints", "milestone_every", "report_every", "callbacks", "workers")
+CLERICAL = (
+    "seed",
+    "task",
+    "checkpoint_every",
+    "keep_checkpoints",
+    "milestone_every",
+    "report_every",
+    "callbacks",
+    "workers",
+)
 
 
 @dataclass(frozen=True)
