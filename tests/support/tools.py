@@ -10,7 +10,7 @@ import rollick
 from rollick.runs import RunFolder
 from rollick.tools.video.frames import read_video
 
-QUICK = {"n_envs": 2, "n_steps": 8, "batch_size": 16, "n_epochs": 1, "net_arch": [8], "preset": False}
+QUICK = {"n_envs": 2, "n_steps": 8, "batch_size": 16, "n_epochs": 1, "net_arch": [8], "preset": False, "adapt": False}
 
 
 def quick_run(out, env, steps=16, **settings):
