@@ -1,6 +1,7 @@
 """Reproduces the figures of docs/recordings.md: `python benchmarks/offline.py [PART]... [--seeds 1 2 3]`."""
 
 import argparse
+import functools
 import multiprocessing
 import statistics
 import tempfile
@@ -16,7 +17,7 @@ import psutil
 from gymnasium import spaces
 
 import rollick
-from rollick.datasets import Episode, Labels, MinariWriter
+from rollick.datasets import Episode, Labels, MinariWriter, open_sources
 from rollick.spaces import ActionLayout, Layout, Seat
 from rollick.tools.identify import OpponentIdentifier
 from rollick.tools.recording.record import record
@@ -24,6 +25,9 @@ from rollick.tools.recording.record import record
 POLE, LANDER, CONNECT_FOUR = "CartPole-v1", "LunarLander-v3", "rollick/ConnectFour-v0"
 OPPONENTS = ["random", "minimax:2", "minimax:6"]
 EPISODES = 100
+CONTROLLERS = [[0, 0, 1, -0.05], [0, 0, 1, -0.02], [0, 0, 1, 0], [0, 0, 1, 0.01], [0.1, 0.3, 3, 1]]
+HOPPER = "Hopper-v5"
+_KEPT = tempfile.TemporaryDirectory()
 Figures = dict[str, float]
 
 
@@ -42,10 +46,10 @@ def land(observation: np.ndarray) -> int:
     return heuristic(SimpleNamespace(unwrapped=SimpleNamespace(continuous=False)), observation)
 
 
-def cloned(env: str, algo: str, dataset: Any, seed: int, **settings: Any) -> float:
+def cloned(env: str, algo: str, dataset: Any, seed: int, episodes: int = EPISODES, **settings: Any) -> float:
     with rollick.Trainer(env, algo, dataset=dataset, seed=seed, eval_every=0, **settings) as trainer:
         trainer.train()
-        return trainer.evaluate(EPISODES).mean_return
+        return trainer.evaluate(episodes).mean_return
 
 
 def expert(folder: Path, seed: int) -> Figures:
@@ -57,7 +61,81 @@ def mixed(folder: Path, seed: int) -> Figures:
     good = record(POLE, balance, 1, out=folder / "good", seed=seed)
     bad = record(POLE, topple, 500, out=folder / "bad", seed=seed)
     share = {"expert's share of steps": good.steps / (good.steps + bad.steps)}
-    return share | {algo: cloned(POLE, algo, [good, bad], seed) for algo in ("bc", "marwil")}
+    scores = {algo: cloned(POLE, algo, [good, bad], seed) for algo in ("bc", "marwil", "iql")}
+    return share | scores | {"iql, raw": cloned(POLE, "iql", [good, bad], seed, normalize_observations=False)}
+
+
+@functools.cache
+def hopper_log() -> Path:
+    """Every other episode of PPO's first 200,000 steps. All seeds share it."""
+    out, log = Path(_KEPT.name, "hopper"), {"name": "log_episodes", "one_in": 2}
+    with rollick.Trainer(HOPPER, "ppo", seed=101, steps=200_000, out=out, eval_every=0, callbacks=[log]) as trainer:
+        trainer.train()
+    return out / "episodes"
+
+
+def hopper(folder: Path, seed: int) -> Figures:
+    scores = {algo: cloned(HOPPER, algo, hopper_log(), seed, episodes=20) for algo in ("bc", "iql")}
+    return scores | {"iql / bc": scores["iql"] / scores["bc"]}
+
+
+def d3rlpy(folder: Path, seed: int) -> Figures:
+    """IQL with the paper's settings and 64-64 networks, on both sides. It needs `pip install d3rlpy`."""
+    import d3rlpy as peer
+    import gymnasium
+
+    updates, (log,) = 5000, open_sources(hopper_log())
+    settings: dict[str, Any] = {"batch_size": 256, "expectile": 0.7, "tau": 0.005, "max_weight": 100}
+    own: dict[str, Any] = {"net_arch": [64, 64], "learning_rate": 3e-4, "beta": 3, "max_grad_norm": None}
+    own |= {"normalize_rewards": False, "normalize_advantage": False, "eval_every": 0}
+    with rollick.Trainer(HOPPER, "iql", dataset=log, seed=seed, **settings | own) as trainer:
+        started = time.process_time()
+        trainer.train(updates * 256)
+        figures = {"updates/s": updates / (time.process_time() - started), "return": trainer.evaluate(20).mean_return}
+
+    episodes = [
+        peer.dataset.Episode(
+            each.observations[:-1].astype("f"), each.actions, each.rewards[:, None].astype("f"), each.terminated
+        )
+        for each in log.read(range(len(log.lengths)))
+    ]
+    peer.seed(seed)
+    layers = peer.models.VectorEncoderFactory([64, 64])
+    networks = {f"{name}_encoder_factory": layers for name in ("actor", "critic", "value")}
+    scaler = peer.preprocessing.StandardObservationScaler()
+    learner = peer.algos.IQLConfig(weight_temp=3, observation_scaler=scaler, **settings, **networks).create()
+    data, started = peer.dataset.create_infinite_replay_buffer(episodes), time.process_time()
+    learner.fit(data, updates, updates, logger_adapter=peer.logging.NoopAdapterFactory(), show_progress=False)
+    figures["d3rlpy's updates/s"] = updates / (time.process_time() - started)
+    figures["d3rlpy's return"] = peer.metrics.evaluate_qlearning_with_environment(learner, gymnasium.make(HOPPER), 20)
+    return figures
+
+
+def linear_policy(weights: list[float]) -> rollick.Policy:
+    with rollick.Trainer(POLE, "a2c", preset=False, adapt=False, net_arch=[], normalize_observations=False) as trainer:
+        state = trainer.policy.state_dict()
+        (name,) = (name for name in state if name.startswith("head") and name.endswith("weight"))
+        trainer.policy.load_state_dict(state | {name: np.array([[0] * 4, weights], np.float32)})
+        return trainer.policy
+
+
+def estimates(folder: Path, seed: int) -> Figures:
+    """Five linear controllers, judged by a log in which each of them plays with 40% of its actions at random."""
+    policies = [linear_policy(weights) for weights in CONTROLLERS]
+    log = [
+        record(POLE, policy, 50, out=folder / str(index), noise=0.4, seed=10 * seed + index)
+        for index, policy in enumerate(policies)
+    ]
+    figures = {}
+    for index, policy in enumerate(policies):
+        found = rollick.estimate(policy, log)
+        lengths = rollick.evaluate(policy, POLE, EPISODES).returns
+        figures[f"{index}: true"] = float(
+            np.mean(1 - found.gamma ** np.minimum(lengths, found.horizon)) / (1 - found.gamma)
+        )
+        figures[f"{index}: estimate"] = np.nan if found.value is None else found.value
+        figures[f"{index}: low"], figures[f"{index}: high"] = found.interval or (np.nan, np.nan)
+    return figures
 
 
 def lander(folder: Path, seed: int) -> Figures:
@@ -127,7 +205,9 @@ def memory(folder: Path, seed: int) -> Figures:
     return figures
 
 
-PARTS = {part.__name__: part for part in (expert, mixed, lander, identification, speed, memory)}
+PARTS = {
+    part.__name__: part for part in (expert, mixed, hopper, d3rlpy, estimates, lander, identification, speed, memory)
+}
 
 
 def report(part: Callable[[Path, int], Figures], seeds: Sequence[int]) -> None:
