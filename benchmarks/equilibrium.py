@@ -71,7 +71,7 @@ def main():
         env, measure, seconds, floor, aim = TASKS[name]
         seconds, enough = arguments.seconds or seconds, floor if arguments.floor else aim
         for seed in arguments.seeds:
-            with rollick.Trainer(env, seed=seed, preset=False, **parse_overrides(arguments.set)) as trainer:
+            with rollick.Trainer(env, seed=seed, **parse_overrides(arguments.set)) as trainer:
                 spent, figures = 0.0, []
                 # Two figures in a row, so that a policy which only passes by does not count.
                 while spent < seconds and (len(figures) < 2 or max(figures[-2:]) > enough):

@@ -29,6 +29,8 @@ def mmd(situation: Situation) -> dict[str, Any]:
         "gae_lambda": 0.9,
         "learning_rate": situation.learning_rate({0: 2e-3, 500_000: 1e-3, 4_000_000: 3e-4}, 2e-3),
         "barrier_coef": piecewise({step: round(share * coef, 4) for step, coef in barrier.items()}).to_data(),
+        # In a game of few situations every row pushes the same logits, which then swing and need more damping.
+        "magnet_coef": 0.4 if task.inputs <= 16 else 0.1,
         "activation": "relu",
         "net_arch": [256, 64] if task.inputs > 64 else [128, 64],
         **({"log_std_init": -0.5} if task.continuous else {}),
