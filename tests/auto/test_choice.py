@@ -21,6 +21,7 @@ GAME = SWITCH | {"seats": 2, "turns": True, "rivals": True, "ending": "early"}
         (VALVE | {"cost": 0.05}, None, "sac"),
         (SWITCH, 8000, "sac"),
         (VALVE | {"cost": 0.05}, 1_000_000, "ppo"),
+        (SWITCH | {"items": True}, 50_000, "ppo"),
         (VALVE | {"bounded": False}, 8000, "ppo"),
         (VALVE | {"sparse": True}, None, "sac"),
         (SWITCH | {"sparse": True}, None, "dqn"),

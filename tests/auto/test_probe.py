@@ -76,7 +76,7 @@ def test_a_slow_step_is_timed_and_gets_no_further_copies():
     task = probe(EnvSettings(env=Costly, env_kwargs={"pause": 0.01}), seconds=2)
     assert task.cost >= 0.01
     assert task.copies == 1
-    assert Costly.steps <= 8
+    assert Costly.steps <= 30
 
 
 def test_the_users_instance_is_left_as_it_was():

@@ -93,7 +93,7 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
         return fresh_first, "replaying a set or a text costs more than playing it"
     if situation.remembers or not by_actor:
         return fresh_first, "it trains a memory" if situation.remembers else "the actions have no bounds"
-    if situation.cost >= DEAR:
+    if situation.cost >= (SLOW if task.items else DEAR):  # every item costs as much to replay as a row
         cost = f"a step takes {situation.cost * 1000:.2g} ms" if steps is None else f"the budget is {steps:,} steps"
         return replay_first, f"{cost}, so each step is learned from many times"
     if task.sparse:

@@ -60,6 +60,8 @@ def _horizon(situation: Situation) -> int:
         return min(max(length // 5, 10), 50)
     if situation.is_long:
         return length // 2
+    if not (length or task.length or task.sparse) and situation.cost >= SLOW:
+        return 50  # no episode has been seen to end, and few steps teach only what follows soon
     if task.ending == "early" or task.sparse or not length:
         return 100 if task.continuous else min(max(length // 5, 100), 200)
     return min(max(length // 5, min(length, 50) if task.ending == "fixed" else 0, 20), 100)

@@ -18,7 +18,7 @@ from rollick.spaces import MASK, TERMINATED, Seat
 
 _ENOUGH_STEPS, _MOST_STEPS = 1000, 10_000
 _ENOUGH_SECONDS, _MOST_SECONDS = 0.5, 20.0
-_SHARE_OF_BUDGET = 0.04
+_SHARE_OF_STEPS, _SHARE_OF_TIME = 0.04, 0.15
 _SLOW = 5e-3  # seconds per step
 _ASSUMED_COST = 1e-3  # seconds per step
 _HOLD = 4  # ticks between new actions
@@ -54,8 +54,8 @@ def probe(
     Its seed is its own, so all of a task's runs get the same description.
     """
     play = _Play()
-    most_steps = _MOST_STEPS if steps is None else min(_MOST_STEPS, int(_SHARE_OF_BUDGET * steps))
-    most_seconds = min(_MOST_SECONDS, _SHARE_OF_BUDGET * (seconds or math.inf)) if timed else math.inf
+    most_steps = _MOST_STEPS if steps is None else min(_MOST_STEPS, int(_SHARE_OF_STEPS * steps))
+    most_seconds = min(_MOST_SECONDS, _SHARE_OF_TIME * (seconds or math.inf)) if timed else math.inf
     with closing(make_worlds(settings, 0, count=1, evaluation=True, lends=False)) as worlds:
         goals = worlds.has_goals()
         try:
