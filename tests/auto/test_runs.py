@@ -73,6 +73,16 @@ def test_without_adapt_the_defaults_are_the_plain_ones():
     assert chosen(algo="sac", adapt=False).algorithm == rollick.SAC()
 
 
+def test_a_budget_that_only_train_hears_of_shortens_the_warm_up_and_replays_more(tmp_path):
+    with rollick.Trainer(Aim, "sac", out=tmp_path / "run", net_arch=[8]) as trainer:
+        trainer.train(steps=200)
+        trainer.train(steps=240)
+        updates = trainer.roster.learning[0].learner.state_dict()["optimizer_critics"]["steps"]
+    saved = RunFolder.open(tmp_path / "run").config()
+    assert (saved["learning_starts"], saved["train_freq"], saved["gradient_steps"]) == (50, 4, 8)
+    assert updates == (240 - 48) * 2
+
+
 @pytest.mark.heavy
 def test_a_choice_is_shown_stored_repeated_and_inherited(tmp_path):
     run = tmp_path / "run"

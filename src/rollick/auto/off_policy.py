@@ -69,10 +69,7 @@ def _horizon(situation: Situation) -> int:
 
 def _rows_per_step(situation: Situation) -> int:
     """Learning from a row takes about a microsecond, so a dear step gets about as long as it took."""
-    rows = 2 ** round(math.log2(min(situation.cost * 1e6, 256))) if situation.cost >= DEAR else 32
-    if not situation.given.keys() & {"train_freq", "gradient_steps", "batch_size"}:
-        situation.reasons.append(f"{rows} replayed rows per step")
-    return rows
+    return 2 ** round(math.log2(min(situation.cost * 1e6, 256))) if situation.cost >= DEAR else 32
 
 
 def _warm_up(situation: Situation) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rollick import presets
 from rollick.algorithms import Algorithm, algorithm_class, algorithm_name
 from rollick.auto import probe, unplayed
-from rollick.config.fitting import ADAPTIVE, AUTO, allowed_algorithms, choice_for
+from rollick.config.fitting import ADAPTIVE, AUTO, allowed_algorithms, choice_for, late_changes
 from rollick.config.mistakes import all_mistakes
 from rollick.config.players import SeatSettings
 from rollick.config.run import PolicyDefaults, RunSettings
@@ -57,6 +57,8 @@ class Config:
     #: Whether the settings that are not given follow from the task, and why they are what they are.
     adapts: bool = False
     reasons: tuple[str, ...] = ()
+    #: If they were chosen without a budget: the changes that a first one in steps calls for.
+    refit: Callable[[int], dict[str, Any]] | None = None
 
     @property
     def every_player(self) -> list[PlayerConfig]:
@@ -80,6 +82,17 @@ class Config:
         """The settings of a policy that the config does not name."""
         inherited = {name: getattr(self.run, name) for name in PolicyDefaults.model_fields}
         return PlayerConfig(PlayerSettings(**inherited), self.algorithm)
+
+    def fitted_to(self, steps: int) -> "Config":
+        """This config under its first budget."""
+        changes = {} if self.refit is None else self.refit(steps)
+
+        def fitted(algorithm: Algorithm) -> Algorithm:
+            alike = type(algorithm) is type(self.algorithm)
+            return algorithm.model_copy(update=changes) if changes and alike else algorithm
+
+        players = {name: replace(each, algorithm=fitted(each.algorithm)) for name, each in self.players.items()}
+        return replace(self, algorithm=fitted(self.algorithm), players=players, refit=None)
 
     def guard(self) -> contextlib.AbstractContextManager[None]:
         return untrusted(self.untrusted_source)
@@ -142,6 +155,9 @@ def _make_config(given: Mapping[str, Any], trust: bool, fresh: bool) -> Config:
     default = algorithm(settings_class, _model_of(run, None, trust) if fresh and not run.policies else {}, {})
     config = Config(run, default, {}, default_steps, bool(preset), untrusted_source(), trust=trust)
     config = replace(config, adapts=adapts, reasons=() if choice is None else tuple(choice.reasons))
+    if choice is not None and run.task is not None and run.steps is None and run.episodes is None:
+        own = {key: value for entry in run.policies.values() for key, value in entry.items()}
+        config = replace(config, refit=partial(late_changes, run.task, choice.algo, own | given))
     for name, entry in run.policies.items():
         try:
             entry = with_algorithm_spelled_out(entry)

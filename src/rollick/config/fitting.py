@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollick.algorithms import algorithm_class, algorithm_name
-from rollick.auto import Choice, choose
+from rollick.auto import Choice, Task, choose
 from rollick.config.run import RunSettings
 from rollick.errors import UsageError
 from rollick.settings import Part
@@ -53,6 +53,19 @@ def choice_for(run: RunSettings, algorithms: list[str], given: Mapping[str, Any]
     if steps is None and run.episodes is not None:
         steps = run.episodes * (run.task.horizon or run.task.length or 1000)
     return choose(run.task, steps, algorithms, _decided(given), named=named)
+
+
+def late_changes(task: Task, algo: str, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
+    """What can still follow a budget that comes once the learner is made: its warm-up, and its reuse of a step."""
+    made, wanted = (choose(task, each, [algo], _decided(given), named=True).settings for each in (None, steps))
+    changes = {}
+    if "n_epochs" in made:
+        changes["n_epochs"] = wanted["n_epochs"]
+    if "gradient_steps" in made:
+        changes["gradient_steps"] = max(wanted["gradient_steps"] * made["train_freq"] // wanted["train_freq"], 1)
+    if made.get("learning_starts", 0) > steps // 2:
+        changes["learning_starts"] = wanted["learning_starts"]
+    return {name: value for name, value in changes.items() if value != made[name]}
 
 
 def _decided(given: Mapping[str, Any]) -> dict[str, Any]:

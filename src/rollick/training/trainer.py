@@ -225,6 +225,11 @@ class Trainer:
     def _plan(self, **limits: Any) -> Budget:
         self._require_sound()
         self.config, budget = plan(self.config, **limits)
+        if self.config.refit is not None and budget.steps < math.inf and not self.steps:
+            self.config = self.config.fitted_to(int(self.config.run.steps or budget.steps))
+            for player in self.roster.learning:
+                assert player.learner is not None
+                player.learner.settings = self.config.players.get(player.name, self.config).algorithm
         if self._checkpointer is not None:
             self._checkpointer.begin(self.config, self.session)
         self.session.notes += self.session.loop.fit_schedules(budget)
