@@ -21,7 +21,8 @@ from rollick.envs.workers.memory import SharedMemory
 from rollick.errors import EnvError, RollickError
 from rollick.spaces import Seat
 
-TICK = b""  # the request for a step, and the reply to one that went well
+# The request for a step, and the reply to one that went well. A pipe on Windows can miss an empty message.
+TICK = b"."
 
 
 class SharedWorlds(LocalWorlds):
