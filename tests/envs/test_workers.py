@@ -14,6 +14,7 @@ from rollick.errors import EnvError, UsageError
 from rollick.spaces import TRUNCATED
 
 pytestmark = pytest.mark.heavy
+needs_signals = pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals.")
 
 
 def wait_for(condition):
@@ -41,6 +42,7 @@ def test_results_and_checkpoints_do_not_depend_on_the_workers(make):
     assert play(alone, 30) == play(shared, 30) == expected
 
 
+@needs_signals
 def test_workers_take_controls_ignore_interrupts_and_end_on_close(make):
     worlds = make(lambda: gymnasium.Wrapper(Counter(1)), n_envs=3, workers=2)
     pids = [worker.process.pid for worker in worlds.workers]
@@ -68,8 +70,8 @@ def test_a_game_is_played_and_drawn_in_a_worker(make):
     [
         ("raise", r"copy 2\) raised KeyError at step 2", True),
         ("exit", "exited with code 7", False),
-        ("kill", "was killed by SIGKILL", False),
-        ("sleep", "gave no answer in 2 s", True),
+        pytest.param("kill", "was killed by SIGKILL", False, marks=needs_signals),
+        ("sleep", "gave no answer in 2 s", os.name == "posix"),
     ],
 )
 def test_a_failing_worker_is_named_and_the_worlds_can_still_be_saved(make, how, message, traced):
@@ -123,6 +125,7 @@ play(worlds, 2)
 """
 
 
+@needs_signals
 def test_a_hung_worker_does_not_outlive_a_killed_parent(tmp_path):
     hung = tmp_path / "hung"
     with subprocess.Popen([sys.executable, "-c", SCRIPT, json.dumps(sys.path), hung], stdout=subprocess.PIPE) as parent:

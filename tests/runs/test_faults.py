@@ -10,7 +10,7 @@ from support import toy_run
 from support.toy_run import advance, assert_whole, files_in, parts_at
 
 from rollick.errors import StorageError
-from rollick.runs import RunFolder, read_metrics
+from rollick.runs import RunFolder, disk, read_metrics
 
 pytestmark = pytest.mark.heavy
 
@@ -25,6 +25,8 @@ def two_steps(run):
 
 def kill(run, method, argument):
     run.close()
+    if not hasattr(os, "fork"):
+        pytest.skip("Each victim is a fork.")
     subprocess.run([sys.executable, toy_run.__file__, method, run.path, argument], check=True)
 
 
@@ -174,3 +176,18 @@ def test_a_report_that_does_not_fit_leaves_no_half_line(run):
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
+
+
+def test_a_write_waits_for_a_reader_that_blocks_renaming(tmp_path, monkeypatch):
+    replace, refusals = os.replace, [PermissionError()] * 2
+
+    def held_open(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(disk, "_TRIES_TO_MOVE", 5)
+    monkeypatch.setattr(os, "replace", held_open)
+    disk.write_file(tmp_path / "file", b"new")
+    assert (tmp_path / "file").read_bytes() == b"new"
+    assert not refusals

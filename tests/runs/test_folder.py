@@ -190,3 +190,9 @@ def test_an_output_file_appears_whole_or_not_at_all(tmp_path):
     assert files_in(path.parent) == {Path("curve.png"): b"first"}
     with pytest.raises(StorageError, match=r"Cannot write .*plots"), atomic_write(path.parent) as temporary:
         temporary.touch()
+
+
+def test_a_folder_that_a_file_manager_has_looked_at_is_still_empty(tmp_path):
+    (tmp_path / ".DS_Store").touch()
+    RunFolder.create(tmp_path, "ppo").close()
+    RunFolder.open(tmp_path)
