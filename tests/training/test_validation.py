@@ -82,6 +82,20 @@ def test_a_late_collapse_is_not_what_is_loaded(tmp_path, settings):
         assert (trainer.steps, trainer.policy.act([0.0])) == (3000, 0)
 
 
+@pytest.mark.parametrize(("limit", "default"), [({"steps": 3000}, "latest"), ({}, "best")])
+def test_one_failed_episode_counts_against_the_latest_only_where_there_is_no_budget(tmp_path, limit, default):
+    class Stop(rollick.Callback):
+        every = 3000
+
+        def on_interval(self, trainer):
+            trainer.session.evaluation.returns = lambda *_: np.array([5.0, 5.0, 5.0, 0.0])
+            trainer.stop()
+
+    with rollick.Trainer(Lever, out=tmp_path / "run", callbacks=[Stop()], **QUICK | limit) as trainer:
+        trainer.train()
+        assert trainer.summary()["default_checkpoint"] == default
+
+
 @pytest.mark.parametrize("settings", [{}, {"callbacks": [Sabotage()], "eval_share": 0}])
 def test_otherwise_the_latest_is_loaded(tmp_path, settings):
     with rollick.Trainer(Lever, out=tmp_path / "run", steps=3000, **QUICK | settings) as trainer:

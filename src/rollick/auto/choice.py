@@ -125,4 +125,6 @@ def _stopping(algo: str, situation: Situation) -> dict[str, Any]:
         settings["report_every"] = 1000 if cost < 10 * SLOW else 100
     if situation.cost >= SLOW and task.length and not situation.named:
         settings["eval_episodes"] = min(max(400 // task.length, 4), 10)
+    elif minutes == 1 and task.ending == "early" and situation.steps is None and not situation.named:
+        settings["eval_episodes"] = 30  # ten often miss a fall that comes in one of twenty, and steps are cheap
     return settings | {"patience": patience, "max_time": 60 * minutes}

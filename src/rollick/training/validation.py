@@ -39,6 +39,10 @@ def is_validated(config: Config) -> bool:
     return validated
 
 
+def _stops_itself(trainer: TrainerView) -> bool:
+    return trainer.budget is not None and trainer.budget.patience < math.inf
+
+
 class Validation(Callback):
     """Evaluates at growing intervals, or else takes the evaluations of `eval_every`. Learning is not affected."""
 
@@ -78,11 +82,11 @@ class Validation(Callback):
         if not self._run.eval_every:
             self.every = steps + math.ceil(_GROWTH * steps)
             cost = self._episodes * min(training.get("mean_length", math.inf), self._cap())
-            stops = trainer.budget is not None and trainer.budget.patience < math.inf
-            if cost > self._run.eval_share * (steps - self._step) or not (stops or trainer.path):
+            if cost > self._run.eval_share * (steps - self._step) or not (_stops_itself(trainer) or trainer.path):
                 return
         if (returns := self._evaluate()) is not None:
             self._note(returns, steps)
+            self.fell_back = self._is_behind(returns, trainer)
         elif self._works:  # it breaks a cost limit
             self._step, self.fell_back = steps, self.has_scores
 
@@ -90,7 +94,7 @@ class Validation(Callback):
         """Compare the policy that training ends with to the best. Nothing else changes, as the run may yet go on."""
         if trainer.path and self._best is not None and trainer.steps > self._step:
             returns = self._evaluate()
-            self.fell_back = self._works if returns is None else self._is_behind(returns)
+            self.fell_back = self._works if returns is None else self._is_behind(returns, trainer)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -116,12 +120,17 @@ class Validation(Callback):
             reporter.rank(score, steps)
         if score == reporter.best_score:
             self._best = returns
-        self._lowest, self._step, self.fell_back = min(self._lowest, score), steps, self._is_behind(returns)
+        self._lowest, self._step = min(self._lowest, score), steps
         if is_clearly_above(returns, self._risen, _WORTHWHILE * (score - self._lowest)):
             self._risen, self._risen_at = returns, steps
 
-    def _is_behind(self, returns: np.ndarray) -> bool:
-        return self._best is not None and len(self._best) == len(returns) and is_clearly_above(self._best, returns)
+    def _is_behind(self, returns: np.ndarray, trainer: TrainerView) -> bool:
+        """A budget's last policy has settled, so it has the benefit of the doubt. With no budget it still wanders."""
+        if self._best is None or len(self._best) != len(returns):
+            return False
+        if _stops_itself(trainer):
+            return bool(returns.mean() < self._best.mean())
+        return is_clearly_above(self._best, returns)
 
     def _cap(self) -> int:
         """Without a time limit, a policy that does not explore may never end an episode."""
