@@ -72,6 +72,7 @@ def weigh(seat: Seat, played: Mapping[str, list[Trajectory]]) -> dict[str, Any]:
         "inert_actions": _are_inert(played[AGENT], played[RANDOM]),
         "stuck_actions": _stuck(seat, np.concatenate([episode.commands for episode in played[AGENT]])),
         "predictability": predictability(played[RANDOM]),
+        "inputs": sum(leaf.size for leaf in seat.observation.leaves),
         "wait": _wait(every),
         "early": {name: [sum(_fifth(each.rewards)) for each in episodes] for name, episodes in played.items()},
         "late": {name: [sum(_fifth(each.rewards[::-1])) for each in episodes] for name, episodes in played.items()},

@@ -10,6 +10,7 @@ from rollick.diagnosis.record import Record, lead
 from rollick.text import number
 
 _LEAST_PREDICTABILITY = 0.02
+_FEW_INPUTS = 8
 _HORIZONS = 3  # after which a reward counts for a twentieth
 _COLLAPSE = 0.3  # of the whole gain
 _OVERFIT = 0.5  # of the lead over random play
@@ -84,7 +85,8 @@ def _blind(run: Record) -> Fault | None:
     remembers = run.config.get("memory") not in (None, "none")
     if share is None or share > _LEAST_PREDICTABILITY or (len(explained) and explained.mean() > 0.3):
         return None
-    if remembers and run.beats_random:
+    # A few episodes cannot show what many readings, or earlier ones, are good for.
+    if run.beats_random and (remembers or run.evidence["inputs"] > _FEW_INPUTS):
         return None
     return Fault(
         "The observations do not seem to predict the rewards that follow. Add the readings that a person would need "
@@ -127,6 +129,8 @@ def _stuck_actions(run: Record) -> Fault | None:
 
 def _collapse(run: Record) -> Fault | None:
     steps, scores = run.curve
+    if run.config.get("validation_set"):
+        return None  # it is there to choose an earlier checkpoint
     if run.summary.get("default_checkpoint") == "best":
         return Fault(
             "It got worse late in training, so the agent above is an earlier one, which load, evaluate and export "

@@ -110,6 +110,8 @@ def _beside(returns: Mapping[str, list[float]], other: str) -> str:
 
 
 def _trend(run: Record, faults: Mapping[str, Fault]) -> list[str]:
+    if run.config.get("validation_set") and run.summary.get("default_checkpoint") == "best":
+        return ["The agent is the checkpoint that did best in the validation set, and not the last."]
     if run.is_improving is None or "collapse" in faults:
         return []
     if run.is_improving:

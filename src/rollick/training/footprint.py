@@ -75,6 +75,8 @@ def refuse_by_settings(config: Config) -> None:
         require_memory(workers * _WORKER, f"{workers:,} worker processes")
     numbers = math.prod(run.resize or ()) * (run.frame_stack or 1)
     require_memory(numbers * (_OBSERVED_NUMBER + 2 * run.n_envs), f"Observations of {numbers:,} numbers or more")
+    if config.adapts and run.task is None:
+        return  # the rollouts are yet to be chosen
     steps = sum(each.algorithm.n_steps for each in config.learners if isinstance(each.algorithm, OnPolicy))
     require_memory(steps * run.n_envs * _ROW, f"Rollouts of {steps * run.n_envs:,} steps")
 

@@ -22,7 +22,7 @@ from rollick.training.budget import Budget, crossed, next_multiple, plan
 from rollick.training.callbacks import Report
 from rollick.training.checkpointer import Checkpointer
 from rollick.training.conclusion import conclude
-from rollick.training.footprint import naming_sizes
+from rollick.training.footprint import naming_sizes, refuse_by_settings
 from rollick.training.header import header, summary
 from rollick.training.interrupts import Interrupted, Interrupts
 from rollick.training.roster import Roster
@@ -54,7 +54,9 @@ class Trainer:
         if resume and place is not None and has_checkpoint(place):
             config = resumed_config(RunFolder.open(place), given, trust)
         else:
-            config = make_config(with_task(given, trust=trust, announce=announce), trust=trust)
+            with naming_sizes(unprobed := make_config(given, trust=trust)):
+                refuse_by_settings(unprobed)
+                config = make_config(with_task(given, trust=trust, announce=announce), trust=trust)
         if config.run.time is not None:
             plan(config)  # which may refuse it, before there is a folder
         folder = RunFolder.create(place, config.run.name, resume_ok=resume) if out or resume else None
