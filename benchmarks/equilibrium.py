@@ -5,6 +5,8 @@ Each task trains for its CPU seconds, or until it has reached its aim or, with -
 
 import argparse
 import time
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 import pyspiel
@@ -20,33 +22,33 @@ class DoubleRock(ParallelEnv):
     """Rock-paper-scissors in which rock's win pays double. At the equilibrium, paper is played half of the time."""
 
     PAYS = np.array([[0, -1, 2], [1, 0, -1], [-2, 1, 0]])
-    metadata = {"name": "double_rock"}
-    possible_agents = ["left", "right"]
+    metadata: ClassVar = {"name": "double_rock"}
+    possible_agents: ClassVar = ["left", "right"]
 
-    def observation_space(self, agent):
+    def observation_space(self, agent: str) -> spaces.Box:
         return spaces.Box(0, 1, (1,))
 
-    def action_space(self, agent):
+    def action_space(self, agent: str) -> spaces.Discrete:
         return spaces.Discrete(3)
 
-    def reset(self, seed=None, options=None):
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], ...]:
         self.agents = list(self.possible_agents)
         return self._each(np.ones(1, np.float32)), self._each({})
 
-    def step(self, actions):
+    def step(self, actions: dict[str, int]) -> tuple[dict[str, Any], ...]:
         pay, self.agents = float(self.PAYS[actions["left"], actions["right"]]), []
         rewards = {"left": pay, "right": -pay}
         return self._each(np.ones(1, np.float32)), rewards, self._each(True), self._each(False), self._each({})
 
-    def _each(self, value):
+    def _each(self, value: Any) -> dict[str, Any]:
         return dict.fromkeys(self.possible_agents, value)
 
 
-def poker(name):
+def poker(name: str) -> Callable[[rollick.Policy], float]:
     return lambda policy: exact_exploitability(pyspiel.load_game(name), [policy] * 2, [True] * 2)
 
 
-def distance(policy):
+def distance(policy: rollick.Policy) -> float:
     """The total variation distance from the equilibrium."""
     return np.abs(policy.probabilities(np.ones(1, np.float32)) - [0.25, 0.5, 0.25]).sum() / 2
 
@@ -59,7 +61,7 @@ TASKS = {
 }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", choices=TASKS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])

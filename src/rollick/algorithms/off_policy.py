@@ -12,7 +12,7 @@ from torch import Tensor
 from rollick.algorithms.base import Algorithm, Learner, Positive, Setup, Stateful, inherited, require_batch
 from rollick.capacity import in_units
 from rollick.engine import Every, Loop, Program
-from rollick.engine.routines import InPython
+from rollick.engine.routines import InPython, Routine
 from rollick.errors import UsageError
 from rollick.experience import NEXT, WEIGHT
 from rollick.experience.hindsight import Hindsight
@@ -160,7 +160,8 @@ class OffPolicyLearner(Learner):
         feedback = [] if replay.priorities is None else [sampler.feedback(first.outputs[_TD_ERROR])]
         periodic = [Every(period, other) for (period, _), other in zip(later, others, strict=True)]
         self._periodic = {f"every{index}": each for index, each in enumerate(periodic)}
-        self._programs, self._routines = [first, *others], [sampler, *relabel, first, *feedback, *periodic]
+        self._programs = [first, *others]
+        self._routines: list[Routine] = [sampler, *relabel, first, *feedback, *periodic]
         self._loop = Loop(self._routines)
 
     def mix_in(self, recorded: ReplayBuffer) -> None:

@@ -77,7 +77,7 @@ def evaluate(
     from rollick.evaluation.results import Evaluation
     from rollick.runs import check_output
 
-    players = seed_folders(player) or [player]
+    players: list[Any] = [*seed_folders(player)] or [player]
     if len(players) > 1 and (checkpoints or actions or trace):
         raise UsageError(f"--checkpoints, --actions and --trace are for one run. Name one, such as {players[0]}.")
     if out is not None:

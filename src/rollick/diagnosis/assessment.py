@@ -53,7 +53,9 @@ def assess(
         results = each.results.get(learners[0], own)
         found["returns"][label] = returns = {AGENT: results["return"].tolist()}
         for name, (task, player) in rivals.items():
-            limits = _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
+            limits: dict[str, Any] = (
+                _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
+            )
             suite = EvaluationSuite(task, policies, True, only=[label], in_training=in_training, stand_in=player)
             observers = [played.setdefault(name, Trajectories())] if len(found["returns"]) == 1 else []
             with closing(suite), warnings.catch_warnings():

@@ -105,7 +105,7 @@ class Record:
         if episodes <= 2 * _WINDOW and not self.moves and len(self.recent) >= 12:
             quarter = episodes // 4
             before, after = self.recent[-2 * quarter : -quarter], self.recent[-quarter:]
-            return differ(before, after) and np.mean(after) - np.mean(before) > _WORTHWHILE * self.gain
+            return differ(before, after) and float(np.mean(after) - np.mean(before)) > _WORTHWHILE * self.gain
         late = steps > 0.75 * self.steps
         earlier, later = scores[(steps > 0.5 * self.steps) & ~late], scores[late]
         if not (len(earlier) and len(later)):

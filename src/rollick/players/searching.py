@@ -34,6 +34,8 @@ def bind_search(
 class Playouts:
     """The rule of the player `mcts:N`: its simulations, and its stream of seeds."""
 
+    _seed: int
+
     def __init__(self, simulations: int, seed: int) -> None:
         self.simulations = simulations
         self.reseed(seed)

@@ -206,7 +206,9 @@ def mapped(space: Space[Any], key: str, change: Callable[[Space[Any], str], Spac
     """A space with its innermost parts changed, or itself if none is. `change` is told each part's key."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return change(space, key)
-    parts = list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+    parts: list[tuple[Any, Space[Any]]] = [
+        *(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+    ]
     changed = [(name, mapped(part, f"{key}.{name}", change)) for name, part in parts]
     if all(new is old for (_, new), (_, old) in zip(changed, parts, strict=True)):
         return space

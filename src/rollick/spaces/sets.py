@@ -111,7 +111,7 @@ class Table(Things):
     def __init__(self, original: spaces.Box, capacity: int, marks: str | None = None) -> None:
         low, high = original.low.min(0), original.high.max(0)
         if original.shape[0] != capacity:
-            original = spaces.Box(*(np.stack([end] * capacity) for end in (low, high)), dtype=original.dtype.type)
+            original = spaces.Box(np.stack([low] * capacity), np.stack([high] * capacity), dtype=original.dtype.type)
         super().__init__(original, capacity, spaces.Box(np.array(low), np.array(high), dtype=original.dtype.type))
         self.marks = marks
 
@@ -191,7 +191,7 @@ class Graph(Things):
     def _decode(self, packed: np.ndarray) -> Any:
         nodes, edges = self.split(packed)
         links = np.argwhere(edges[..., 0])
-        features = self.edge_features and self.edge_features.stacked(edges[edges[..., 0] > 0, 1:])
+        features = self.edge_features.stacked(edges[edges[..., 0] > 0, 1:]) if self.edge_features else None
         return spaces.GraphInstance(self.features.stacked(nodes[nodes[:, 0] > 0, 1:]), features, links)
 
 

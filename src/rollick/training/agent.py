@@ -123,7 +123,8 @@ class Agent(Trainer):
         self._attached, stage = self.session, self.stage
         assert isinstance(stage, OutsideStage)
         self._worlds, self._collector = stage.worlds, stage.collector
-        self._rewards, self._acting = self._worlds.reward[:, 0].data, self._worlds.acting[:, 0].data
+        self._rewards: Any = self._worlds.reward[:, 0].data
+        self._acting = self._worlds.acting[:, 0].data
         self._event = self._next_event(self._budget)
         while not self._collector.advance():
             self._learn()

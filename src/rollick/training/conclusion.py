@@ -20,7 +20,9 @@ def conclude(session: Session, folder: RunFolder | None) -> Verdict:
     if config.run.env is not None or config.run.eval_sets:
         followed, policies = Trajectories(), session.roster.policies
         with _as_shipped(session, folder):
-            evaluation = session.evaluation.run(**{} if config.run.remote_evaluation else {"observers": [followed]})
+            evaluation = session.evaluation.run(
+                None, **{} if config.run.remote_evaluation else {"observers": [followed]}
+            )
             session.evaluation.close()  # the other players' copies take its place, and perhaps its port
             assessment = assess(config, policies, evaluation, followed, session.stage.steps, in_training=True)
     if folder is None:

@@ -176,7 +176,7 @@ class EnvAdapter(ABC):
         if self._unseeded_steps < self._quirks.steps_per_seed and not self.pending:
             return self.env.reset()
         seed = seeds.derive(self._seed, "world", self.factory.seed_number(self.index), self._episode) % SEED_RANGE
-        options = {}
+        options: dict[str, Any] = {}
         if cases := self.factory.settings.cases:
             case = cases[(self._episode if self.factory.evaluation else seed) % len(cases)]
             seed, options = (case, {}) if isinstance(case, int) else (seed, {"options": copy.deepcopy(case)})

@@ -203,6 +203,8 @@ class _AECSimulator(_PythonSimulator):
             return turn, observation, np.ones(action.mask_size)
         spaces = position.observation_space(agent), action.space
         self._place = place = self._place or find_mask(*spaces, info, lambda name: asker(position, name, agent)())
+        if place is None:
+            raise UsageError(f"A copy of the game gives no mask for {agent}, although the game itself does.")
         if place.where == "attribute":
             return turn, observation, place.read(asker(position, place.name, agent)(), action)
         return turn, observation, place.read((info if place.where == "info" else observation)[place.name], action)

@@ -117,7 +117,7 @@ def board_game(
 
     places = move_places((rows, columns), n_moves)
     board, mask = spaces.Box(0, 1, (rows, columns, planes), np.int8), spaces.Box(0, 1, (n_moves,), np.int8)
-    usual = {
+    usual: dict[str, Any] = {
         "seats": ("player_0", "player_1"),
         "action_names": _move_names(rows, columns, n_moves),
         "render": partial(draw_board, hexagonal=hexagonal),

@@ -79,7 +79,8 @@ class TupleGame(_Foreign):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         observations, info = self.env.reset(seed=seed)
         self._latest = observations
-        self.agents, self._actions = list(self.possible_agents), {}
+        self.agents = list(self.possible_agents)
+        self._actions: dict[Any, Any] = {}
         return self._each(observations), self._infos(info)
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, ...]:

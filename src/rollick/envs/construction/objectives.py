@@ -30,7 +30,8 @@ class Objectives(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(**options)
 
     def step(self, action: Any) -> Step:
-        observation, reward, *cost, terminated, truncated, info = self.env.step(action)
+        result: tuple[Any, ...] = self.env.step(action)
+        observation, reward, *cost, terminated, truncated, info = result
         info = {**(info or {}), **dict(zip(["cost"], cost, strict=False))}
         for key in self._costs:
             if (value := as_number(info.get(key, 0.0))) is None:

@@ -55,7 +55,7 @@ def play_chance(position: Any, random: np.random.Generator) -> None:
     while position.is_chance_node():
         outcomes, chances = zip(*position.chance_outcomes(), strict=True)
         index = np.searchsorted(np.cumsum(chances), random.random() * sum(chances), side="right")
-        position.apply_action(outcomes[min(index, len(outcomes) - 1)])
+        position.apply_action(outcomes[min(int(index), len(outcomes) - 1)])
 
 
 def _hides_nothing(kind: Any) -> bool:

@@ -131,10 +131,12 @@ class _Converter:
         if not _is_image(space):
             return space, {}
         last = self._archive.last_observation().get(key)
+        channels, *sides = space.shape or ()
         # A transposed view keeps its strides in a pickle. With one channel they tell nothing.
-        if last is not None and space.shape[0] > 1 and last.flags.c_contiguous:  # type: ignore[index]
+        if last is not None and channels > 1 and last.flags.c_contiguous:
             return space, {key: "CHW"}
-        return spaces.Box(0, 255, (*space.shape[1:], space.shape[0]), np.uint8), {key: "HWC"}  # type: ignore[index]
+        dtype: Any = np.uint8
+        return spaces.Box(0, 255, (*sides, channels), dtype), {key: "HWC"}
 
     def _settings(self, networks: list[_Network]) -> dict[str, Any]:
         actor, *critics = networks

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -80,14 +80,17 @@ class Joined(Encoder):
         self.text_keys = [key for key in self.set_keys if inputs.sets[key].is_text]
         self.context_keys = [key for key in keys if len(inputs.shapes[key]) == 1]
         context = sum(sizes[key] for key in self.context_keys)
-        self.sets = nn.ModuleList(
-            PooledItems(inputs.sets[key], settings, 0 if key in self.text_keys else context) for key in self.set_keys
-        )
-        sizes |= {key: network.pooled_size for key, network in zip(self.set_keys, self.sets, strict=True)}
+        sets = {
+            key: PooledItems(inputs.sets[key], settings, 0 if key in self.text_keys else context)
+            for key in self.set_keys
+        }
+        self.sets = nn.ModuleList(sets.values())
+        sizes |= {key: network.pooled_size for key, network in sets.items()}
         text = sum(sizes[key] for key in self.text_keys)
         self.board_keys = [key for key in keys if text and key in inputs.pictures and key not in pictures]
-        self.films = nn.ModuleList(Film(inputs.shapes[key], text, settings) for key in self.board_keys)
-        sizes |= {key: film.size for key, film in zip(self.board_keys, self.films, strict=True)}
+        films = {key: Film(inputs.shapes[key], text, settings) for key in self.board_keys}
+        self.films = nn.ModuleList(films.values())
+        sizes |= {key: film.size for key, film in films.items()}
         goals = goal_leaves(inputs.seat.observation) if settings.compare_goals else None
         flat_keys = {key for key in keys if key not in pictures}
         self.goals = [leaf.key for leaf in goals] if goals and all(leaf.key in flat_keys for leaf in goals) else []
@@ -106,7 +109,8 @@ class Joined(Encoder):
             _side_by_side([prepared[key] for key in self.context_keys]) if self.sets and self.context_keys else None
         )
         read = {
-            key: network.pooled(prepared[key], context) for key, network in zip(self.set_keys, self.sets, strict=True)
+            key: cast(PooledItems, network).pooled(prepared[key], context)
+            for key, network in zip(self.set_keys, self.sets, strict=True)
         }
         for key, film in zip(self.board_keys, self.films, strict=True):
             read[key] = film(prepared[key], _side_by_side([read[text] for text in self.text_keys]))

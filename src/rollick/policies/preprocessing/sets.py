@@ -17,6 +17,10 @@ class _Rows(nn.Module):
     All items share their statistics, so that one looks the same in any place.
     """
 
+    box: Tensor | None
+    binary: Tensor | None
+    discrete: Tensor
+
     def __init__(self, features: Features | None, settings: ModelSettings, wide: bool) -> None:
         super().__init__()
         leaves = features.leaves if features else []

@@ -98,7 +98,9 @@ class ArenaCallback(Callback):
             sides = _sides(game_spec, run.teams)
             policies = {seat: player.policy for player in trainer.roster.players.values() for seat in player.seats}
             own: list[Actor | None] = [
-                policy and NetworkActor(LEARNER, policy, seat, engine, policy.samples(match.deterministic))
+                None
+                if policy is None
+                else NetworkActor(LEARNER, policy, seat, engine, policy.samples(match.deterministic))
                 for policy, seat in zip(map(policies.get, range(len(policies))), worlds.seats, strict=True)
             ]
             others = _entrants(_named(match.players), game_spec, match, engine)

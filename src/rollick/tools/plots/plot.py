@@ -96,7 +96,7 @@ def draw(groups: Sequence[Group], metrics: Sequence[str], axis: str, smooth: int
     environments = list(dict.fromkeys(group.environment for group in groups))
     places = [(metric, environment) for metric in metrics for environment in environments]
     columns = min(len(places), 2 if len(places) < 5 else 3)
-    rows, file, lines = math.ceil(len(places) / columns), io.BytesIO(), {}
+    rows, file, lines = math.ceil(len(places) / columns), io.BytesIO(), dict[int, Any]()
     with figure(file, format, (max(4.8 * columns, 6.4), 3.3 * rows + 0.22 * (len(groups) + 1))) as picture:
         for place, (metric, environment) in enumerate(places, start=1):
             where = "" if len(environments) == 1 else "\n" + textwrap.fill(printable(environment), 50, max_lines=2)
