@@ -85,7 +85,7 @@ def test_a_model_gives_its_own_actions_on_a_thousand_observations(
 ):
     model = saved(tmp_path / "model.zip", algo, Noise(observations, actions), policy, policy_kwargs=options)
     imported = rollick.load(tmp_path / "model.zip")
-    assert imported.seat.observation.space == observations
+    assert (type(imported.settings).__name__, imported.seat.observation.space) == (algo, observations)
     batch = assert_same_actions(imported, model, observations)
     if algo in ("PPO", "A2C"):
         values = model.policy.predict_values(model.policy.obs_to_tensor(batch)[0]).detach()[:, 0]
@@ -151,6 +151,8 @@ def test_nothing_in_a_file_is_run_and_what_cannot_be_imported_is_named(tmp_path)
     saved(tmp_path / "model.zip", "PPO", Noise(), policy_kwargs={"activation_fn": torch.nn.Softplus})
     with pytest.raises(rollick.UsageError, match="Softplus"):
         rollick.load(tmp_path / "model.zip")
+    with pytest.raises(rollick.UsageError, match="plays as it is"):
+        rollick.load(tmp_path / "model.zip", simulations=16)
     with zipfile.ZipFile(tmp_path / "model.zip") as old, zipfile.ZipFile(tmp_path / "odd.zip", "w") as new:
         entry = {":serialized:": base64.b64encode(pickle.dumps(Touch(str(tmp_path / "touched")))).decode()}
         new.writestr("data", json.dumps(json.loads(old.read("data")) | {"action_space": entry}))

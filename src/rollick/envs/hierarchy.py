@@ -14,6 +14,7 @@ from rollick.errors import EnvError, UsageError
 from rollick.means import RunningMeans
 from rollick.settings import Count, Field, Part, Settings
 from rollick.spaces import MASK, TERMINATED, TRUNCATED, ActionLayout, Columns, Layout, Seat
+from rollick.spaces.names import Names
 
 MANAGER, WORKER = "manager", "worker"
 
@@ -79,7 +80,9 @@ class Hierarchy(Worlds):
         )
         workers = dict.fromkeys(settings.skills, own) if self._goals is None else {WORKER: _worker(own, self._goals)}
         super().__init__(inner.name, {MANAGER: manager, **workers}, inner.count)
-        self.tick_rate, self.names = inner.tick_rate, inner.names
+        self.tick_rate = inner.tick_rate
+        # The manager's action has the same key as the workers', and would take their names.
+        self.names = Names({key: each for key, each in inner.names.by_leaf.items() if not key.startswith("action")})
         self.elapsed: np.ndarray = np.zeros(self.count, np.uint8)
         #: The seat at work in each world, or 0 while the manager is to decide, and the steps that it has left.
         self._working, self._left = np.zeros(self.count, np.int64), np.zeros(self.count, np.int64)

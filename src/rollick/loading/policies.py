@@ -107,8 +107,8 @@ def load(
     With `simulations`, or a `move_time`, the policy of a game searches before each move.
     """
     if is_sb3_model(run):
-        if checkpoint is not None or policy not in (None, "agent") or supplied:
-            raise UsageError(f"{run} holds one policy at one step. Leave out what would choose or change another.")
+        if checkpoint is not None or policy not in (None, "agent") or supplied or simulations or move_time:
+            raise UsageError(f"{run} holds one policy at one step, which plays as it is. Leave out the other options.")
         return import_model(run, trust)
     saved = open_policies(run, checkpoint)
     name = saved.choose_policy(policy)

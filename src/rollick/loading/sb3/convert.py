@@ -88,6 +88,8 @@ class _Converter:
         return _KINDS[known[1]]
 
     def _algorithm(self) -> str:
+        if self._kind == "td3" and self._options.get("n_critics") == 1:
+            return "ddpg"
         return "a2c" if self._kind == "ppo" and "n_epochs" not in self._data else self._kind
 
     def _layers(self, *prefixes: str) -> list[Layer]:

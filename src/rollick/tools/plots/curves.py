@@ -23,6 +23,8 @@ _LONGEST_LABEL = 60
 CLERICAL = (
     "seed",
     "task",
+    "observation_names",
+    "action_names",
     "checkpoint_every",
     "keep_checkpoints",
     "milestone_every",
