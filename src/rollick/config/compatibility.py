@@ -100,6 +100,7 @@ def _refuse_beside_replay(config: Config) -> None:
             "extrinsic_scale": player.settings.extrinsic_scale != 1,
             "team_spirit": run.team_spirit != 0,
             "linger": run.linger,
+            "collectors": run.collectors,
             "holdout": run.holdout,
             **{setting: getattr(player.settings, setting) for setting in _ADD_REWARDS},
         }
