@@ -1,7 +1,7 @@
 import gymnasium
 import pytest
 from gymnasium import spaces
-from support.toy_envs import act, as_saved, play
+from support.toy_envs import Counter, act, as_saved, play
 
 from rollick.errors import UsageError
 from rollick.spaces import MASK, TERMINATED, TRUNCATED
@@ -76,10 +76,11 @@ def test_agents_must_be_listed(make):
 class Swap(gymnasium.Env):
     """Each agent sees its own action, and earns the other's."""
 
+    n_agents = 2
     observation_space = action_space = spaces.Tuple([spaces.Discrete(3)] * 2)
 
     def reset(self, *, seed=None, options=None):
-        return (0, 0), self.info()
+        return (options or {}).get("start", (0, 0)), self.info()
 
     def info(self):
         return {"action_mask": [[1, 1, 0], [1, 1, 1]]}
@@ -106,3 +107,18 @@ def test_a_tuple_of_spaces_with_a_reward_for_each_is_a_game(make, workers):
 
 def test_with_one_reward_it_is_one_agent(make):
     assert make(lambda: gymnasium.wrappers.TransformReward(Swap(), sum)).seat_names == ("agent",)
+
+
+def test_rewards_that_have_weights_are_one_agents_objectives(make):
+    worlds = make(Swap, reward_weights=[1, 10])
+    act(worlds, [1, 2])
+    assert worlds.reward.tolist() == [[12]]
+
+
+def test_a_case_reaches_a_game_of_tuples(make):
+    worlds = make(Swap, cases=[{"start": [1, 2]}])
+    assert [seat["observation"][0] for seat in worlds.observation] == [1, 2]
+
+
+def test_a_class_that_is_only_called_multi_agent_env_keeps_gymnasiums_interface(make):
+    assert make(type("MultiAgentEnv", (Counter,), {})).seat_names == ("agent",)

@@ -65,3 +65,8 @@ def test_a_strangers_game_may_not_name_a_file():
         theirs = EnvSettings(env="openspiel:efg_game(filename=secret)")
     with pytest.raises(UsageError, match="--trust"):
         make_worlds(theirs, 0)
+
+
+def test_a_case_with_options_is_not_ignored(make):
+    with pytest.raises(UsageError, match="no options"):
+        make("openspiel:kuhn_poker", cases=[{"deal": 1}])

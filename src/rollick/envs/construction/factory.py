@@ -237,7 +237,8 @@ class EnvFactory:
             env = wrapper(env, **self._own(options))
         if not self.settings.running_statistics:
             self.notes.update(statistics.freeze(env, self.name))
-        if (kind := kind_of(env, self.name)) == "dict" or (kind == "gymnasium" and is_tuple_game(env)):
+        kind = kind_of(env, self.name)
+        if kind == "dict" or (kind == "gymnasium" and not self.settings.reward_weights and is_tuple_game(env)):
             from rollick.envs.construction.multi_agent import DictGame, TupleGame
 
             env = DictGame(env) if kind == "dict" else TupleGame(env)

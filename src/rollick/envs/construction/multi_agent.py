@@ -77,7 +77,7 @@ class TupleGame(_Foreign):
         )
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
-        observations, info = self.env.reset(seed=seed)
+        observations, info = self.env.reset(seed=seed, **{"options": options} if options else {})
         self._latest = observations
         self.agents = list(self.possible_agents)
         self._actions: dict[Any, Any] = {}

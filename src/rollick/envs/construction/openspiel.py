@@ -118,7 +118,9 @@ class SpielGame:
         low, high = (0, 1) if 0 <= np.min(tensors) <= np.max(tensors) <= 1 else (-np.inf, np.inf)
         return spaces.Box(low, high, tensors[0].shape)
 
-    def _begin(self, seed: int | None) -> None:
+    def _begin(self, seed: int | None, options: dict[str, Any] | None) -> None:
+        if options:
+            raise UsageError("An OpenSpiel game takes no options at a reset. Give seeds as cases.")
         if seed is not None:
             self._random, parameters = np.random.default_rng(seed), self.game.get_parameters()
             if self.draws_itself and (own := dict.fromkeys({"seed", "rng_seed"} & parameters.keys(), seed)):
@@ -141,7 +143,7 @@ class SpielGame:
 
 class SpielTurns(SpielGame, AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        self._begin(seed)
+        self._begin(seed, options)
         self._cumulative_rewards, self._skip_agent_selection = dict.fromkeys(self.agents, 0.0), None
         self._hand_over()
 
@@ -163,7 +165,7 @@ class SpielRounds(SpielGame, ParallelEnv):
     """Players move at once. One that has no legal move is given no observation, and waits."""
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
-        self._begin(seed)
+        self._begin(seed, options)
         return self._shown(), {agent: {} for agent in self.agents}
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, ...]:

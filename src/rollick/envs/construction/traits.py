@@ -58,16 +58,14 @@ def is_dict_game(env: Any) -> bool:
 
 
 def is_multi_agent_class(maker: Any) -> bool:
-    return any(base.__name__ == "MultiAgentEnv" for base in getattr(maker, "__mro__", ()))
+    return any(base.__name__ == "MultiAgentEnv" for base in getattr(maker, "__mro__", ())[1:])
 
 
 def is_tuple_game(env: Any) -> bool:
     """Whether a Gymnasium environment has a space and a reward for each of several agents."""
     both = env.observation_space, env.action_space
-    if not all(isinstance(space, spaces.Tuple) for space in both) or not len(both[0]) == len(both[1]) > 0:
+    if not all(isinstance(space, spaces.Tuple) for space in both) or not len(both[0]) == len(both[1]) > 1:
         return False
-    if len(both[1]) in (find_attribute(env, "n_agents"), find_attribute(env, "num_agents")):
-        return True
 
     def count_rewards() -> int:
         trial = Snapshot(env).copy()
@@ -75,6 +73,6 @@ def is_tuple_game(env: Any) -> bool:
         return int(np.size(trial.step(trial.action_space.sample())[1]))
 
     try:
-        return GlobalRandom().call(count_rewards) == len(both[1]) > 1
+        return GlobalRandom().call(count_rewards) == len(both[1])
     except Exception:
-        return False
+        return len(both[1]) in (find_attribute(env, "n_agents"), find_attribute(env, "num_agents"))
