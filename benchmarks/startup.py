@@ -13,7 +13,7 @@ import time
 from speed import HERE, one_thread, python_for
 
 FIRST_UPDATE = {
-    "rollick": "import rollick; rollick.Trainer('CartPole-v1', preset=False, n_steps=64, out=True).train(64)",
+    "rollick": "import rollick; rollick.Trainer('CartPole-v1', adapt=False, n_steps=64, out=True).train(64)",
     "sb3": "import stable_baselines3 as sb3; sb3.PPO('MlpPolicy', 'CartPole-v1', n_steps=64).learn(64)",
 }
 ACT = {
@@ -60,7 +60,8 @@ def solve(seeds: int, tasks: list[str]) -> None:
     print("| Task | Rollick, seconds for each seed | SB3 |\n|---|---|---|")
     for env in tasks:
         target, every = TASKS[env]
-        ours = [sys.executable, "-m", "rollick", "train", env, f"target_return={target}", f"eval_every={every}"]
+        ours = [sys.executable, "-m", "rollick", "train", env, "--algo", "ppo"]
+        ours += [f"target_return={target}", f"eval_every={every}"]
         theirs = [python_for("sb3"), str(HERE / "solve_sb3.py"), env, str(target), str(every)]
         cells = []
         for command in (ours, theirs):
