@@ -78,8 +78,11 @@ def evaluate(
     from rollick.runs import check_output
 
     players: list[Any] = [*seed_folders(player)] or [player]
-    if len(players) > 1 and (checkpoints or actions or trace):
-        raise UsageError(f"--checkpoints, --actions and --trace are for one run. Name one, such as {players[0]}.")
+    if len(players) > 1 and (checkpoints or actions or trace or exploit):
+        raise UsageError(f"--checkpoints, --actions, --trace and --exploit are for one run, such as {players[0]}.")
+    is_plain = not (checkpoints or sets or simulations or move_time)
+    if exploit and not is_plain:
+        raise UsageError("--exploit does not combine with --checkpoints, --eval-set or a search.")
     if out is not None:
         sweeps.table_format(out)
         check_output(out, trace)
@@ -104,14 +107,14 @@ def evaluate(
         evaluation = Evaluation.of_seeds(evaluations)
         shown, kept = sweeps.summary_rows(evaluation), sweeps.episode_rows(evaluation)
         data = evaluation.to_data() | ({"actions": counts.histograms()} if actions else {})
-    if exploit is None and checkpoints is None and len(players) == 1 and not sets and suite.plays_by_chance:
+    if exploit is None and is_plain and len(players) == 1 and suite.plays_by_chance:
         exploit = _USUAL_EXPLOIT
     exploited = None
     if exploit:
         from rollick.tools.exploitability import exploitability
 
         exploited = exploitability(
-            player, exploit, deterministic=deterministic, seed=seed, checkpoint=checkpoint, trust=trust, **changes
+            players[0], exploit, deterministic=deterministic, seed=seed, checkpoint=checkpoint, trust=trust, **changes
         )
         data |= {"exploitability": exploited.value, "exploitability_is_exact": exploited.is_exact}
     if as_json:

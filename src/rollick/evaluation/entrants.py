@@ -21,6 +21,9 @@ from rollick.policies import Policy
 from rollick.runs import Which
 from rollick.settings import Part
 
+#: These say what the environment gives rather than change it, so a player that has none of its own takes the task's.
+_OF_THE_TASK = ("sets", "max_items", "picks")
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -64,7 +67,8 @@ class Entrant:
         """The `task`, which is the `host`'s own, as this player must see it. A rule sees it without preprocessing."""
         own = self.player.adapted_by if isinstance(self.player, Policy) else {}
         adapted = dict(EnvSettings(**{name: value for name, value in own.items() if name in ADAPTING}))
-        settings = {name: adapted[name] for name in ADAPTING if name not in changes}
+        kept = {*changes, *(name for name in _OF_THE_TASK if name not in own)}
+        settings = {name: adapted[name] for name in ADAPTING if name not in kept}
         if "wrappers" not in changes:
             settings["wrappers"] = self._wrappers(task.run.wrappers, host)
         if task.run.max_episode_steps and "frame_skip" in settings:

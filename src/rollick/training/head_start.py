@@ -40,6 +40,7 @@ def head_start(config: Config, stage: Stage, player: Player, notes: list[str]) -
     if run.baseline is None:
         return []
     assert learner is not None
+    assert player.policy is not None
     # Made in any case, so that a mistake in it shows now and not in the verdict.
     seed = derive(run.seed, "baseline")
     game_spec = GameSpec.of(stage.worlds, run.env_kwargs) if stage.worlds else GameSpec(stage.name, stage.seats)
@@ -53,7 +54,7 @@ def head_start(config: Config, stage: Stage, player: Player, notes: list[str]) -
         reason = "the copies are played on other machines"
     elif not isinstance(learner, OffPolicyLearner | OnPolicyLearner):
         reason = "this algorithm takes none"
-    elif learner.policy.wrapped_in or (run.frame_stack or 1) > 1 or any(getattr(run, name) for name in _ADAPTED):
+    elif player.policy.wrapped_in or (run.frame_stack or 1) > 1 or any(getattr(run, name) for name in _ADAPTED):
         reason = "the agent's observations or actions are not the environment's own"
     elif actor is None:
         reason = "its observations or actions are not the agent's"

@@ -132,3 +132,32 @@ def test_bad_input_gets_one_line(runs, arguments, message):
 def test_runs_of_different_environments_are_refused(runs, tmp_path):
     with pytest.raises(rollick.UsageError, match=r"trained on Market, and .* on CartPole-v1"):
         rollick.compare([runs / "stacked", quick_run(tmp_path, "CartPole-v1", **PLAIN)])
+
+
+class Dear(Market):
+    def step(self, action):
+        return *super().step(action)[:4], {"cost": float(action == self.signal)}
+
+
+def test_a_player_that_gains_by_breaking_the_runs_cost_limit_is_named(tmp_path):
+    run = quick_run(tmp_path, f"{__name__}:Dear", cost_limit=0.9, **PLAIN)
+    notes = rollick.compare([run, follow, oppose], episodes=20).notes
+    assert any("follow breaks the cost_limit" in note for note in notes)
+    assert not any("oppose" in note for note in notes)
+
+
+class Crowd(gymnasium.Env):
+    observation_space = gymnasium.spaces.Sequence(gymnasium.spaces.Box(0, 1, (1,)))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return (np.zeros(1, np.float32),) * 40, {}
+
+    def step(self, action):
+        return self.reset()[0], float(action), True, False, {}
+
+
+def test_a_rule_gets_as_many_items_as_the_run_made_room_for(tmp_path):
+    run = quick_run(tmp_path, f"{__name__}:Crowd", max_items=40, picks=False, **PLAIN)
+    found = rollick.compare({"rule": lambda items: int(len(items) == 40), "run": run}, episodes=2)
+    assert found.scores["rule"].value == 1

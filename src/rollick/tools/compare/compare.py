@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from rollick.evaluation.results import is_game
 from rollick.loading.run import is_run
 from rollick.runs import Which
 from rollick.settings import parse_count
+from rollick.text import number
 from rollick.tools.compare.comparison import Comparison
 from rollick.tools.plots.curves import CLERICAL, differing, load_groups
 
@@ -60,7 +61,7 @@ def compare(
     entrants = [[Entrant.of(each, changes, checkpoint, trust) for each in row.seeds] for row in contenders]
     names = _distinct([row.name or own[0].name for row, own in zip(contenders, entrants, strict=True)])
     everyone = [entrant for own in entrants for entrant in own]
-    host = next((each for each in everyone if each.config is not None), everyone[0])
+    host = next((each for each in everyone if each.config is not None and each.config.run.env), everyone[0])
     task = config_of_set(host.own_task(changes), eval_set)
     notes = _other_tasks(host, everyone)
     count = count_episodes(task, eval_set, _USUAL_EPISODES) if episodes is None else parse_count(episodes)
@@ -75,7 +76,11 @@ def compare(
             seats = evaluator.collector.lineups
             if seats.shape[1] > 1 and not seats.any():
                 notes["seats"] = "Each player has every seat. To let them play each other, use `rollick arena`."
-            return next(iter(evaluator.run(count, seed, longest).results.values()))
+            evaluation = replace(evaluator.run(count, seed, longest), limits=task.run.cost_limit)
+        if not evaluation.within_limits:
+            costs = ", ".join(f"{key} {number(cost)}" for key, cost in evaluation.costs.items())
+            notes[entrant.name] = f"{entrant.name} breaks the cost_limit of {host.name}, with {costs}."
+        return next(iter(evaluation.results.values()))
 
     played = [[play(entrant) for entrant in own] for own in entrants]
     settings = {name: row.settings for name, row in zip(names, contenders, strict=True) if row.settings}
