@@ -51,7 +51,7 @@ class Row:
 
 
 def _rows() -> list[Row]:
-    kept_back = ("Convoy", "Fares", "Chiller", "Soil", "Adverts", "Forklift", "Cargo")
+    kept_back = ("Convoy", "Fares", "Chiller", "Soil", "Forklift", "Cargo")
     simple = ("Kiln", "Battery", "Stock", "Servers", "Convoy", "Fares", "Chiller", "Cargo")
     hard = ("Fishery", "Dosing", "Berth", "Soil", "Adverts", "Forklift")
     rows = {

@@ -42,6 +42,11 @@ def test_a_long_episode_is_looked_through_and_fits_in_a_rollout():
     assert (settings["gamma"], settings["n_steps"]) == (0.999, 1000)
 
 
+def test_many_actions_at_once_shorten_the_returns():
+    one, many = (choose(Task(**VALVE | {"continuous": count}), None, ALL).settings for count in (1, 12))
+    assert [(each["gamma"], each["gae_lambda"]) for each in (one, many)] == [(0.99, 0.8), (0.95, 0.6)]
+
+
 def test_dearer_steps_are_replayed_more():
     def rows_per_step(steps):
         settings = choose(Task(**VALVE), steps, ["sac"], named=True).settings

@@ -22,7 +22,7 @@ def test_the_first_command_of_the_readme_solves_cartpole_on_the_tape():
     assert code == 0
     for line in (
         "ppo, as steps are cheap",
-        "actor 4-64-64-2 relu",
+        "actor 4-64-64-2 tanh",
         "9,155 parameters",
         "rollouts of 16 x 64",
         "minibatches of 256",

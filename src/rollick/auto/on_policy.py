@@ -18,6 +18,7 @@ class _Update:
     epochs: int = 4
     rate: float = 3e-3  # at most
     lookahead: float = 10  # the steps of reward in an advantage
+    activation: str = "relu"
 
 
 def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
         "gae_lambda": round(1 - 1 / update.lookahead, 3),
         "learning_rate": situation.learning_rate(_RATES, update.rate),
         "desired_kl": 0.02,
-        "activation": "relu",
+        "activation": update.activation,
         **({"net_arch": [256, 64]} if task.rivals else {}),
         **_exploration(situation),
     }
@@ -48,6 +49,8 @@ def _horizon(situation: Situation) -> int:
         return length
     if task.pictures != "none":
         return 100
+    if _has_many_dials(situation) and length:
+        return min(max(length // 5, 5), 100)
     if task.ending == "cut" and 0 < length < 100:
         return max(length, 10)
     return min(max(length // 5, 100), 200)
@@ -62,11 +65,17 @@ def _update(situation: Situation) -> _Update:
     if task.pictures == "board" or situation.is_control:
         return _Update(rows=2048, rate=1e-3, lookahead=20)
     if task.ending == "early" or not length:
-        return _Update()
+        return _Update(activation="tanh")  # which stays bounded in the states that better play is the first to reach
     # Copies begin together, so a rollout that is shorter than their episodes would hold only one phase of them.
     copies = 4 if situation.is_long else 8 if length > 64 else 16
     rows = min(max(length * copies, 1024), 8192)
-    return _Update(copies, rows, batch=512 if rows > 2048 else 256, lookahead=min(max(length / 20, 5), 50))
+    update = _Update(copies, rows, batch=512 if rows > 2048 else 256, lookahead=min(max(length / 20, 5), 50))
+    return replace(update, lookahead=max(length / 40, 2), activation="tanh") if _has_many_dials(situation) else update
+
+
+def _has_many_dials(situation: Situation) -> bool:
+    """Each action's effect then drowns in the noise of the others, and every step of a return adds more of that."""
+    return situation.task.continuous >= 6 and situation.task.ending != "early" and not situation.is_long
 
 
 def _fitted_to_cost(update: _Update, situation: Situation) -> _Update:
