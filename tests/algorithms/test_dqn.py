@@ -95,7 +95,7 @@ def test_the_loss_of_a_masked_branched_transition_equals_a_hand_calculation(sett
     class Branched(Constant):
         action_space = spaces.MultiDiscrete([3, 2])
 
-    with rollick.Trainer(Branched, "dqn", net_arch=[], **settings) as trainer:
+    with rollick.Trainer(Branched, "dqn", net_arch=[], adapt=False, **settings) as trainer:
         learner = learner_of(trainer)
         networks = [trainer.policy.network, *([learner.target.module] if learner.target else [])]
         for network, values in zip(networks, ([1.0, 3, 9, 1, 0], [6.0, 2, 9, 0, 4]), strict=False):
