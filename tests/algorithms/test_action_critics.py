@@ -162,3 +162,11 @@ def test_importance_weights_scale_the_loss_but_not_the_reported_error():
     row = {"observation": [0], "next_observation": [0], "action": [0], "reward": 3, "discount": 0, "weight": 0.5}
     metrics = metrics_of(learner, [learner.critic_step], **row)
     assert (metrics["critic_loss"], metrics["td_error"]) == (4.5, 3)
+
+
+def test_an_export_with_memory_acts_as_the_policy_does(tmp_path):
+    """`export` itself compares the two, and raises if they differ."""
+    pytest.importorskip("onnxruntime")
+    with rollick.Trainer("Pendulum-v1", "sac", memory="gru", memory_size=4, **TINY) as trainer:
+        rollick.export(trainer.policy, tmp_path / "agent.onnx")
+    assert (tmp_path / "agent.onnx").exists()

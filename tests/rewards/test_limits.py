@@ -1,11 +1,13 @@
 """Cost limits and vector rewards."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
-from support.runs import assert_resumes_exactly
+from support.runs import assert_resumes_exactly, command
 
 import rollick
 from rollick.experience.rows import CUT
@@ -89,6 +91,17 @@ def test_neither_the_best_policy_nor_the_target_is_one_above_the_limit(tmp_path)
     assert (report.steps, report.metrics["eval/mean_return"], report.metrics["eval/within_limits"]) == (600, 10, 0)
     assert rollick.load(tmp_path, checkpoint="best").act(0) == rollick.load(tmp_path).act(0) == 0
     assert "cost is 0, which is within the limit of 5" in str(rollick.verdict(tmp_path))
+    assert re.search(
+        r"episode cost +within limits[^0-9]+2 +10 .* 20 +0",
+        command("evaluate", f"{tmp_path}", "--checkpoint", "latest")[1],
+    )
+    compared = rollick.compare([tmp_path, lambda observation: 1], episodes=2)
+    assert [note for note in compared.notes if note.endswith("with cost 20.")] == compared.notes != []
+
+
+def test_a_search_that_a_broken_limit_would_win_is_refused(tmp_path):
+    with pytest.raises(rollick.UsageError, match="cost_limit does not combine with a search"):
+        rollick.tune({"env": speeding, "steps": 200, "cost_limit": 5, **PPO}, out=tmp_path / "search")
 
 
 @pytest.mark.heavy

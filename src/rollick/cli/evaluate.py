@@ -10,6 +10,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
 from rollick.errors import UsageError
+from rollick.spaces.seat import total_key
 from rollick.text import counted, span
 
 _HEADINGS = {
@@ -132,7 +133,9 @@ def _say_rows(rows: Sequence[Mapping[str, Any]]) -> None:
     rows = [{**row, "interval": span(row.get("return_low"), row.get("return_high"))} for row in rows]
     alike = [key for key in ("set", "policy") if len({row[key] for row in rows}) == 1]
     keys = [key for key in _HEADINGS if key not in alike and any(key in row for row in rows)]
-    say_table([_HEADINGS[key] for key in keys], [[row.get(key) for key in keys] for row in rows])
+    costs = [key for key in rows[0] if key.startswith(total_key("")) or key == "within_limits"] if rows else []
+    headings, keys = [*(_HEADINGS[key] for key in keys), *(key.replace("_", " ") for key in costs)], keys + costs
+    say_table(headings, [[row.get(key) for key in keys] for row in rows])
 
 
 def _say_histograms(histograms: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:

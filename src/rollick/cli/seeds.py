@@ -21,6 +21,9 @@ def train_seeds(settings: Mapping[str, Any], seeds: str, out: Path | None, *, re
     if len(scores := [each.score for each in outcomes if each.score is not None]) > 1:
         middle, low, high = over_seeds(np.array(scores))
         say(f"Interquartile mean {number(middle)} over {len(scores)} seeds (95% interval {span(low, high)}).")
+    kept = {each.seed: (each.summary or {}).get("evaluation", {}).get("within_limits", 1) for each in outcomes}
+    if over := [str(seed) for seed in kept if not kept[seed]]:
+        say(f"These seeds earn their return above the cost limit: {', '.join(over)}.")
     if failed := [str(each.seed) for each in outcomes if each.summary is None]:
         note(f"Error: these seeds failed, and are left out: {', '.join(failed)}.")
         raise typer.Exit(1)

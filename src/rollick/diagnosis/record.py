@@ -63,9 +63,13 @@ class Record:
         return RANDOM in self.returns and lead(self.returns[AGENT], self.returns[RANDOM]).low > 0
 
     @property
+    def breaks_limits(self) -> bool:
+        return any(cost > limit for cost, limit in self.assessment.get("costs", {}).values())
+
+    @property
     def is_solved(self) -> bool:
         threshold = self.assessment.get("threshold")
-        return threshold is not None and np.mean(self.returns[AGENT]) >= threshold
+        return threshold is not None and not self.breaks_limits and np.mean(self.returns[AGENT]) >= threshold
 
     @property
     def moves(self) -> bool:

@@ -84,7 +84,7 @@ def _scores(run: Record) -> list[str]:
         interval = f" (95% interval {span(score.low, score.high)})" if len(own) > 1 else ""
         lines.append(f"{start} {number(score.value)} over {counted(len(own), 'evaluation episode')}{interval}.")
         lines += [_beside(returns, name) for name in (BASELINE, RANDOM) if name in returns]
-        if label == OWN and (threshold := run.assessment["threshold"]) is not None:
+        if label == OWN and (threshold := run.assessment["threshold"]) is not None and not run.breaks_limits:
             reached = "reaches" if run.is_solved else "is short of"
             lines.append(f"That {reached} the {number(threshold)} at which the environment counts as solved.")
     for key, (cost, limit) in run.assessment.get("costs", {}).items():
@@ -147,8 +147,7 @@ def _next(run: Record, faults: Mapping[str, Fault], against: Mapping[str, str]) 
         if first in ("inert_actions", "constant_observation"):
             return [f"rollick watch {run.where}"]
     unsolved = run.assessment.get("threshold") is not None and not run.is_solved
-    unsolved |= any(cost > limit for cost, limit in run.assessment.get("costs", {}).values())
-    behind = unsolved or "worse" in against.values() or against.get(RANDOM) == "close"
+    behind = unsolved or run.breaks_limits or "worse" in against.values() or against.get(RANDOM) == "close"
     if run.config.get("env") and (behind or (run.is_improving and not run.is_solved)):
         return [f"rollick resume {run.where} --steps {max(2 * run.steps, 1000)}"]
     if against.get(BASELINE) == "close":

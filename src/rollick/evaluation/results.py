@@ -96,12 +96,13 @@ class Evaluation:
         own = [each.results[policy or next(iter(self.results))] for each in self.seeds or [self]]
         score = estimate(np.stack([each["return"] for each in own]), is_game=is_game(own[0]), trim=False)
         means = summarize({name: np.concatenate([each[name] for each in own]) for name in own[0]})
+        means |= {total_key(key): cost for key, cost in self.costs.items()}
+        means |= {"within_limits": float(self.within_limits)} if self.limits else {}
         return means | ({} if math.isnan(score.low) else {"return_low": score.low, "return_high": score.high})
 
     def metrics(self) -> dict[str, float]:
         """The first policy's figures, then each policy's after its name if there are several, and each set's."""
-        metrics = self.describe() | {total_key(key): cost for key, cost in self.costs.items()}
-        metrics |= {"within_limits": float(self.within_limits)} if self.limits else {}
+        metrics = self.describe()
         for policy in self.results if len(self.results) > 1 else ():
             metrics |= {f"{policy}/{name}": value for name, value in self.describe(policy).items()}
         for label, evaluation in self.sets.items():

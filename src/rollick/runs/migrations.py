@@ -58,9 +58,9 @@ def _config_from_1(config: dict[str, Any]) -> None:
     config.setdefault("eval_share", 0.0)
     config |= _renamed(config)
     for settings in (config, *(config.get("policies") or {}).values()):
-        if "cg_damping" in settings:
+        if settings.get("algo", config.get("algo")) == "trpo":
             settings.setdefault("shrink_weak_steps", False)
-        if "learning_starts" in settings:
+        if "prioritized_replay_alpha" in settings:
             settings.setdefault("hindsight", False)
     if (sources := config.get("dataset")) and all(str(source).lower().endswith(_LOGS) for source in sources):
         given = config.get("dataset_columns") or {}

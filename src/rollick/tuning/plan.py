@@ -85,6 +85,11 @@ def make_plan(given: Mapping[str, Any], trust: bool = False) -> Plan:
         raise UsageError("A search scores its trials in an environment. Name one, such as CartPole-v1.")
     if run.time is not None or run.episodes is not None:
         raise UsageError("A trial's budget is `steps`, not time or episodes. To limit the search, give search.time.")
+    if run.cost_limit and search.metric == "mean_return":
+        raise UsageError(
+            "cost_limit does not combine with a search for the highest mean_return, which a trial would win by "
+            "breaking the limit. Put a penalty into the reward instead, or name another search.metric."
+        )
     if run.collectors:
         raise UsageError("collectors does not combine with a search, which spreads whole trials. Leave it out.")
     if search.scheduler == "pbt" and (run.ray is None or search.time is not None):
