@@ -10,6 +10,7 @@ from rollick.envs.adapters.masks import MaskPlace
 from rollick.envs.adapters.seat_io import SeatRows
 from rollick.envs.adapters.seat_spec import describe_seat
 from rollick.envs.base import SOLO_SEAT, Worlds
+from rollick.envs.picking import may_pick
 from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError
 from rollick.settings import Count, Field, Settings
@@ -44,6 +45,10 @@ class OutsideWorlds(Worlds):
         if isinstance(observations, Dict) and MASK_KEY in observations.spaces:
             place = MaskPlace("observation", MASK_KEY)
         seat = describe_seat(settings, observations, actions, place)
+        if may_pick(seat) and settings.picks is not False and not seat.picks:
+            raise UsageError(
+                "Say whether an action picks an item of a set by its place: give picks the set's key, or false."
+            )
         if outside.masked and not seat.masked:
             raise UsageError(f"A mask needs discrete actions, and {actions} has none. Leave masked out.")
         super().__init__("an outside loop", {SOLO_SEAT: seat}, outside.open_episodes)

@@ -191,7 +191,9 @@ class Policy(nn.Module, ABC):
         if (own := self.seat.resized(seat.capacities)) is self.seat:
             return self
         with torch.random.fork_rng(devices=[]), restoring(self.state_dict()):
-            twin = type(self)(own, self.settings, self.seed, self.seats).to(self.device)
+            make = getattr(self.settings, "make_policy", None)
+            twin = make(own, self.seed, self.seats) if make else type(self)(own, self.settings, self.seed, self.seats)
+        twin.to(self.device).search = self.search
         twin.adapted_by, twin.wrapped_in, twin.needs_mask = self.adapted_by, self.wrapped_in, self.needs_mask
         return share_state(self, twin)
 

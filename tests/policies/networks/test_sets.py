@@ -129,3 +129,18 @@ def test_a_scripted_player_gets_the_set_itself_and_its_recording_can_be_cloned(t
     assert list(recording.mean_returns.values()) == [2]
     clone = trained(3000, algo="bc", dataset=tmp_path / "data", learning_rate=1e-2, batch_size=32, **SMALL)
     assert rollick.evaluate(clone, Largest, episodes=30).mean_return > 1.5
+
+
+def test_a_policy_with_critics_of_actions_can_be_resized():
+    with rollick.Trainer(**largest(), **REPLAY, algo="sac") as trainer:
+        observation = dealt("set").show(np.arange(4))
+        chances = trainer.policy.probabilities(observation)
+        assert trainer.policy.resized(7).probabilities(observation) == pytest.approx([*chances, 0, 0], abs=1e-6)
+
+
+def test_an_outside_loop_must_say_whether_its_action_picks():
+    env = dealt("set")
+    with pytest.raises(rollick.UsageError, match="whether an action picks"):
+        rollick.Agent(env.observation_space, env.action_space, algo="ppo")
+    with rollick.Agent(env.observation_space, env.action_space, algo="ppo", picks="items") as agent:
+        assert agent.ask(env.show(np.arange(4))) in range(4)

@@ -95,6 +95,7 @@ class _PythonSimulator(Simulator):
                 self.observation[leaf.key][row] = leaf.fit(leaf.read(observation))
             if self.seat.masked:
                 self.observation[MASK][row] = mask
+                self.seat.forbid_absent({key: column[row] for key, column in self.observation.items()})
 
 
 class _SpielSimulator(_PythonSimulator):

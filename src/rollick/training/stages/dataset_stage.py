@@ -107,9 +107,9 @@ class DatasetStage(Stage):
 
     def _seat_of(self, number: int) -> Seat:
         run, source = self._config.run, self._sources[number]
-        adapted = in_use(
-            run, tuple(name for name in ADAPTING if name not in ("atari_preprocessing", "running_statistics"))
-        )
+        # A recording's sets are packed already, and its seat says which action picks.
+        idle = ("atari_preprocessing", "running_statistics", "sets", "max_items", "picks")
+        adapted = in_use(run, tuple(name for name in ADAPTING if name not in idle))
         if source.seat is not None and not adapted:
             return source.seat
         unstated = [each for each in self._sources if each.spaces is None]
