@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Box, Discrete
 from support.runs import command
 
@@ -107,6 +108,35 @@ def test_it_is_quiet_on_a_healthy_task_and_places_the_agent_between_random_play_
 
 def test_a_baseline_sees_the_environment_without_the_runs_frame_stack():
     assert "your baseline (60)" in str(verdict_on(Cue, baseline=follow_the_cue, frame_stack=3))
+
+
+def test_in_a_game_the_scores_are_the_learners_whoever_is_named_first():
+    settings = QUICK | {"n_steps": 8, "eval_episodes": 6}
+    with rollick.Trainer("rollick/TicTacToe-v0", self_play=True, **settings) as trainer:
+        assert "each learner" not in str(trainer.verdict())
+    policies = {"expert": {"seats": "player_1", "scripted": "minimax:9"}, "pupil": {"seats": "player_2"}}
+    with rollick.Trainer("rollick/TicTacToe-v0", policies=policies, baseline="minimax:9", **settings) as trainer:
+        assert "your baseline (0)" in str(trainer.verdict())
+
+
+def test_after_a_fall_back_the_earlier_policy_is_judged_and_the_latest_is_left_in_place(tmp_path, monkeypatch):
+    with rollick.Trainer(Cue, out=tmp_path, **QUICK) as trainer:
+        trainer.train(1600)
+        with torch.no_grad():
+            for weights in trainer.policy.head.parameters():
+                weights.neg_()
+        spoiled = trainer.policy.state_dict()
+        monkeypatch.setattr(type(trainer.session), "fell_back", True)
+        found = trainer.verdict()
+        assert (found.faults, found.against["random"]) == (["collapse"], "better")
+        assert not rollick.compare_weights(trainer.policy, spoiled)
+
+
+def test_a_run_whose_environment_was_an_object_is_judged_by_its_reports_alone(tmp_path):
+    with rollick.Trainer(lambda: Cue(), out=tmp_path, **QUICK) as trainer:
+        trainer.train(200)
+    with pytest.warns(UserWarning, match="env was a Python object"):
+        assert "Score" not in rollick.verdict(tmp_path).lines
 
 
 def record(curve, agent, **others):

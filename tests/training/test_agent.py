@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, OneOf, Text
 from support.rewards import rows_learned_from
 from support.runs import assert_same
 
@@ -94,6 +94,13 @@ def test_with_no_settings_it_replays_and_starts_from_a_baseline():
         actions = [agent.ask([step]).item() for step in range(20)]
     assert agent.config.run.algo.name == "sac"
     assert 0.7 * 8 <= min(actions) < max(actions) <= 0.7 * 8 + 3
+
+
+def test_text_is_read_and_a_space_that_cannot_be_stored_is_refused():
+    with rollick.Agent(Text(12), Discrete(2), **PPO) as agent:
+        assert agent.ask("left") in (0, 1)
+    with pytest.raises(UsageError, match="cannot take OneOf"):
+        rollick.Agent(OneOf([NUMBER, Discrete(2)]), Discrete(2), **PPO)
 
 
 def test_a_mask_may_come_inside_the_observation():

@@ -14,7 +14,7 @@ _NEED_PLAY = ("collectors", "self_play", "ladder", "hierarchy", "linger", "curri
 _ADD_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
 _NEED_OUR_LOOP = (
     "env", "env_kwargs", "wrappers", "workers", "restarts", "max_episode_steps", "frame_skip", "info_keys", "dataset",
-    "policies", "episodes", "time", "target_return", "reward_weights", *_NEED_PLAY,
+    "cases", "reward_weights", "policies", "episodes", "time", "target_return", *_NEED_PLAY,
 )  # fmt: skip
 
 

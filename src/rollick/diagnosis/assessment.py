@@ -35,7 +35,8 @@ def assess(
 ) -> dict[str, Any]:
     """The assessment of a run at `steps`, as JSON values, from its `evaluation` and what was `followed` in it."""
     run = config.run
-    learners = [name for name in evaluation.results if config.players.get(name, config.default_player).settings.learns]
+    playing = [name for name in evaluation.results if name in policies]  # as opposed to opponents
+    learners = [name for name in playing if config.players.get(name, config.default_player).settings.learns]
     own = evaluation.results[learners[0]]
     found: dict[str, Any] = {
         "steps": steps,
@@ -56,7 +57,9 @@ def assess(
             limits: dict[str, Any] = (
                 _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
             )
-            suite = EvaluationSuite(task, policies, True, only=[label], in_training=in_training, stand_in=player)
+            suite = EvaluationSuite(
+                task, policies, run.eval_deterministic, only=[label], in_training=in_training, stand_in=player
+            )
             observers = [played.setdefault(name, Trajectories())] if len(found["returns"]) == 1 else []
             with closing(suite), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".* were cut off")

@@ -1,5 +1,6 @@
 """A run's verdict in words. It reads what the run recorded, and changes nothing."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import astuple, dataclass
@@ -19,8 +20,10 @@ from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike
 from rollick.processes import quoted
 from rollick.runs import RunFolder, locate, read_metrics
+from rollick.settings import supplied_in_python
 from rollick.text import counted, number, shown, span
 
+_TRAINING_ONLY = ("callbacks", "dataset", "motivation", "potential", "shaping")
 _RECENT = 30  # training episodes that are compared with the evaluation
 _NOTABLE = 0.1  # of the whole gain
 
@@ -46,7 +49,11 @@ def verdict(run: PathLike, *, trust: bool = False) -> Verdict:
     """The verdict on a run. If its latest step has not been assessed, that is played now, and nothing is stored."""
     folder = locate(run)[0]
     summary, assessment = folder.summary(), folder.assessment()
-    if not assessment and ((config := saved_config(folder.path, trust)).run.env or config.run.eval_sets):
+    missing = [name for name in supplied_in_python(folder.config()) if name.partition(".")[0] not in _TRAINING_ONLY]
+    if missing and not assessment:
+        advice = "For scores, call verdict() on its Trainer."
+        warnings.warn(f"The run cannot be played here, as {missing[0]} was a Python object. {advice}", stacklevel=2)
+    elif not assessment and ((config := saved_config(folder.path, trust)).run.env or config.run.eval_sets):
         policies, agent = load_all(folder.path, trust=trust), Trajectories()
         with closing(EvaluationSuite(config, policies, config.run.eval_deterministic)) as suite:
             evaluation = suite.run(USUAL_SEED, observers=[agent])

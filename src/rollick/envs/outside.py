@@ -31,6 +31,8 @@ class OutsideSettings(Settings):
         for name, space in (("observation_space", observation_space), ("action_space", action_space)):
             if not isinstance(space, Space):
                 raise UsageError(f"{name} must be one of Gymnasium's spaces, such as Box or Discrete, not {space!r}.")
+            if space_from_data(space_to_data(space)) != space:
+                raise UsageError(f"An Agent cannot take {space} as its {name}. Describe it with Box, Discrete or Dict.")
         return cls(
             observation_space=space_to_data(observation_space), action_space=space_to_data(action_space), **options
         )

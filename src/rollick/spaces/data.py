@@ -30,7 +30,7 @@ def space_to_data(space: Space[Any]) -> dict[str, Any]:
         original = None if isinstance(space, Text) else space_to_data(space.original)
         return {"type": "Packed", "of": original, "capacity": space.capacity, "marks": getattr(space, "marks", None)}
     if isinstance(space, spaces.Text):
-        return {"type": "Text", "longest": space.max_length}
+        return {"type": "Text", "least": space.min_length, "most": space.max_length, "characters": space.characters}
     if isinstance(space, spaces.Sequence):
         return {"type": "Sequence", "of": space_to_data(space.feature_space), "stack": space.stack}
     if isinstance(space, spaces.Graph):
@@ -57,7 +57,7 @@ def space_from_data(data: dict[str, Any]) -> Space[Any]:
             original = space_from_data(data["of"]) if data["of"] else spaces.Text(8 * data["capacity"], min_length=0)
             return packed(original, data["capacity"], data["marks"])
         case "Text":
-            return spaces.Text(data["longest"], min_length=0)
+            return spaces.Text(data["most"], min_length=data["least"], charset=data["characters"])
         case "Sequence":
             return spaces.Sequence(space_from_data(data["of"]), stack=data["stack"])
         case "Graph":

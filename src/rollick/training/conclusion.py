@@ -26,7 +26,8 @@ def conclude(session: Session, folder: RunFolder | None) -> Verdict:
             session.evaluation.close()  # the other players' copies take its place, and perhaps its port
             assessment = assess(config, policies, evaluation, followed, session.stage.steps, in_training=True)
     if folder is None:
-        return judge(Record("", config.to_data(), session.history, summary(session), assessment))
+        latest = summary(session) | {"default_checkpoint": "latest"}  # no other was kept
+        return judge(Record("", config.to_data(), session.history, latest, assessment))
     folder.write_summary(summary(session))
     folder.write_assessment(assessment)
     return recorded_verdict(folder, assessment)
@@ -35,10 +36,11 @@ def conclude(session: Session, folder: RunFolder | None) -> Verdict:
 @contextmanager
 def _as_shipped(session: Session, folder: RunFolder | None) -> Iterator[None]:
     """Inside, the policies are those that `load` gives, which after a collapse are earlier ones."""
-    if folder is None or summary(session).get("default_checkpoint") != "best":
+    if folder is None or not session.fell_back:
         yield
         return
-    policies, best = session.roster.policies, read_checkpoint(folder, "best").parts
+    policies, unsaved = session.roster.policies, session.reporter.unsaved_best
+    best = read_checkpoint(folder, "best").parts if unsaved is None else unsaved[1]
     latest = {name: policy.state_dict() for name, policy in policies.items()}
     try:
         for name, policy in policies.items():

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rollick.algorithms import Learner
 from rollick.algorithms.off_policy import OffPolicyLearner
 from rollick.algorithms.on_policy import OnPolicyLearner
 from rollick.collector.actor import Actor
@@ -31,7 +32,6 @@ _STRAY = 0.3  # of the way from the baseline's action to a random one, or the ch
 _ROUNDS = 3
 _UPDATES, _BATCH, _RATE = 200, 128, 3e-3
 _DOUBT = 0.6  # the share of a cloned choice's probability that is spread evenly, so that the learner still explores
-_ADAPTED = ("crop", "resize", "grayscale", "allowed_actions", "hierarchy")
 
 
 def head_start(config: Config, stage: Stage, player: Player, notes: list[str]) -> list[Callback]:
@@ -52,9 +52,9 @@ def head_start(config: Config, stage: Stage, player: Player, notes: list[str]) -
         return []
     if not isinstance(stage, EnvStage):
         reason = "the copies are played on other machines"
-    elif not isinstance(learner, OffPolicyLearner | OnPolicyLearner):
+    elif not (isinstance(learner, OffPolicyLearner) or _can_clone(learner)):
         reason = "this algorithm takes none"
-    elif player.policy.wrapped_in or (run.frame_stack or 1) > 1 or any(getattr(run, name) for name in _ADAPTED):
+    elif player.policy.wrapped_in or player.policy.seat.preprocessing or run.allowed_actions or run.hierarchy:
         reason = "the agent's observations or actions are not the environment's own"
     elif actor is None:
         reason = "its observations or actions are not the agent's"
@@ -62,6 +62,10 @@ def head_start(config: Config, stage: Stage, player: Player, notes: list[str]) -
         return [(_Filling if isinstance(learner, OffPolicyLearner) else _Cloning)(stage, player, actor, seed)]
     notes.append(f"the baseline gives no head start, as {reason}")
     return []
+
+
+def _can_clone(learner: Learner) -> bool:
+    return isinstance(learner, OnPolicyLearner) and isinstance(learner.policy, ActorCritic)
 
 
 class _HeadStart(Callback, StepObserver, ABC):
