@@ -59,7 +59,7 @@ def test_what_is_given_is_kept_and_narrows_the_choice(given, algo):
 
 
 def test_settings_that_no_algorithm_has_together_are_named():
-    with pytest.raises(UsageError, match=r"n_epochs \(ppo\), tau \(sac, dqn"):
+    with pytest.raises(UsageError, match=r"n_epochs \(ppo, mmd, klent, alphazero\), tau \(sac, dqn"):
         chosen(n_epochs=3, tau=0.1)
 
 

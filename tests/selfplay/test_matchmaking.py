@@ -131,7 +131,8 @@ def test_the_ladder_climbs_as_far_as_the_learner_can_and_keeps_a_milestone_at_ea
 
 
 def test_the_presets_self_play_gives_way_to_named_opponents():
-    small = {key: value for key, value in SMALL.items() if key != "preset"} | {"engine": "eager", "eval_every": 0}
+    small = {key: value for key, value in SMALL.items() if key != "preset"}
+    small |= {"algo": "ppo", "engine": "eager", "eval_every": 0}
     with rollick.Trainer("classic/connect_four-v3", **small) as trainer:
         assert trainer.roster.matchmaker.pool is not None
     with rollick.Trainer(TIC_TAC_TOE, policies={"player_1": {}, "bot": {"scripted": "random"}}, **small) as trainer:
