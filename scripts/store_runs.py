@@ -27,6 +27,11 @@ PHASES = [{"env": {"gravity": 5.0}, "promote": 0}, {"env": {"gravity": 9.8}, "se
 
 # The settings of each run, and an observation to act on.
 RUNS: dict[str, tuple[dict[str, Any], Any]] = {
+    "auto": ({"env": "CartPole-v1", "memory": "gru", "memory_size": 4, "motivation": "counts", **ROLLOUT}, POLE),
+    "dqn": ({"env": "rollick/CartPole-v1", "algo": "dqn", **REPLAY}, POLE),
+    "klent": ({"env": "rollick/TicTacToe-v0", "algo": "klent", **ROLLOUT}, BOARD),
+    "mmd": ({"env": "rollick/TicTacToe-v0", "algo": "mmd", **ROLLOUT}, BOARD),
+    "iql": ({"algo": "iql", "dataset": EPISODES, "batch_size": 4}, [1, 2]),
     "sac": ({"env": "Pendulum-v1", "algo": "sac", **REPLAY}, PENDULUM),
     "td3": ({"env": "rollick/Pendulum-v1", "algo": "td3", **REPLAY}, PENDULUM),
     "trpo": ({"env": "Pendulum-v1", "algo": "trpo", **ROLLOUT}, PENDULUM),

@@ -1,0 +1,168 @@
+env: rollick/TicTacToe-v0
+algo: ppo
+seed: 0
+steps: 64
+net_arch: [4]
+critic_arch: null
+activation: relu
+init: orthogonal
+encoder: auto
+encoder_weights: null
+freeze_encoder: false
+head: linear
+normalize_observations: true
+clip_observations: 10.0
+picture_codes: null
+item_width: 32
+attention_layers: 0
+message_rounds: 4
+compare_goals: false
+memory: none
+memory_size: 256
+critic_keys: []
+central_critic: false
+learning_rate: 'piecewise(0: 0.001, 64: 0.0001)'
+gamma: 0.99
+discount_by: decision
+clip_rewards: null
+share: auto
+distribution: gaussian
+log_std_init: 0.0
+noise_correlation: 0.0
+n_steps: 16
+whole_episodes: false
+gae_lambda: 0.95
+normalize_advantage: true
+normalize_rewards: true
+ent_coef: 0.01
+critic_learning_rate: null
+critic_warmup: 0
+sequence_length: null
+optimizer: adam
+optimizer_eps: 1.0e-05
+rmsprop_alpha: 0.99
+rmsprop_momentum: 0.0
+max_grad_norm: 0.5
+batch_size: 64
+n_epochs: 10
+clip_range: 0.2
+clip_range_vf: null
+vf_coef: 0.5
+target_kl: null
+desired_kl: 0.02
+kl_coef: 0.0
+kl_target: 0.01
+env_kwargs: {}
+wrappers: []
+cases: null
+n_envs: 2
+workers: 0
+max_episode_steps: null
+worker_timeout: 300.0
+restarts: 0
+info_keys: []
+observation_names: null
+action_names: null
+cost_limit: {}
+reward_weights: []
+crop: null
+resize: null
+grayscale: null
+frame_skip: null
+frame_stack: null
+picture_layout: null
+allowed_actions: null
+max_items: null
+picks: null
+sets: {}
+ignore_mission: false
+perfect_information: null
+running_statistics: false
+atari_preprocessing: true
+atari_life_loss: true
+task:
+  seats: 2
+  turns: true
+  rivals: false
+  open_board: true
+  zero_sum: false
+  perfect_information: true
+  inputs: 18
+  pictures: board
+  items: false
+  sets: false
+  categories: 9
+  continuous: 0
+  bounded: true
+  limit: null
+  length: null
+  ending: cut
+  sparse: false
+  goals: false
+  copies: 1
+  compiled: true
+  cost: null
+episodes: null
+time: null
+target_return: null
+patience: 2000000
+max_time: 600.0
+schedule_steps: null
+report_every: null
+checkpoint_every: null
+keep_checkpoints: 3
+milestone_every: 0
+callbacks: []
+engine: auto
+threads: 1
+eval_every: 0
+baseline: null
+eval_share: 0.1
+head_start: true
+eval_episodes: 10
+eval_deterministic: null
+eval_max_steps: 30000
+eval_sets: {}
+validation_set: null
+test_set: null
+init_from: null
+init_policy: null
+init_only: null
+init_optimizer: false
+motivation: null
+extrinsic_scale: 1.0
+shaping: null
+potential: null
+failure_penalty: 0.0
+failure_within: null
+teams: []
+team_spirit: 0.0
+linger: false
+self_play: null
+ladder:
+  rungs: [random, 'minimax:1']
+  score: 0.1
+  games: 4
+  check_every: 10000
+hierarchy: null
+curriculum: null
+adaptive_difficulty: null
+dataset: []
+dataset_columns: {}
+dataset_actions: auto
+dataset_players: []
+dataset_megabytes: 256
+holdout: null
+holdout_steps: 50000
+device: cpu
+precision: float32
+collectors: 0
+ray: null
+ray_runtime_env: {}
+ray_timeout: 300.0
+collector_cpus: 1.0
+collector_gpus: 0.0
+sync_every: 32
+remote_evaluation: false
+outside: null
+policies: {}

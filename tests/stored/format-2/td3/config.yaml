@@ -1,0 +1,163 @@
+env: rollick/Pendulum-v1
+algo: td3
+seed: 0
+steps: 64
+net_arch: [4]
+critic_arch: null
+activation: relu
+init: torch
+encoder: auto
+encoder_weights: null
+freeze_encoder: false
+head: linear
+normalize_observations: true
+clip_observations: 10.0
+picture_codes: null
+item_width: 32
+attention_layers: 0
+message_rounds: 4
+compare_goals: false
+memory: none
+memory_size: 64
+critic_keys: []
+central_critic: false
+action_noise: gaussian
+ou_theta: 0.15
+ou_dt: 0.01
+learning_rate: 'piecewise(0: 0.003, 64: 0.0003)'
+gamma: 0.975
+discount_by: decision
+clip_rewards: null
+buffer_size: 100
+learning_starts: 20
+random_actions: held
+batch_size: 8
+train_freq: 1
+gradient_steps: 2
+n_steps: 1
+prioritized_replay: false
+prioritized_replay_alpha: 0.6
+prioritized_replay_beta: null
+hindsight: auto
+hindsight_share: 0.8
+normalize_rewards: true
+tau: 0.02
+max_grad_norm: null
+sequence_length: 16
+burn_in: 4
+n_critics: 2
+critic_learning_rate: null
+noise_std: 0.1
+policy_delay: 2
+target_policy_noise: 0.2
+target_noise_clip: 0.5
+env_kwargs: {}
+wrappers: []
+cases: null
+n_envs: 1
+workers: 0
+max_episode_steps: null
+worker_timeout: 300.0
+restarts: 0
+info_keys: []
+observation_names: null
+action_names: null
+cost_limit: {}
+reward_weights: []
+crop: null
+resize: null
+grayscale: null
+frame_skip: null
+frame_stack: null
+picture_layout: null
+allowed_actions: null
+max_items: null
+picks: null
+sets: {}
+ignore_mission: false
+perfect_information: null
+running_statistics: false
+atari_preprocessing: true
+atari_life_loss: true
+task:
+  seats: 1
+  turns: false
+  rivals: false
+  open_board: false
+  zero_sum: false
+  perfect_information: null
+  inputs: 3
+  pictures: none
+  items: false
+  sets: false
+  categories: 0
+  continuous: 1
+  bounded: true
+  limit: 200
+  length: null
+  ending: cut
+  sparse: false
+  goals: false
+  copies: 1
+  compiled: true
+  cost: null
+episodes: null
+time: null
+target_return: null
+patience: 50000
+max_time: 120.0
+schedule_steps: null
+report_every: null
+checkpoint_every: null
+keep_checkpoints: 3
+milestone_every: 0
+callbacks: []
+engine: auto
+threads: 1
+eval_every: 0
+baseline: null
+eval_share: 0.1
+head_start: true
+eval_episodes: 10
+eval_deterministic: null
+eval_max_steps: 30000
+eval_sets: {}
+validation_set: null
+test_set: null
+init_from: null
+init_policy: null
+init_only: null
+init_optimizer: false
+motivation: null
+extrinsic_scale: 1.0
+shaping: null
+potential: null
+failure_penalty: 0.0
+failure_within: null
+teams: []
+team_spirit: 0.0
+linger: false
+self_play: null
+ladder: null
+hierarchy: null
+curriculum: null
+adaptive_difficulty: null
+dataset: []
+dataset_columns: {}
+dataset_actions: auto
+dataset_players: []
+dataset_megabytes: 256
+holdout: null
+holdout_steps: 50000
+device: cpu
+precision: float32
+collectors: 0
+ray: null
+ray_runtime_env: {}
+ray_timeout: 300.0
+collector_cpus: 1.0
+collector_gpus: 0.0
+sync_every: 32
+remote_evaluation: false
+outside: null
+policies: {}
