@@ -92,7 +92,7 @@ class Session:
         return self.validation is not None and self.validation.fell_back
 
     def start(self, saved: Mapping[str, Any] | None) -> None:
-        """Start the callbacks, which reach this session through the trainer, and then the environments."""
+        """Start the callbacks, which reach these parts through the trainer, and then the environments."""
         for callback in self.callbacks:
             callback.on_start(self._trainer)
             self._resources.callback(callback.on_close, self._trainer)

@@ -118,7 +118,8 @@ def test_a_report_holds_scores_settings_curves_and_clips_in_one_file(report):
     assert texts[texts.index("gamma=0.5") :][:4] == ["gamma=0.5", "1", "5", "5"]
     assert texts[texts.index("gamma") :][:3] == ["gamma", "0.5", "0.9"]
     sources = [attributes["src"].partition(";")[0] for _, attributes in page.tags if "src" in attributes]
-    assert sources == ["data:image/svg+xml"] * 4 + ["data:video/mp4"] * 2
+    # The returns of training and of evaluation. Episodes here all have one length, which gets no picture.
+    assert sources == ["data:image/svg+xml"] * 2 + ["data:video/mp4"] * 2
 
 
 PROBE = """<script>onload = async () => {
