@@ -59,7 +59,10 @@ def tables(results: list[Result]) -> str:
 
 
 def draw(results: list[Result], path: Path) -> None:
-    """Score against CPU seconds and against calls, on the tasks of two groups that every side has played."""
+    """Score against CPU seconds and against calls, on the tasks of two groups that every side has played.
+
+    A band spans the runs, from the worst to the best. What is worse than random play is drawn as 0.
+    """
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 3.8), layout="constrained")
@@ -72,12 +75,14 @@ def draw(results: list[Result], path: Path) -> None:
             curves = [np.array([(at[key], at["score"]) for at in run["curve"]]).T for run in runs if run["row"] in rows]
             # A run that has stopped keeps its score.
             grid = np.geomspace(max(x[0] for x, _ in curves), max(x[-1] for x, _ in curves), 40)
-            scores = np.array([np.interp(grid, x, y) for x, y in curves]).T
-            (line,) = axes.plot(grid, interquartile_mean(scores), label=_SIDES[side], linewidth=2.5)
-            axes.fill_between(grid, *np.array([over_seeds(each)[1:] for each in scores]).T, alpha=0.15, linewidth=0)
-            axes.plot(grid, scores.min(1), ":", color=line.get_color(), linewidth=1)
+            scores = np.array([np.interp(grid, x, y.clip(0)) for x, y in curves]).T
+            axes.plot(grid, interquartile_mean(scores), label=_SIDES[side], linewidth=2.5)
+            axes.fill_between(grid, scores.min(1), scores.max(1), alpha=0.12, linewidth=0)
         axes.axhline(1, color="grey", linewidth=0.8)
-        axes.set(xscale="log", xlabel=label, ylim=(-0.25, 1.15), title=f"{len(rows)} applied tasks, default settings")
+        axes.set(xscale="log", xlabel=label, ylim=(-0.02, 1.1), title=f"{len(rows)} applied tasks, default settings")
+        ticks = (1000, 2000, 4000, 8000) if key == "calls" else (0.5, 1, 2, 5, 10, 20, 50)
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("From random play (0) to a rule (1)")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
