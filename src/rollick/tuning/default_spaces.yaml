@@ -42,6 +42,10 @@ TD3: &deterministic
   tau: {log_uniform: [2e-3, 5e-2]}
   noise_std: {uniform: [0.05, 0.5]}
 DDPG: *deterministic
+MMD:
+  learning_rate: {log_uniform: [1e-4, 3e-3]}
+  magnet_coef: {log_uniform: [0.03, 1]}
+  gae_lambda: {uniform: [0.8, 1.0]}
 KLENT:
   learning_rate: {log_uniform: [3e-4, 5e-3]}
   entropy_weight: {log_uniform: [0.02, 0.2]}
