@@ -123,3 +123,17 @@ def test_seeds_share_one_probe(tmp_path):
     assert code == 0
     assert first["task"]["limit"] == 500
     assert first | {"seed": 2} == second
+
+
+def test_a_bandit_is_learned_although_its_observation_says_nothing():
+    class Bandit(gymnasium.Env):
+        observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(8)
+
+        def reset(self, *, seed=None, options=None):
+            return np.ones(1, np.float32), {}
+
+        def step(self, action):
+            return np.ones(1, np.float32), float(action), True, False, {}
+
+    with rollick.Trainer(Bandit, "ppo", n_steps=256, learning_rate=3e-3) as trainer:
+        assert trainer.train(4096).mean_return > 6.5

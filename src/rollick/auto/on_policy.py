@@ -37,7 +37,8 @@ def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
         "gae_lambda": round(1 - 1 / update.lookahead, 3),
         "learning_rate": situation.learning_rate(_RATES, update.rate),
         "desired_kl": 0.02,
-        "activation": update.activation,
+        # A constant is normalised to 0, where ReLU layers without a bias have no gradient.
+        "activation": "tanh" if task.blind else update.activation,
         **({"net_arch": [256, 64]} if task.rivals else {}),
         **_exploration(situation),
     }

@@ -38,6 +38,7 @@ class _Play:
     changes: int = 0  # those of them that had another reward
     most_acting: int = 0
     paid: bool = False
+    varies: bool = False  # what the first seat observes
     zero_sum: bool = True
 
 
@@ -81,6 +82,7 @@ def probe(
         limit=worlds.time_limit,
         length=max(play.lengths, default=None),
         ending="early" if ends else "fixed" if play.true_endings else "cut",
+        blind=play.steps > 1 and not play.varies,
         sparse=play.repeats > 100 and play.changes + len(play.true_endings) * ends < _RARE * play.repeats,
         goals=goals,
         copies=None if multiplies else worlds.count,
@@ -114,6 +116,7 @@ def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> 
     last_reward, last_command = worlds.reward[0, 0], worlds.commands[0][0].copy()
     holds = len(worlds.seats) == 1 and worlds.count == 1
     worlds.reset()
+    first = _observed(worlds)
     while play.steps < most_steps and (elapsed := time.monotonic() - started) < most_seconds:
         hurried = most_seconds < math.inf and elapsed > _ENOUGH_SECONDS
         enough = hurried or play.steps >= min(_ENOUGH_STEPS, most_steps // 2)
@@ -123,6 +126,7 @@ def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> 
             play_at_random(worlds, random)
         decisions += worlds.acting
         play.steps += worlds.count
+        play.varies = play.varies or _observed(worlds) != first
         play.most_acting = max(play.most_acting, int(worlds.acting[0].sum()))
         before = time.perf_counter()
         worlds.step()
@@ -139,6 +143,10 @@ def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> 
                 play.true_endings.append(play.lengths[-1])
             play.zero_sum &= bool(abs(totals[world]) < 1e-9)
             decisions[world] = totals[world] = 0
+
+
+def _observed(worlds: Worlds) -> list[bytes]:
+    return [column.tobytes() for key, column in worlds.observation[0].items() if key != MASK]
 
 
 def _is_legal_still(worlds: Worlds) -> bool:

@@ -30,6 +30,7 @@ class Task(Settings):
     )
     sparse: bool = Field(False, description="Whether random play hardly ever changed the reward or ended an episode.")
     goals: bool = Field(False, description="Whether it can say what a step would have earned under another goal.")
+    blind: bool = Field(False, description="Whether the observation never changed, as in a bandit.")
     copies: Count | None = Field(1, gt=0, description="The copies that play side by side; none is any number.")
     compiled: bool = Field(False, description="Whether it runs without Python.")
     cost: float | None = Field(None, ge=0, description="Seconds per step. With a budget in steps it is not measured.")

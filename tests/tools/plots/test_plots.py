@@ -146,7 +146,7 @@ def test_a_browser_shows_the_curves_and_plays_the_clips(report, tmp_path):
     ) as browser:
         said = next((line for line in browser.stderr if "CONSOLE" in line), "")
         browser.terminate()
-    assert "PROBE true,true,true,true 320,320" in said
+    assert "PROBE true,true 320,320" in said
 
 
 def test_bad_input_is_named(tmp_path, monkeypatch):
