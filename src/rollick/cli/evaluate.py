@@ -10,7 +10,6 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
 from rollick.errors import UsageError
-from rollick.spaces.seat import total_key
 from rollick.text import counted, span
 
 _HEADINGS = {
@@ -130,6 +129,8 @@ def evaluate(
 
 
 def _say_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    from rollick.spaces.seat import total_key
+
     rows = [{**row, "interval": span(row.get("return_low"), row.get("return_high"))} for row in rows]
     alike = [key for key in ("set", "policy") if len({row[key] for row in rows}) == 1]
     keys = [key for key in _HEADINGS if key not in alike and any(key in row for row in rows)]
