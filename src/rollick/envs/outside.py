@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gymnasium import Space
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Tuple
 
 from rollick.envs.adapters.masks import MaskPlace
 from rollick.envs.adapters.seat_io import SeatRows
@@ -31,11 +31,17 @@ class OutsideSettings(Settings):
         for name, space in (("observation_space", observation_space), ("action_space", action_space)):
             if not isinstance(space, Space):
                 raise UsageError(f"{name} must be one of Gymnasium's spaces, such as Box or Discrete, not {space!r}.")
-            if space_from_data(space_to_data(space)) != space:
+            if not _can_be_stored(space):
                 raise UsageError(f"An Agent cannot take {space} as its {name}. Describe it with Box, Discrete or Dict.")
         return cls(
             observation_space=space_to_data(observation_space), action_space=space_to_data(action_space), **options
         )
+
+
+def _can_be_stored(space: Space[Any]) -> bool:
+    if isinstance(space, Dict | Tuple):
+        return all(map(_can_be_stored, space.values() if isinstance(space, Dict) else space))
+    return isinstance(space, type(space_from_data(space_to_data(space))))
 
 
 class OutsideWorlds(Worlds):
