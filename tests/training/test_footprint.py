@@ -1,6 +1,7 @@
 """A run that is too large for the machine is refused, by the name of the setting that makes it so."""
 
 import json
+import mmap
 import subprocess
 import sys
 
@@ -58,7 +59,9 @@ def test_heavy_copies_are_refused_after_a_few(monkeypatch):
     class Heavy(Constant):
         def __init__(self):
             super().__init__()
-            self.world = b"x" * 2_000_000
+            # Fresh pages, since the heap may have room to spare from earlier tests.
+            self.world = mmap.mmap(-1, 2_000_000)
+            self.world.write(b"x" * 2_000_000)
             made.append(1)
 
     monkeypatch.setattr("rollick.capacity.free_memory", lambda: 500_000_000)
