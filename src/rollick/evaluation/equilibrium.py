@@ -38,8 +38,9 @@ def exact_exploitability(game: Any, policies: Sequence[Policy], samples: Sequenc
 
 def _decisions(in_turns: Any, game: Any) -> list[dict[str, dict[str, np.ndarray]]] | None:
     """Each player's observation in each of its information states, by the name that the turn-based game gives it."""
-    from rollick.envs.construction.openspiel import observation_of
+    from rollick.envs.construction.openspiel import Observer
 
+    observe = Observer(game)
     found: list[dict[str, dict[str, np.ndarray]]] = [{} for _ in range(game.num_players())]
     waiting, names = [in_turns.new_initial_state()], dict[str, int]()
     for _ in range(_MOST_STATES):
@@ -52,8 +53,6 @@ def _decisions(in_turns: Any, game: Any) -> list[dict[str, dict[str, np.ndarray]
             if names.setdefault(name, player) != player:
                 return None
             if name not in found[player]:
-                found[player][name] = observation_of(
-                    state if in_turns is game else state.simultaneous_game_state(), player
-                )
+                found[player][name] = observe(state if in_turns is game else state.simultaneous_game_state(), player)
         waiting += [state.child(action) for action in state.legal_actions()]
     return None

@@ -70,3 +70,13 @@ def test_a_strangers_game_may_not_name_a_file():
 def test_a_case_with_options_is_not_ignored(make):
     with pytest.raises(UsageError, match="no options"):
         make("openspiel:kuhn_poker", cases=[{"deal": 1}])
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_episode_steps": 3}, {"frame_stack": 2}])
+@pytest.mark.parametrize("game", ["leduc_poker(players=3)", "dots_and_boxes", "2048"])
+def test_a_bare_game_gives_what_it_gives_through_pettingzoos_interface(make, game, settings):
+    wrapper = pytest.importorskip("pettingzoo.utils").BaseWrapper
+    bare, wrapped = (make(f"openspiel:{game}", wrappers=each, **settings) for each in ([], [wrapper]))
+    assert type(bare.worlds[0]) is not type(wrapped.worlds[0])
+    assert play(bare, 150) == play(wrapped, 150)
+    assert wrapped.load_state_dict(as_saved(bare.state_dict())) == []

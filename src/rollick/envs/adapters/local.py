@@ -10,6 +10,7 @@ import numpy as np
 from rollick.capacity import affordable
 from rollick.envs.adapters.base import EnvAdapter
 from rollick.envs.adapters.gymnasium import GymnasiumAdapter
+from rollick.envs.adapters.openspiel import SpielAdapter, is_bare_spiel_game
 from rollick.envs.adapters.pettingzoo import AECAdapter, ParallelAdapter
 from rollick.envs.adapters.simulators import simulator_for
 from rollick.envs.adapters.step_loop import StepLoop, step_loop
@@ -53,7 +54,8 @@ def open_adapters(
                     f"workers and restarts do not combine with {factory.name}: "
                     f"a {kind} environment plays all its copies itself. Leave them out."
                 )
-            worlds.append(ADAPTERS[kind](factory, made, index, seed))
+            adapter = SpielAdapter if is_bare_spiel_game(made.env) else ADAPTERS[kind]
+            worlds.append(adapter(factory, made, index, seed))
         seats = [_naming_failure(world, world.describe) for world in worlds]
         check_alike(factory.name, zip(indices, seats, strict=True))
         on_failure.pop_all()

@@ -1,6 +1,6 @@
 """One seat's rows in the arrays of its worlds: observations go in, and actions come out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import call
 from typing import Any
 
@@ -98,6 +98,14 @@ class SeatRows:
             state = self.state_method()
             for leaf in self.seat.state.leaves:
                 self._observation[leaf.key][...] = leaf.fit(leaf.read(state))
+        for row in self._small:
+            checksum = digest(row, checksum)
+        return checksum
+
+    def show_columns(self, values: Iterable[np.ndarray], checksum: int) -> int:
+        """`show` for a caller that has each column's value just as it is stored, and in their order."""
+        for row, value in zip(self._observation.values(), values, strict=True):
+            row[...] = value
         for row in self._small:
             checksum = digest(row, checksum)
         return checksum

@@ -105,7 +105,7 @@ class _SpielSimulator(_PythonSimulator):
         if game_of(0).draws_itself:
             raise UsageError(f"{name} draws its chance where search cannot draw it anew. Play without search.")
         super().__init__(name, game_of, seat, n_rows, n_slots)
-        self._spiel = openspiel
+        self._spiel, self._observer = openspiel, game_of(0).observer
 
     def _position(self, game: Any) -> Any:
         return game.position.clone()
@@ -126,7 +126,7 @@ class _SpielSimulator(_PythonSimulator):
     def _view(self, position: Any) -> tuple[int, Any, Any]:
         if position.is_terminal():
             return OVER, None, None
-        observation = self._spiel.observation_of(position, position.current_player())
+        observation = self._observer(position, position.current_player())
         return position.current_player(), observation, observation[MASK_KEY]
 
 

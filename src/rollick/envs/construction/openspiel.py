@@ -1,5 +1,10 @@
 """OpenSpiel's games (Lanctot et al. 2019) behind PettingZoo's interfaces, with chance played between the turns."""
 
+import bisect
+import itertools
+import math
+import operator
+import struct
 from typing import Any
 
 import numpy as np
@@ -31,31 +36,47 @@ def wrap(game: Any) -> "SpielGame":
     return (SpielTurns if game.get_type().dynamics == _TYPE.Dynamics.SEQUENTIAL else SpielRounds)(game)
 
 
-def observation_of(position: Any, player: int) -> dict[str, np.ndarray]:
-    """What a policy takes for one of OpenSpiel's states: the player's tensor, then which player it is, and the mask.
+class Observer:
+    """What a policy takes for a game's states: the player's tensor, then which player it is, and the mask.
 
     Where a game hides anything the tensor is the information state, which holds all that the player has seen.
     Planes become the last axis.
     """
-    game = position.get_game()
-    kind, mask = game.get_type(), np.zeros(game.num_distinct_actions(), np.int8)
-    if kind.provides_information_state_tensor and not (_hides_nothing(kind) and kind.provides_observation_tensor):
-        values, shape = position.information_state_tensor(player), game.information_state_tensor_shape()
-    else:
-        values, shape = position.observation_tensor(player), game.observation_tensor_shape()
-    tensor = np.array(values, np.float32)
-    tensor = np.moveaxis(tensor.reshape(shape), 0, -1) if len(shape) == 3 else tensor
-    who = np.zeros((*tensor.shape[:-1], game.num_players()), np.float32)
-    who[..., player] = 1
-    mask[position.legal_actions(player)] = 1
-    return {"observation": np.concatenate([tensor, who], -1), MASK_KEY: mask}
+
+    def __init__(self, game: Any) -> None:
+        kind, self._players = game.get_type(), game.num_players()
+        recalls = kind.provides_information_state_tensor and not (
+            _hides_nothing(kind) and kind.provides_observation_tensor
+        )
+        self._method = "information_state_tensor" if recalls else "observation_tensor"
+        shape = getattr(game, f"{self._method}_shape")()
+        places = np.arange(math.prod(shape))
+        places = np.moveaxis(places.reshape(shape), 0, -1) if len(shape) == 3 else places
+        who = np.broadcast_to(places.size + np.arange(self._players), (*places.shape[:-1], self._players))
+        self._places = np.concatenate([places, who], -1)
+        self._format = f"{places.size + self._players}f"
+        self._who = np.eye(self._players).tolist()
+        self._moves = game.num_distinct_actions()
+
+    def __call__(self, position: Any, player: int) -> dict[str, np.ndarray]:
+        # This is several times as quick as NumPy's reading of a list.
+        values = struct.pack(self._format, *getattr(position, self._method)(player), *self._who[player])
+        mask = bytearray(self._moves)
+        for move in position.legal_actions(player):
+            mask[move] = 1
+        return {"observation": np.frombuffer(values, np.float32)[self._places], MASK_KEY: np.frombuffer(mask, np.int8)}
+
+
+def observation_of(position: Any, player: int) -> dict[str, np.ndarray]:
+    """What a policy takes for one of OpenSpiel's states."""
+    return Observer(position.get_game())(position, player)
 
 
 def play_chance(position: Any, random: np.random.Generator) -> None:
     while position.is_chance_node():
         outcomes, chances = zip(*position.chance_outcomes(), strict=True)
-        index = np.searchsorted(np.cumsum(chances), random.random() * sum(chances), side="right")
-        position.apply_action(outcomes[min(int(index), len(outcomes) - 1)])
+        totals = list(itertools.accumulate(chances))
+        position.apply_action(outcomes[bisect.bisect(totals, random.random() * totals[-1], hi=len(totals) - 1)])
 
 
 def _hides_nothing(kind: Any) -> bool:
@@ -71,7 +92,7 @@ class SpielGame:
             raise UsageError(f"{game} is a mean-field game, which has no players to seat.")
         if not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
             raise UsageError(f"OpenSpiel describes {game} only in text. Give it a tensor in a PettingZoo game.")
-        self.game, self.position = game, game.new_initial_state()
+        self.game, self.position, self.observer = game, game.new_initial_state(), Observer(game)
         self.perfect_information = _hides_nothing(kind)
         #: Whether it draws from a generator of its own, which a copy would share or repeat.
         self.draws_itself = kind.chance_mode == _TYPE.ChanceMode.SAMPLED_STOCHASTIC
@@ -91,7 +112,7 @@ class SpielGame:
         return self._actions
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        return observation_of(self.position, self.possible_agents.index(agent))
+        return self.observer(self.position, self.possible_agents.index(agent))
 
     def render(self) -> str:
         """Where the game hides something, only what the player on turn knows."""
@@ -103,6 +124,11 @@ class SpielGame:
     def action_name(self, player: int, action: int) -> str:
         return str(self.position.action_to_string(player, action))
 
+    def advance(self, move: int) -> list[float]:
+        """Make the move of the player on turn, and any chance that is due. Returns each player's reward."""
+        self.position.apply_action_with_legality_check(move)
+        return self._settle()
+
     def close(self) -> None:
         """There is nothing to release, but PettingZoo requires this of whatever can render."""
 
@@ -113,7 +139,7 @@ class SpielGame:
             play_chance(position, self._random)
             if position.is_terminal():
                 break
-            tensors.append(observation_of(position, max(position.current_player(), 0))["observation"])
+            tensors.append(self.observer(position, max(position.current_player(), 0))["observation"])
             position.apply_action(self._random.choice(position.legal_actions()))
         low, high = (0, 1) if 0 <= np.min(tensors) <= np.max(tensors) <= 1 else (-np.inf, np.inf)
         return spaces.Box(low, high, tensors[0].shape)
@@ -122,19 +148,25 @@ class SpielGame:
         if options:
             raise UsageError("An OpenSpiel game takes no options at a reset. Give seeds as cases.")
         if seed is not None:
-            self._random, parameters = np.random.default_rng(seed), self.game.get_parameters()
-            if self.draws_itself and (own := dict.fromkeys({"seed", "rng_seed"} & parameters.keys(), seed)):
+            self._random = np.random.default_rng(seed)
+            parameters = self.game.get_parameters() if self.draws_itself else {}
+            if own := dict.fromkeys({"seed", "rng_seed"} & parameters.keys(), seed):
                 self.game = pyspiel.load_game(self.game.get_type().short_name, parameters | own)
         self.position, self.agents = self.game.new_initial_state(), list(self.possible_agents)
-        self._paid = np.zeros(len(self.agents))
+        self._paid = [0.0] * len(self.agents)
         play_chance(self.position, self._random)
 
-    def _outcome(self) -> tuple[dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]:
-        """Rewards, terminations, truncations and infos, after any chance that is due."""
+    def _settle(self) -> list[float]:
         play_chance(self.position, self._random)
-        paid, self._paid = self._paid, np.array(self.position.returns())
+        paid, self._paid = self._paid, self.position.returns()
+        return list(map(operator.sub, self._paid, paid))
+
+    def _outcome(
+        self, rewards: list[float]
+    ) -> tuple[dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]:
+        """Rewards, terminations, truncations and infos."""
         return (
-            dict(zip(self.agents, (self._paid - paid).tolist(), strict=True)),
+            dict(zip(self.agents, rewards, strict=True)),
             dict.fromkeys(self.agents, self.position.is_terminal()),
             dict.fromkeys(self.agents, False),
             {agent: {} for agent in self.agents},
@@ -145,18 +177,17 @@ class SpielTurns(SpielGame, AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._begin(seed, options)
         self._cumulative_rewards, self._skip_agent_selection = dict.fromkeys(self.agents, 0.0), None
-        self._hand_over()
+        self._hand_over(self._settle())
 
     def step(self, action: Any) -> None:
         if self.position.is_terminal():
             self._was_dead_step(action)
             return
-        self.position.apply_action_with_legality_check(int(action))
         self._cumulative_rewards[self.agent_selection] = 0.0
-        self._hand_over()
+        self._hand_over(self.advance(int(action)))
 
-    def _hand_over(self) -> None:
-        self.rewards, self.terminations, self.truncations, self.infos = self._outcome()
+    def _hand_over(self, rewards: list[float]) -> None:
+        self.rewards, self.terminations, self.truncations, self.infos = self._outcome(rewards)
         self._accumulate_rewards()
         self.agent_selection = self.agents[max(self.position.current_player(), 0)]
 
@@ -173,7 +204,7 @@ class SpielRounds(SpielGame, ParallelEnv):
             self.position.apply_actions([int(actions.get(agent, pyspiel.INVALID_ACTION)) for agent in self.agents])
         else:
             self.position.apply_action(int(actions[self.agents[self.position.current_player()]]))
-        outcome, shown = self._outcome(), self._shown()
+        outcome, shown = self._outcome(self._settle()), self._shown()
         self.agents = [] if self.position.is_terminal() else self.agents
         return shown, *outcome
 
