@@ -2,6 +2,8 @@
 
 import lazy_loader
 
+from rollick import startup
+
 # __init__.pyi lists the public names. Each is imported on first use, so `rollick --help` does not wait for PyTorch.
 _import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
@@ -11,4 +13,5 @@ def __getattr__(name: str) -> object:
         from importlib import metadata
 
         return metadata.version(__name__)
-    return _import(name)
+    with startup.importing():
+        return globals().setdefault(name, _import(name))

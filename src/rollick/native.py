@@ -9,6 +9,7 @@ import ast
 import ctypes
 import functools
 import hashlib
+import importlib
 import pickle
 import re
 import sys
@@ -21,8 +22,9 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.extending import intrinsic
 
@@ -114,17 +116,35 @@ class _CacheFiles(IndexDataCacheFile):
         return {}
 
 
+class _Cache(FunctionCache):
+    """Numba would first load all that it can compile, which takes 0.6 s. Machine code needs only the symbols."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        importlib.import_module("numba.cpython.hashing")
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def _cached(compiler: Any, function: Callable[..., Any]) -> Any:
     function.__qualname__ += "_" + _digest(Path(sys.modules[function.__module__].__file__ or ""))
     with suppress(RuntimeError):  # Numba found no folder that it can write to.
         compiler.enable_caching()
-        compiler._cache._cache_file.__class__ = _CacheFiles
+        compiler._cache.__class__, compiler._cache._cache_file.__class__ = _Cache, _CacheFiles
     return compiler
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on its first call, and keep the result on disk."""
-    return _cached(numba.njit(**_OPTIONS)(function), function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+
+    def compile_first(signature: Any) -> Any:
+        """The cache's key takes the reading of many files, which a function that is never called is spared."""
+        del dispatcher.compile
+        return _cached(dispatcher, function).compile(signature)
+
+    dispatcher.compile = compile_first
+    return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -10,6 +10,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import note, say, say_json, say_table
 from rollick.errors import UsageError
+from rollick.startup import importing
 from rollick.text import counted, span
 
 _HEADINGS = {
@@ -69,13 +70,14 @@ def evaluate(
     sets = eval_set or ()
     if checkpoints is not None and (checkpoint or actions or trace or simulations or move_time):
         raise UsageError("--checkpoints does not combine with --checkpoint, --actions, --trace or a search.")
-    from rollick.collector.collector import StepObserver
-    from rollick.config.variants import saved_config
-    from rollick.evaluation import sweeps, traces
-    from rollick.evaluation.entrants import seed_folders
-    from rollick.evaluation.evaluator import open_suite
-    from rollick.evaluation.results import Evaluation
-    from rollick.runs import check_output
+    with importing(for_good=True):
+        from rollick.collector.collector import StepObserver
+        from rollick.config.variants import saved_config
+        from rollick.evaluation import sweeps, traces
+        from rollick.evaluation.entrants import seed_folders
+        from rollick.evaluation.evaluator import open_suite
+        from rollick.evaluation.results import Evaluation
+        from rollick.runs import check_output
 
     players: list[Any] = [*seed_folders(player)] or [player]
     if len(players) > 1 and (checkpoints or actions or trace or exploit):

@@ -9,6 +9,7 @@ import typer
 from rollick.cli import options
 from rollick.cli.output import labelled, note, say
 from rollick.errors import UsageError
+from rollick.startup import importing
 from rollick.text import shown
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ def train(
 
         train_seeds(settings, seeds, out, resume=resume, trust=trust)
         return
-    from rollick.training.trainer import Trainer
+    with importing(for_good=True):
+        from rollick.training.trainer import Trainer
 
     _run(Trainer.from_settings(settings, out=out or True, resume=resume, trust=trust, announce=note))
 
@@ -62,8 +64,9 @@ def resume(
 ) -> None:
     """Go on with a run, exactly where it was saved."""
     changes = options.read_overrides(overrides, steps=steps, time=time)
-    from rollick.config.config import refuse_options
-    from rollick.training.trainer import Trainer
+    with importing(for_good=True):
+        from rollick.config.config import refuse_options
+        from rollick.training.trainer import Trainer
 
     refuse_options(changes)
     _run(Trainer.resume(run, checkpoint, trust=trust, announce=note, **changes))

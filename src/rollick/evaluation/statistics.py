@@ -107,10 +107,10 @@ def _interaction(table: np.ndarray) -> float:
 
 
 def _margin(sources: list[Luck], confidence: float) -> float:
-    from scipy.special import stdtrit
-
     variance = sum(each.variance for each in sources)
     if not variance:
         return 0.0
+    from scipy.special import stdtrit
+
     freedom = 1 / sum((each.variance / variance) ** 2 / each.freedom for each in sources)
     return float(stdtrit(freedom, (1 + confidence) / 2)) * math.sqrt(variance)

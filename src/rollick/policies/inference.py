@@ -14,51 +14,20 @@ from rollick.engine import Engine, Noise, Program
 from rollick.engine.devices import on_device
 from rollick.errors import UsageError
 from rollick.experience.columns import COMMAND
-from rollick.native import jit
 from rollick.policies.commands import DIVERGED
 from rollick.policies.decision import Batch, Decision
+from rollick.policies.scans import any_empty_choice, first_not_finite, first_stray_category
 from rollick.seeds import derive
 from rollick.spaces import MASK, ActionLayout, Columns, Leaf, Reader, Seat
-
-
-@jit
-def _first_not_finite(values: np.ndarray) -> int:
-    for index in range(len(values)):
-        if not math.isfinite(values[index]):
-            return index
-    return -1
-
-
-@jit
-def _first_stray_category(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> int:
-    for index in range(len(values)):
-        value, element = values[index], index % len(low)
-        if not (low[element] <= value <= high[element] and value == np.floor(value)):
-            return index
-    return -1
-
-
-@jit
-def _any_empty_choice(mask: np.ndarray, ends: np.ndarray) -> bool:
-    """Whether a mask [N, mask_size] allows no category of some choice. `ends` are where the choices end."""
-    for row in range(len(mask)):
-        start = 0
-        for end in ends:
-            while start < end and not mask[row, start]:
-                start += 1
-            if start == end:
-                return True
-            start = end
-    return False
 
 
 def check(leaf: Leaf, column: np.ndarray) -> None:
     """Refuse NaN, infinity and categories that the leaf does not have."""
     values = column.ravel()
     if leaf.kind != "box":
-        index = _first_stray_category(values, leaf.low.ravel(), leaf.high.ravel())
+        index = first_stray_category(values, leaf.low.ravel(), leaf.high.ravel())
     else:
-        index = _first_not_finite(values) if values.itemsize > 1 else -1
+        index = first_not_finite(values) if values.itemsize > 1 else -1
     if index >= 0:
         place = "".join(f"[{each}]" for each in np.unravel_index(index, column.shape))
         need = "a finite number" if leaf.kind == "box" else f"a value of {leaf.space}"
@@ -85,11 +54,11 @@ class _Shortcut:
         if type(observation) is not np.ndarray or observation.shape != self.shape or observation.dtype.kind != "f":
             return False
         self.observation[...] = observation
-        return _first_not_finite(self.values) < 0
+        return first_not_finite(self.values) < 0
 
     def act(self) -> Any:
         self.run()
-        if _first_not_finite(self.command) >= 0:
+        if first_not_finite(self.command) >= 0:
             raise UsageError(DIVERGED)
         return self.unpack(self.command) if self.category is None else self.category(self.command.item())
 
@@ -152,7 +121,7 @@ class Inference:
         outputs = program.outputs
         command = outputs[COMMAND]
         command = command[:rows].reshape(*leading, -1) if leading else command[0]
-        if _first_not_finite(command.ravel()) >= 0:
+        if first_not_finite(command.ravel()) >= 0:
             raise UsageError(DIVERGED)
         for name in self.carried_sizes:
             self.carried[name] = outputs[name][:rows].copy()
@@ -197,7 +166,7 @@ class Inference:
             raise UsageError(f"There are {len(mask)} masks for {rows} observations. Give one for each, or one for all.")
         if may_be_final:  # a final observation has a value, but no legal action
             mask = mask | ~mask.any(1, keepdims=True)
-        elif _any_empty_choice(mask, self.ends):
+        elif any_empty_choice(mask, self.ends):
             raise UsageError("The mask allows no action. Ask for one only while the episode goes on.")
         return mask if len(mask) == rows else mask.repeat(rows, 0)
 

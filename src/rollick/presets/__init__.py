@@ -1,10 +1,14 @@
 """Tuned settings for well-known environments, in YAML files named after their algorithm."""
 
+import copy
 import fnmatch
+import functools
 from pathlib import Path
 from typing import Any
 
 from rollick.settings import merge, read_config
+
+_read = functools.cache(read_config)
 
 
 def find(env: str, algorithm: str) -> dict[str, Any]:
@@ -16,9 +20,9 @@ def find(env: str, algorithm: str) -> dict[str, Any]:
     files = [*folder.glob(f"{algorithm}.yaml"), *sorted(folder.glob(f"{algorithm}-*.yaml"))]
     return merge(
         *(
-            settings
+            copy.deepcopy(settings)
             for file in files
-            for patterns, settings in read_config(file).items()
+            for patterns, settings in _read(file).items()
             if any(fnmatch.fnmatchcase(env, pattern.strip()) for pattern in patterns.split(","))
         )
     )

@@ -21,6 +21,7 @@ from rollick.errors import RollickError, UsageError
 from rollick.processes import APART, count_cores, end_with_parent, quoted
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import has_checkpoint, new_folder
+from rollick.startup import importing
 from rollick.text import counted, number
 
 _MOST_SEEDS = 1000
@@ -177,7 +178,8 @@ def serve() -> None:
     # Between updates, where the trainer has no handler of its own, this leaves through `close`, which saves.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        from rollick.training.trainer import Trainer
+        with importing(for_good=True):
+            from rollick.training.trainer import Trainer
 
         with Trainer.from_settings(settings, **options) as trainer:
             trainer.train()

@@ -78,7 +78,7 @@ class GymnasiumAdapter(EnvAdapter):
     @property
     def is_plain(self) -> bool:
         """Whether a step within an episode needs nothing but its observation and reward copied."""
-        needs_more = self._info_keys or self._keeps_infos or self._missions or self.factory.atari or self._has_shield
+        needs_more = self._info_keys or self._missions or self.factory.atari or self._has_shield
         return self._rows[0].plain and self._watched >= _WATCHED_STEPS and not needs_more
 
     @property

@@ -21,6 +21,7 @@ from rollick.envs.goals import GoalJudge, has_goals
 from rollick.envs.layers import check_control
 from rollick.envs.rendering import draw, tick_rate
 from rollick.envs.simulator import Simulator
+from rollick.envs.values import flat_info
 from rollick.errors import EnvError, StorageError, UsageError
 from rollick.means import RunningMeans
 from rollick.spaces import Seat
@@ -168,7 +169,8 @@ class LocalWorlds(Worlds):
         return simulator_for(self.name, lambda world: self.worlds[world].env, self.seats[0], n_rows, n_slots)
 
     def latest_infos(self) -> dict[int, dict[str, Any]]:
-        return dict(self.worlds[0].infos)
+        world = self.worlds[0]  # to which the step loop leaves an `info` as it came
+        return {seat: flat_info(info or {}) for seat, info in world.infos.items()} if world.factory.evaluation else {}
 
     def take_numbers(self) -> RunningMeans:
         return RunningMeans().merge(self.take_numbers_of_each())

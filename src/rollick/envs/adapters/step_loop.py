@@ -45,16 +45,16 @@ def _plain_loop(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> StepLoop:
     (log_commands, all_commands), (log_observations, all_observations), (log_rewards, all_rewards) = backlog.writers
     unusual = list(range(len(worlds)))  # the rows that may show an ending
     while True:
-        plans, played = [(row, world.env.step, world.steps_left) for row, world in enumerate(worlds)], 0
+        plans, played = [(row, world.env.step, world.steps_left, world.infos) for row, world in enumerate(worlds)], 0
         try:
             for tick in range(1, _LAP + 1):
                 while unusual:
                     row = unusual.pop()
                     ending[row] = over[row] = 0
-                for row, step, limit in plans:
+                for row, step, limit, infos in plans:
                     result = step(read(commands[row]))
                     try:
-                        value, reward, terminated, truncated, _ = result
+                        value, reward, terminated, truncated, infos[0] = result
                         if type(value) is array:
                             fits = value.shape == shape and (takes_any or value.dtype == dtype)
                         else:
@@ -67,7 +67,7 @@ def _plain_loop(worlds: Sequence[GymnasiumAdapter], arrays: Worlds) -> StepLoop:
                         pass  # `record` says what is wrong
                     world = backlog.hand_over(row, tick)
                     world.record(result)
-                    plans[row] = row, world.env.step, tick + world.steps_left
+                    plans[row] = row, world.env.step, tick + world.steps_left, infos
                     unusual.append(row)
                 log_commands(all_commands)
                 log_observations(all_observations)
