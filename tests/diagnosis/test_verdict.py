@@ -106,6 +106,18 @@ def test_it_is_quiet_on_a_healthy_task_and_places_the_agent_between_random_play_
     assert "your baseline (60)" in str(found)
 
 
+def test_observations_that_the_agent_gains_from_are_not_called_useless_where_noise_hides_that_from_a_regression():
+    noisy = variant(pay=lambda self, action: Cue.pay(self, action) + self.np_random.normal(0, 5))
+    found = verdict_on(noisy, n_steps=800, batch_size=800, gamma=0, learning_rate=0.2, baseline=follow_the_cue)
+    assert (found.faults, found.against["random"]) == ([], "better")
+
+
+def test_useless_observations_are_named_though_one_action_for_all_of_them_beats_random_play():
+    blind = variant(pay=lambda self, action: action + self.cue, shown=lambda self: self.np_random.uniform(-1, 1))
+    found = verdict_on(blind)
+    assert (found.faults, found.against["random"]) == (["uninformative_observation"], "better")
+
+
 def test_a_baseline_sees_the_environment_without_the_runs_frame_stack():
     assert "your baseline (60)" in str(verdict_on(Cue, baseline=follow_the_cue, frame_stack=3))
 
@@ -128,7 +140,8 @@ def test_after_a_fall_back_the_earlier_policy_is_judged_and_the_latest_is_left_i
         spoiled = trainer.policy.state_dict()
         monkeypatch.setattr(type(trainer.session), "fell_back", True)
         found = trainer.verdict()
-        assert (found.faults, found.against["random"]) == (["collapse"], "better")
+        assert found.against["random"] == "better"
+        assert "the checkpoint that did best" in str(found)
         assert not rollick.compare_weights(trainer.policy, spoiled)
 
 
@@ -160,6 +173,14 @@ def record(curve, agent, **others):
 def test_the_curve_decides_what_comes_next(curve, faults, improving, command):
     found = judge(record(curve, agent=curve[-1], random=0))
     assert (found.faults, found.improving, found.lines["Next"]) == (faults, improving, [command])
+
+
+@pytest.mark.parametrize(("end", "faults"), [(79, []), (20, ["collapse"])])
+def test_a_fall_back_is_a_collapse_only_after_a_large_drop(end, faults):
+    run = record([10, 50, 80, 80, 80, 80, end, end], agent=80, random=0)
+    run.summary["default_checkpoint"] = "best"
+    found = judge(run)
+    assert (found.faults, found.lines["Next"]) == (faults, ["rollick export run"])
 
 
 def test_an_agent_below_the_baseline_is_called_worse():

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -12,12 +12,14 @@ import numpy as np
 
 from rollick.config.config import Config
 from rollick.config.variants import OWN
-from rollick.diagnosis.evidence import AGENT, BASELINE, RANDOM, Trajectories, weigh
+from rollick.diagnosis.evidence import AGENT, BASELINE, RANDOM, UNINFORMATIVE, Trajectories, weigh
+from rollick.diagnosis.record import lead
 from rollick.evaluation.entrants import Entrant
 from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.evaluation.play import USUAL_SEED
 from rollick.evaluation.results import Evaluation
 from rollick.policies import Policy
+from rollick.seeds import generator
 
 # Of random play
 _FEWEST_EPISODES = 3
@@ -50,23 +52,37 @@ def assess(
     # Where the others cannot be played here, or have no seat of their own, the agent's scores stand alone.
     rivals = {} if run.remote_evaluation or run.hierarchy else _rivals(config, policies[learners[0]])
     played = {AGENT: followed}
+
+    def play(task: Config, player: Any, label: str, observers: list[Trajectories], **limits: Any) -> list[float]:
+        suite = EvaluationSuite(
+            task, policies, run.eval_deterministic, only=[label], in_training=in_training, stand_in=player
+        )
+        with closing(suite), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* were cut off")
+            return suite.run(USUAL_SEED, observers=observers, **limits).returns.tolist()
+
     for label, each in (({OWN: evaluation} if run.env else {}) | evaluation.sets).items():
         results = each.results.get(learners[0], own)
         found["returns"][label] = returns = {AGENT: results["return"].tolist()}
         for name, (task, player) in rivals.items():
-            limits: dict[str, Any] = (
-                _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
-            )
-            suite = EvaluationSuite(
-                task, policies, run.eval_deterministic, only=[label], in_training=in_training, stand_in=player
-            )
+            limits = _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
             observers = [played.setdefault(name, Trajectories())] if len(found["returns"]) == 1 else []
-            with closing(suite), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".* were cut off")
-                returns[name] = suite.run(USUAL_SEED, observers=observers, **limits).returns.tolist()
+            returns[name] = play(task, player, label, observers, **limits)
     if rivals and all(each.episodes for each in played.values()):
-        found["evidence"] = weigh(followed.seat, {name: each.episodes for name, each in played.items()})
+        found["evidence"] = evidence = weigh(followed.seat, {name: each.episodes for name, each in played.items()})
+        label, returns = next(iter(found["returns"].items()))
+        seems_blind = evidence["predictability"] is not None and evidence["predictability"] <= UNINFORMATIVE
+        if seems_blind and not followed.seat.masked and lead(returns[AGENT], returns[RANDOM]).low > 0:
+            evidence["blindfolded"] = play(
+                config, _blindfolded(followed), label, [], max_steps=_cap(own["length"], config)
+            )
     return found
+
+
+def _blindfolded(agent: Trajectories) -> Callable[[Any], Any]:
+    """A player that takes the agent's actions as often as it did, but without looking."""
+    commands, random = [each for episode in agent.episodes for each in episode.commands], generator(USUAL_SEED)
+    return lambda _: agent.seat.action.unpack(commands[random.integers(len(commands))])
 
 
 def _rivals(config: Config, policy: Policy) -> dict[str, tuple[Config, Any]]:
@@ -89,12 +105,14 @@ def _threshold(config: Config) -> float | None:
     return None if spec is None else spec.reward_threshold
 
 
-def _limits_of_random(lengths: np.ndarray, config: Config, label: str, steps: int) -> dict[str, int]:
-    """It plays more episodes than the agent where they are short and steps are cheap, and fewer if they are very long.
+def _cap(lengths: np.ndarray, config: Config) -> int:
+    """A player that does not look may wander for ever where the agent, with these `lengths`, does not."""
+    return min(config.run.eval_max_steps, max(_SHORTEST_CAP, 10 * int(lengths.max())))
 
-    It may also wander for ever where the agent does not.
-    """
-    limits = {"max_steps": min(config.run.eval_max_steps, max(_SHORTEST_CAP, 10 * int(lengths.max())))}
+
+def _limits_of_random(lengths: np.ndarray, config: Config, label: str, steps: int) -> dict[str, int]:
+    """It plays more episodes than the agent where they are short and steps are cheap, and fewer if they are long."""
+    limits = {"max_steps": _cap(lengths, config)}
     if label == OWN and not config.run.cases:
         length = max(float(lengths.mean()), 1)
         most, enough = max(int(_MOST_STEPS / length), _FEWEST_EPISODES), min(_ENOUGH_STEPS, steps / 5) / length

@@ -12,6 +12,7 @@ from rollick.spaces import TERMINATED, Seat
 from rollick.spaces.layout import bounds_of
 
 AGENT, RANDOM, BASELINE = "agent", "random", "baseline"
+UNINFORMATIVE = 0.02  # the `predictability` up to which observations seem to be of no use
 
 _MOST_STEPS = 50_000  # that are kept of one player
 _MOST_INPUTS = 256
@@ -72,7 +73,6 @@ def weigh(seat: Seat, played: Mapping[str, list[Trajectory]]) -> dict[str, Any]:
         "inert_actions": _are_inert(played[AGENT], played[RANDOM]),
         "stuck_actions": _stuck(seat, np.concatenate([episode.commands for episode in played[AGENT]])),
         "predictability": predictability(played[RANDOM]),
-        "inputs": sum(leaf.size for leaf in seat.observation.leaves),
         "wait": _wait(every),
         "early": {name: [sum(_fifth(each.rewards)) for each in episodes] for name, episodes in played.items()},
         "late": {name: [sum(_fifth(each.rewards[::-1])) for each in episodes] for name, episodes in played.items()},

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollick.diagnosis.evidence import AGENT, BASELINE, RANDOM
+from rollick.diagnosis.evidence import AGENT, BASELINE, RANDOM, UNINFORMATIVE
 from rollick.diagnosis.record import Record, lead
 from rollick.text import number
 
-_LEAST_PREDICTABILITY = 0.02
-_FEW_INPUTS = 8
 _HORIZONS = 3  # after which a reward counts for a twentieth
 _COLLAPSE = 0.3  # of the whole gain
 _OVERFIT = 0.5  # of the lead over random play
@@ -83,10 +81,11 @@ def _constant_observation(run: Record) -> Fault | None:
 def _blind(run: Record) -> Fault | None:
     share, explained = run.evidence.get("predictability"), run.series("explained_variance")[1][-3:]
     remembers = run.config.get("memory") not in (None, "none")
-    if share is None or share > _LEAST_PREDICTABILITY or (len(explained) and explained.mean() > 0.3):
+    if share is None or share > UNINFORMATIVE or (len(explained) and explained.mean() > 0.3):
         return None
-    # A few episodes cannot show what many readings, or earlier ones, are good for.
-    if run.beats_random and (remembers or run.evidence["inputs"] > _FEW_INPUTS):
+    # Noisy rewards hide from a regression what the agent has found in far more steps.
+    blindfolded = run.evidence.get("blindfolded")
+    if run.beats_random and (blindfolded is None or lead(run.returns[AGENT], blindfolded).low > 0):
         return None
     return Fault(
         "The observations do not seem to predict the rewards that follow. Add the readings that a person would need "
@@ -131,22 +130,19 @@ def _collapse(run: Record) -> Fault | None:
     steps, scores = run.curve
     if run.config.get("validation_set"):
         return None  # it is there to choose an earlier checkpoint
-    if run.summary.get("default_checkpoint") == "best":
-        return Fault(
-            "It got worse late in training, so the agent above is an earlier one, which load, evaluate and export "
-            "also give. A lower learning_rate makes this rarer."
-        )
     if len(scores) < 4:
         return None
     # One high point may be luck, so the peak is a mean of neighbours.
     peaks, last = np.convolve(scores, np.ones(2) / 2, "valid"), scores[-2:].mean()
     if peaks.max() - last <= max(_COLLAPSE * run.gain, 5 * run.noise):
         return None
-    return Fault(
+    text = (
         f"It got worse: the return was {number(peaks.max())} at step {steps[peaks.argmax() + 1]:,}, and "
-        f"{number(last)} at the end. Use the best checkpoint. A lower learning_rate makes this rarer.",
-        f"rollick evaluate {run.where} --checkpoint best",
+        f"{number(last)} at the end. A lower learning_rate makes this rarer."
     )
+    if run.fell_back:
+        return Fault(text)
+    return Fault(f"{text} Try the best checkpoint.", f"rollick evaluate {run.where} --checkpoint best")
 
 
 def _overfitting(run: Record) -> Fault | None:
@@ -186,5 +182,6 @@ _EXPLAINS = {
     "inert_actions": ("uninformative_observation", "stuck_actions", "short_horizon"),
     "no_reward": ("stuck_actions",),
     "constant_observation": ("uninformative_observation",),
+    "stuck_actions": ("uninformative_observation",),
     "short_horizon": ("uninformative_observation", "stuck_actions"),
 }

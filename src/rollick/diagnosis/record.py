@@ -59,6 +59,11 @@ class Record:
         return self.summary.get("recent_returns", [])
 
     @property
+    def fell_back(self) -> bool:
+        """Whether the agent is an earlier checkpoint than the last."""
+        return self.summary.get("default_checkpoint") == "best"
+
+    @property
     def beats_random(self) -> bool:
         return RANDOM in self.returns and lead(self.returns[AGENT], self.returns[RANDOM]).low > 0
 

@@ -117,13 +117,15 @@ def _beside(returns: Mapping[str, list[float]], other: str) -> str:
 
 
 def _trend(run: Record, faults: Mapping[str, Fault]) -> list[str]:
-    if run.config.get("validation_set") and run.summary.get("default_checkpoint") == "best":
-        return ["The agent is the checkpoint that did best in the validation set, and not the last."]
-    if run.is_improving is None or "collapse" in faults:
-        return []
+    lines = []
     if run.is_improving:
-        return ["It was still improving when it ended."]
-    return ["It did not clearly improve in the last quarter of the run."]
+        lines.append("It was still improving when it ended.")
+    elif run.is_improving is not None and "collapse" not in faults:
+        lines.append("It did not clearly improve in the last quarter of the run.")
+    if run.fell_back:
+        where = "the validation set" if run.config.get("validation_set") else "its evaluations"
+        lines.append(f"The agent is the checkpoint that did best in {where}, which load and export also give.")
+    return lines
 
 
 def _gap(run: Record) -> list[str]:
@@ -131,7 +133,7 @@ def _gap(run: Record) -> list[str]:
     trained, played = run.recent[-_RECENT:], run.assessment.get("returns", {}).get(OWN, {}).get(AGENT, [])
     if not differ(trained, played) or abs(np.mean(trained) - np.mean(played)) <= _NOTABLE * run.gain:
         return []
-    if run.summary.get("default_checkpoint") == "best" or run.assessment["capped"]:
+    if run.fell_back or run.assessment["capped"]:
         return []
     if run.moves:
         why = "training is against other opponents, or at another difficulty"
