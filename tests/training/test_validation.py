@@ -96,6 +96,43 @@ def test_one_failed_episode_counts_against_the_latest_only_where_there_is_no_bud
         assert trainer.summary()["default_checkpoint"] == default
 
 
+class Rigged(Lever):
+    """Pulling pays in all episodes but those with one of the `unlucky` seeds, where it costs."""
+
+    def __init__(self, unlucky=()):
+        self.unlucky = unlucky
+
+    def reset(self, *, seed=None, options=None):
+        self.prize, self.seeded = -1.0 if seed in self.unlucky else 1.0, seed
+        return super().reset()
+
+
+def test_a_policy_that_was_best_only_in_the_usual_episodes_loses_the_run_off(tmp_path):
+    class Pull(rollick.Callback):
+        """It never pulls before step 2,500, and always does from then on."""
+
+        every = 500
+
+        def on_interval(self, trainer):
+            with torch.no_grad():
+                trainer.policy.head.output.bias.copy_(torch.tensor([20.0, -20.0]) * (1 if trainer.steps < 2500 else -1))
+
+    usual = []
+
+    class Telling(Rigged):
+        def step(self, action):
+            usual.append(self.seeded)
+            return super().step(action)
+
+    rollick.evaluate("random", Telling, episodes=4)
+    settings = QUICK | {"steps": 3000, "callbacks": [Pull()], "env_kwargs": {"unlucky": usual}}
+    with rollick.Trainer(Rigged, out=tmp_path, **settings) as trainer:
+        trainer.train()
+        assert trainer.evaluate().mean_return == -5
+    assert rollick.load(tmp_path, checkpoint="best").act([0.0]) == 0
+    assert rollick.load(tmp_path).act([0.0]) == 1
+
+
 @pytest.mark.parametrize("settings", [{}, {"callbacks": [Sabotage()], "eval_share": 0}])
 def test_otherwise_the_latest_is_loaded(tmp_path, settings):
     with rollick.Trainer(Lever, out=tmp_path / "run", steps=3000, **QUICK | settings) as trainer:

@@ -1,14 +1,12 @@
 """The verdict on a run that is still open."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from typing import Any
 
 from rollick.diagnosis.assessment import assess
 from rollick.diagnosis.evidence import Trajectories
 from rollick.diagnosis.record import Record
 from rollick.diagnosis.verdict import Verdict, judge, recorded_verdict
-from rollick.loading.run import POLICY, read_checkpoint
 from rollick.runs import RunFolder
 from rollick.training.header import summary
 from rollick.training.session import Session
@@ -19,7 +17,7 @@ def conclude(session: Session, folder: RunFolder | None) -> Verdict:
     config, assessment = session.roster.config, dict[str, Any]()
     if config.run.env is not None or config.run.eval_sets:
         followed, policies = Trajectories(), session.roster.policies
-        with _as_shipped(session, folder):
+        with session.reporter.best_in_place() if folder and session.fell_back else nullcontext():
             evaluation = session.evaluation.run(
                 None, **{} if config.run.remote_evaluation else {"observers": [followed]}
             )
@@ -31,21 +29,3 @@ def conclude(session: Session, folder: RunFolder | None) -> Verdict:
     folder.write_summary(summary(session))
     folder.write_assessment(assessment)
     return recorded_verdict(folder, assessment)
-
-
-@contextmanager
-def _as_shipped(session: Session, folder: RunFolder | None) -> Iterator[None]:
-    """Inside, the policies are those that `load` gives, which after a collapse are earlier ones."""
-    if folder is None or not session.fell_back:
-        yield
-        return
-    policies, unsaved = session.roster.policies, session.reporter.unsaved_best
-    best = read_checkpoint(folder, "best").parts if unsaved is None else unsaved[1]
-    latest = {name: policy.state_dict() for name, policy in policies.items()}
-    try:
-        for name, policy in policies.items():
-            policy.load_state_dict(best[POLICY + name]["weights"])
-        yield
-    finally:
-        for name, policy in policies.items():
-            policy.load_state_dict(latest[name])

@@ -13,6 +13,7 @@ from rollick.evaluation.evaluator import EvaluationSuite
 from rollick.evaluation.play import USUAL_SEED
 from rollick.evaluation.results import Evaluation
 from rollick.policies import Policy
+from rollick.seeds import derive
 from rollick.training.callbacks import Callback, TrainerView
 from rollick.training.reporting import Reporter
 from rollick.training.stages.stage import Stage
@@ -58,15 +59,17 @@ class PeriodicEvaluation(Callback):
         """The part that is the run's score: the validation set's, or else that of the run's own environment."""
         return evaluation.sets.get(self.settings.validation_set or OWN, evaluation)
 
-    def returns(self, max_steps: int) -> np.ndarray | None:
-        """The first learner's in what is `followed`, unless it breaks a cost limit. One just due is not repeated."""
+    def returns(self, max_steps: int, fresh: int | None = None) -> np.ndarray | None:
+        """The first learner's in what is `followed`, unless it breaks a cost limit. One just due is not repeated.
+
+        `fresh` is a number of other episodes to play than the usual ones.
+        """
         steps, evaluation = self._periodic
-        if evaluation is None or steps != self._stage.steps:
+        if evaluation is None or steps != self._stage.steps or fresh:
+            seed, only = derive(USUAL_SEED, "fresh") if fresh else USUAL_SEED, [self.settings.validation_set or OWN]
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".* were cut off")  # nobody reads these returns as a result
-                evaluation = self.open().run(
-                    USUAL_SEED, max_steps=max_steps, only=[self.settings.validation_set or OWN]
-                )
+                evaluation = self.open().run(seed, fresh, max_steps, only=only)
         followed = self.followed(evaluation)
         return followed.results[self._reporter.lead]["return"] if followed.within_limits else None
 

@@ -1,11 +1,15 @@
 """Turns what has happened in a run into reports, and remembers its best policies."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from rollick.collector.episodes import WINDOW, Episodes, EpisodeStats
+from rollick.loading.run import POLICY, read_checkpoint
+from rollick.runs import RunFolder
 from rollick.selfplay.matchup import rival_sides
 from rollick.training.callbacks import Report
 from rollick.training.roster import Roster
@@ -15,8 +19,8 @@ _FEWEST_EPISODES = 10  # by which training returns are compared
 
 
 class Reporter:
-    def __init__(self, roster: Roster, keep_best: bool) -> None:
-        self._roster, self._keep_best = roster, keep_best
+    def __init__(self, roster: Roster, folder: RunFolder | None) -> None:
+        self._roster, self._folder = roster, folder
         self.lead = roster.learning[0].name
         self.sides = rival_sides(roster.config, roster.seats)
         self.stats = {name: EpisodeStats(player.index, self.sides) for name, player in roster.players.items()}
@@ -83,6 +87,21 @@ class Reporter:
         # A few lucky episodes must not reach a target.
         self.score = float(returns.mean()) if len(returns) >= WINDOW else None
 
+    @contextmanager
+    def best_in_place(self) -> Iterator[None]:
+        """Inside, the run's policies have the weights of the best score."""
+        assert self._folder is not None
+        best = read_checkpoint(self._folder, "best").parts if self.unsaved_best is None else self.unsaved_best[1]
+        policies = self._roster.policies
+        latest = {name: policy.state_dict() for name, policy in policies.items()}
+        try:
+            for name, policy in policies.items():
+                policy.load_state_dict(best[POLICY + name]["weights"])
+            yield
+        finally:
+            for name, policy in policies.items():
+                policy.load_state_dict(latest[name])
+
     def forget_scores(self) -> None:
         """For when they are about to be measured in another way."""
         self.score = None
@@ -130,7 +149,7 @@ class Reporter:
 
     def _take_as_best(self, score: float, steps: int) -> None:
         self.best_score = score
-        self.unsaved_best = (steps, self._roster.policy_parts()) if self._keep_best else None
+        self.unsaved_best = None if self._folder is None else (steps, self._roster.policy_parts())
 
     def _fold(self) -> None:
         if self._waiting:

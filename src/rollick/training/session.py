@@ -65,7 +65,7 @@ class Session:
                 compile_kernels(announce)
             self.engine = Engine(run.engine)
             self.roster = make_roster(config, self.stage, self.engine, saved, policies)
-            self.reporter = Reporter(self.roster, keep_best=folder is not None)
+            self.reporter = Reporter(self.roster, folder)
             self.evaluation = PeriodicEvaluation(config, self.stage, self.roster.policies, self.reporter)
             self._built_in: list[Callback] = [
                 self.evaluation,

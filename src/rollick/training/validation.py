@@ -18,6 +18,8 @@ _GROWTH = 0.15  # the least gap between evaluations, as a share of the steps so 
 _CLEAR = 1.5  # standard errors; a single odd episode makes a difference of exactly one
 _WORTHWHILE = 0.005  # of the whole gain so far
 _SHORTEST_CAP = 1000  # steps
+_RESET = 10  # steps that take as long as seeding and beginning an episode
+_RUN_OFF, _LONGEST_RUN_OFF = 0.1, 0.25  # of `eval_share`, for each of the two policies
 
 
 def is_clearly_above(returns: np.ndarray, other: np.ndarray, margin: float = 0.0) -> bool:
@@ -77,11 +79,11 @@ class Validation(Callback):
         self._lowest = math.inf
 
     def on_interval(self, trainer: TrainerView) -> None:
-        steps, training = trainer.steps, self._reporter.lead_stats().metrics()
-        self._lowest = min(self._lowest, training.get("mean_return", math.inf))
+        steps = trainer.steps
+        self._lowest = min(self._lowest, self._reporter.lead_stats().metrics().get("mean_return", math.inf))
         if not self._run.eval_every:
             self.every = steps + math.ceil(_GROWTH * steps)
-            cost = self._episodes * min(training.get("mean_length", math.inf), self._cap())
+            cost = self._episodes * self._episode_cost()
             if cost > self._run.eval_share * (steps - self._step) or not (_stops_itself(trainer) or trainer.path):
                 return
         if (returns := self._evaluate()) is not None:
@@ -92,9 +94,12 @@ class Validation(Callback):
 
     def conclude(self, trainer: TrainerView) -> None:
         """Compare the policy that training ends with to the best. Nothing else changes, as the run may yet go on."""
-        if trainer.path and self._best is not None and trainer.steps > self._step:
+        if not trainer.path or self._best is None:
+            return
+        if trainer.steps > self._step:
             returns = self._evaluate()
             self.fell_back = self._works if returns is None else self._is_behind(returns, trainer)
+        self.fell_back = self.fell_back and not self._wins_run_off(trainer.steps)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -131,6 +136,25 @@ class Validation(Callback):
         if _stops_itself(trainer):
             return bool(returns.mean() < self._best.mean())
         return is_clearly_above(self._best, returns)
+
+    def _wins_run_off(self, steps: int) -> bool:
+        """Whether the latest policy beats the best in fresh episodes, if the run has any and can afford them.
+
+        The best of many evaluations is partly the luckiest, and that luck stays with the episodes that it was had in.
+        """
+        run = self._run
+        affordable = run.eval_share * steps / self._episode_cost()
+        if run.cases or run.validation_set or run.cost_limit or self._episodes > _LONGEST_RUN_OFF * affordable:
+            return False
+        episodes = min(max(self._episodes, int(_RUN_OFF * affordable)), 10 * self._episodes)
+        latest = self._evaluation.returns(self._cap(), episodes)
+        with self._reporter.best_in_place():
+            best = self._evaluation.returns(self._cap(), episodes)
+        return latest is not None and best is not None and bool(latest.mean() > best.mean())
+
+    def _episode_cost(self) -> float:
+        """In steps."""
+        return max(min(self._reporter.lead_stats().metrics().get("mean_length", math.inf), self._cap()), _RESET)
 
     def _cap(self) -> int:
         """Without a time limit, a policy that does not explore may never end an episode."""
