@@ -47,6 +47,11 @@ def test_many_actions_at_once_shorten_the_returns():
     assert [(each["gamma"], each["gae_lambda"]) for each in (one, many)] == [(0.99, 0.8), (0.95, 0.6)]
 
 
+def test_a_reward_at_the_end_is_looked_for_from_the_first_step():
+    settings = choose(Task(**VALVE | {"continuous": 12, "paid_at_end": True}), None, ALL).settings
+    assert (settings["gamma"], settings["gae_lambda"]) == (0.995, 0.99)
+
+
 def test_dearer_steps_are_replayed_more():
     def rows_per_step(steps):
         settings = choose(Task(**VALVE), steps, ["sac"], named=True).settings

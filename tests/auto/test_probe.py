@@ -61,6 +61,33 @@ def test_a_reward_that_only_charges_for_the_action_is_sparse(env, sparse):
     assert task_of(env).sparse == sparse
 
 
+class Walk(gymnasium.Env):
+    """Steps left or right from the middle, and ends `room` places away or after 20 steps."""
+
+    observation_space, action_space = spaces.Box(-20, 20, (1,)), spaces.Discrete(2)
+
+    def __init__(self, room=99, bonus=0):
+        self.room, self.bonus = room, bonus
+
+    def reset(self, *, seed=None, options=None):
+        self.place = self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.place, self.time = self.place + 2 * action - 1, self.time + 1
+        ended = abs(self.place) == self.room or self.time == 20
+        return np.float32([self.place]), float(action + self.bonus * self.place * ended), ended, False, {}
+
+
+def test_held_actions_do_not_make_an_early_ending_look_like_a_fixed_length():
+    assert task_of(Walk, env_kwargs={"room": 4}).ending == "early"
+
+
+@pytest.mark.parametrize(("bonus", "paid_at_end"), [(0, False), (0.1, False), (5, True)])
+def test_it_tells_whether_the_last_reward_decides(bonus, paid_at_end):
+    assert task_of(Walk, env_kwargs={"bonus": bonus}).paid_at_end == paid_at_end
+
+
 def test_a_board_game_has_rivals_who_take_turns():
     task = task_of("rollick/TicTacToe-v0")
     assert (task.seats, task.turns, task.rivals, task.categories) == (2, True, True, 9)

@@ -13,6 +13,7 @@ from rollick.auto.situation import DEAR, SLOW, Situation
 from rollick.auto.task import Task
 
 _ON_POLICY = ["ppo", "trpo", "a2c"]
+_EVALUATION_STEPS = 2000
 _EPSILON = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction", "exploration_steps")
 #: Chosen settings that would alter what the user means by another, and so are left out if that is given.
 _GIVES_WAY_TO = {
@@ -27,6 +28,7 @@ _GIVES_WAY_TO = {
     "exploration_steps": _EPSILON,
     "critic_arch": ("net_arch",),
     "encoder": ("net_arch", "encoder_weights"),
+    "eval_episodes": ("eval_every", "eval_sets", "cases"),
     "head": ("encoder", "init_from", "policies"),
     "self_play": ("policies", "ladder", "hierarchy"),
 }
@@ -125,6 +127,9 @@ def _stopping(algo: str, situation: Situation) -> dict[str, Any]:
         settings["report_every"] = 1000 if cost < 10 * SLOW else 100
     if situation.cost >= SLOW and task.length and not situation.named:
         settings["eval_episodes"] = min(max(400 // task.length, 4), 10)
-    elif minutes == 1 and task.ending == "early" and situation.steps is None and not situation.named:
-        settings["eval_episodes"] = 30  # ten often miss a fall that comes in one of twenty, and steps are cheap
+    elif task.length and not (situation.named or situation.is_game):
+        # Ten episodes often miss a fall that comes in one of twenty, and ten short ones are mostly luck.
+        falls = minutes == 1 and task.ending == "early" and situation.steps is None
+        steps = min(_EVALUATION_STEPS, (situation.steps or math.inf) / 50)
+        settings["eval_episodes"] = max(min(int(steps / (task.horizon or 4 * task.length)), 200), 30 if falls else 10)
     return settings | {"patience": patience, "max_time": 60 * minutes}

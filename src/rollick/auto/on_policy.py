@@ -46,6 +46,8 @@ def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
 
 def _horizon(situation: Situation) -> int:
     task, length = situation.task, situation.task.horizon or 0
+    if situation.wait:
+        return max(2 * length, 100)
     if situation.is_long:
         return length
     if task.pictures != "none":
@@ -71,6 +73,8 @@ def _update(situation: Situation) -> _Update:
     copies = 4 if situation.is_long else 8 if length > 64 else 16
     rows = min(max(length * copies, 1024), 8192)
     update = _Update(copies, rows, batch=512 if rows > 2048 else 256, lookahead=min(max(length / 20, 5), 50))
+    if situation.wait:  # a critic cannot tell an action's small effect from its own errors
+        return replace(update, lookahead=min(max(length, 5), 200))
     return replace(update, lookahead=max(length / 40, 2), activation="tanh") if _has_many_dials(situation) else update
 
 

@@ -21,7 +21,7 @@ _ENOUGH_SECONDS, _MOST_SECONDS = 0.5, 20.0
 _SHARE_OF_STEPS, _SHARE_OF_TIME = 0.04, 0.15
 _SLOW = 5e-3  # seconds per step
 _ASSUMED_COST = 1e-3  # seconds per step
-_HOLD = 4  # ticks between new actions
+_HOLD = 4  # ticks between new actions, on average; a fixed number could make every episode as long as the last
 _RARE = 0.01  # events per step
 _LARGEST_BOARD = 1024  # cells
 
@@ -34,6 +34,9 @@ class _Play:
     seconds: list[float] = field(default_factory=list)  # of each tick, per world
     lengths: list[int] = field(default_factory=list)  # of finished episodes, in decisions of their busiest seat
     true_endings: list[int] = field(default_factory=list)  # the lengths of those that were not cut off
+    payments: list[tuple[float, float]] = field(
+        default_factory=list
+    )  # before an episode's last step, and in it
     repeats: int = 0  # steps with the action of the step before
     changes: int = 0  # those of them that had another reward
     most_acting: int = 0
@@ -84,6 +87,7 @@ def probe(
         ending="early" if ends else "fixed" if play.true_endings else "cut",
         blind=play.steps > 1 and not play.varies,
         sparse=play.repeats > 100 and play.changes + len(play.true_endings) * ends < _RARE * play.repeats,
+        paid_at_end=len(play.payments) > 2 and bool(np.less(*np.var(play.payments, 0))),
         goals=goals,
         copies=None if multiplies else worlds.count,
         compiled=compiled,
@@ -122,7 +126,7 @@ def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> 
         enough = hurried or play.steps >= min(_ENOUGH_STEPS, most_steps // 2)
         if enough and (play.lengths or worlds.time_limit):
             return
-        if not (holds and decisions[0, 0] % _HOLD and _is_legal_still(worlds)):
+        if not (holds and decisions[0, 0] and random.integers(_HOLD) and _is_legal_still(worlds)):
             play_at_random(worlds, random)
         decisions += worlds.acting
         play.steps += worlds.count
@@ -141,6 +145,7 @@ def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> 
             play.lengths.append(max(int(decisions[world].max()), 1))
             if (worlds.ending[world] == TERMINATED).any():
                 play.true_endings.append(play.lengths[-1])
+            play.payments.append((totals[world] - (last := worlds.reward[world].sum()), last))
             play.zero_sum &= bool(abs(totals[world]) < 1e-9)
             decisions[world] = totals[world] = 0
 

@@ -64,6 +64,12 @@ class Situation:
         plain = task.pictures == "none" and not (task.sparse or self.is_control)
         return plain and task.ending != "early" and (task.horizon or 0) >= 300
 
+    @property
+    def wait(self) -> int:
+        """The steps of an episode of fixed length, if it is only its end that tells how good they were; or else 0."""
+        task = self.task
+        return (task.horizon or 0) if task.paid_at_end and task.ending != "early" and not self.is_game else 0
+
     def count(self, name: str) -> int | None:
         """A setting that is a number of things, if it is given."""
         return None if self.given.get(name) is None else parse_count(self.given[name])

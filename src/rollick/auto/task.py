@@ -29,6 +29,7 @@ class Task(Settings):
         "cut", description="Episodes are cut off, or truly end: always at the same step, or as the play decides."
     )
     sparse: bool = Field(False, description="Whether random play hardly ever changed the reward or ended an episode.")
+    paid_at_end: bool = Field(False, description="Whether episodes differ mostly by the reward of their last step.")
     goals: bool = Field(False, description="Whether it can say what a step would have earned under another goal.")
     blind: bool = Field(False, description="Whether the observation never changed, as in a bandit.")
     copies: Count | None = Field(1, gt=0, description="The copies that play side by side; none is any number.")
