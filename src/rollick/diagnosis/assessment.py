@@ -115,6 +115,6 @@ def _limits_of_random(lengths: np.ndarray, config: Config, label: str, steps: in
     limits = {"max_steps": _cap(lengths, config)}
     if label == OWN and not config.run.cases:
         length = max(float(lengths.mean()), 1)
-        most, enough = max(int(_MOST_STEPS / length), _FEWEST_EPISODES), min(_ENOUGH_STEPS, steps / 5) / length
+        most, enough = max(int(_MOST_STEPS / length), _FEWEST_EPISODES), min(_ENOUGH_STEPS, steps / 20) / length
         limits["episodes"] = max(min(len(lengths), most), math.ceil(enough))
     return limits
