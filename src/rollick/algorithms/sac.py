@@ -35,6 +35,11 @@ class SAC(ActionCritics, SoftActorSettings):
     target_entropy_share: float = Field(
         0.5, gt=0, lt=1, description="For discrete actions: the target's share of the entropy of an even choice."
     )
+    center_entropy: bool = Field(
+        False,
+        description="Values count only the entropy above its target, so that it is no reason to prolong an episode, "
+        "nor to end one.",
+    )
     policy_delay: Count = Field(1, gt=0, description="Critic steps for each step of the actor and the temperature.")
     target_update_interval: Count = Field(1, gt=0, description="Gradient steps between moves of the target critics.")
 
@@ -105,6 +110,8 @@ class SACLearner(ActionCriticsLearner):
         with torch.no_grad():
             next_prepared = self.at_end(batch, self.policy.actor, self.target_critics.module)
             move, entropy = self.policy.propose(next_prepared, next_prepared.get(MASK), self.noise)
+            if self.settings.center_entropy:
+                entropy = entropy - self.target_entropy(next_prepared.get(MASK))
             next_value = soft_value(self.target_critics.module.lowest(next_prepared, move), entropy, self.temperature)
         return self.fit_critics(batch, self.at_start(batch, None, self.policy.critics), next_value)
 
