@@ -83,6 +83,36 @@ def test_a_budget_that_only_train_hears_of_shortens_the_warm_up_and_replays_more
     assert updates == (240 - 48) * 2
 
 
+def test_a_budget_that_only_train_hears_of_chooses_the_algorithm(tmp_path):
+    task = chosen().run.task.to_data()
+    with rollick.Trainer(Aim, task=task, out=tmp_path / "late") as late:
+        assert late.config.run.algo.name == "ppo"
+        late.train(300)
+    with rollick.Trainer(Aim, task=task, steps=300) as early:
+        early.train()
+    assert RunFolder.open(tmp_path / "late").config()["algo"] == "sac"
+    assert_same(rollick.load(tmp_path / "late").state_dict(), early.policy.state_dict())
+
+
+def test_a_policy_that_was_taken_before_training_is_the_one_that_learns():
+    with rollick.Trainer(Aim, task=chosen().run.task.to_data()) as trainer:
+        policy = trainer.policy
+        trainer.train(300)
+        assert trainer.policy is policy
+
+
+def test_a_callback_is_started_and_closed_once_whatever_the_budget():
+    events = []
+
+    class Tracker(rollick.Callback):
+        def on_close(self, trainer):
+            events.append("close")
+
+    with rollick.Trainer(Aim, task=chosen().run.task.to_data(), callbacks=[Tracker()]) as trainer:
+        trainer.train(300)
+    assert events == ["close"]
+
+
 @pytest.mark.heavy
 def test_a_choice_is_shown_stored_repeated_and_inherited(tmp_path):
     run = tmp_path / "run"

@@ -105,6 +105,13 @@ def by_key(callbacks: Sequence[Callback]) -> dict[str, Callback]:
     return {f"{name}.{names[:index].count(name)}": callbacks[index] for index, name in enumerate(names)}
 
 
+def can_start_again(part: Part) -> bool:
+    """Whether it does nothing at a run's start and close, each of which a callback may expect once."""
+    found = part.resolve(CALLBACKS, "callback")
+    kind = type(found) if isinstance(found, Callback) else found
+    return all(getattr(kind, name, None) is getattr(Callback, name) for name in ("on_start", "on_close"))
+
+
 def make_callback(part: Part) -> Callback:
     found = part.build(CALLBACKS, "callback", Callback)
     if isinstance(found.every, str):

@@ -19,7 +19,7 @@ from rollick.policies import Policy
 from rollick.runs import RunFolder, Which
 from rollick.runs.folder import has_checkpoint
 from rollick.training.budget import Budget, crossed, next_multiple, plan
-from rollick.training.callbacks import Report
+from rollick.training.callbacks import Report, can_start_again
 from rollick.training.checkpointer import Checkpointer
 from rollick.training.conclusion import conclude
 from rollick.training.footprint import naming_sizes, refuse_by_settings
@@ -51,22 +51,26 @@ class Trainer:
     ) -> None:
         given = {name: value for name, value in (("env", env), ("algo", algo)) if value is not None} | settings
         place = None if isinstance(out, bool) else out
+        self._announce = announce
         if resume and place is not None and has_checkpoint(place):
             config = resumed_config(RunFolder.open(place), given, trust)
         else:
             with naming_sizes(unprobed := make_config(given, trust=trust)):
                 refuse_by_settings(unprobed)
-                config = make_config(with_task(given, trust=trust, announce=announce), trust=trust)
+                config = make_config(given := with_task(given, trust=trust, announce=announce), trust=trust)
         if config.run.time is not None:
             plan(config)  # which may refuse it, before there is a folder
         folder = RunFolder.create(place, config.run.name, resume_ok=resume) if out or resume else None
         self._open(config, folder, "latest", announce)
+        self._given = given if config.refit and all(map(can_start_again, config.run.callbacks)) else None
 
     def _open(self, config: Config, folder: RunFolder | None, which: Which, announce: Announce) -> None:
         """The constructor proper, which `resume` shares."""
         self.config, self.folder = config, folder
         #: The limits of the latest call of `train` or `iterate`.
         self.budget: Budget | None = None
+        #: The settings to choose from again under a first budget. None once a caller may hold a part of this run.
+        self._given: dict[str, Any] | None = None
         self._checkpointer = checkpointer = None if folder is None else Checkpointer(folder, config)
         self._interrupts = Interrupts(lambda: self.stage.interrupt())
         self._stopping, self._busy, self._sound = False, True, True
@@ -113,7 +117,7 @@ class Trainer:
     @property
     def steps(self) -> int:
         """The decisions of learning seats in the whole run so far."""
-        return self.stage.steps
+        return self.session.stage.steps
 
     @property
     def path(self) -> Path | None:
@@ -133,11 +137,13 @@ class Trainer:
     @property
     def stage(self) -> Stage:
         """Where the experience comes from: environments or a data set."""
+        self._given = None
         return self.session.stage
 
     @property
     def roster(self) -> Roster:
         """The players, with their seats and learners."""
+        self._given = None
         return self.session.roster
 
     @property
@@ -173,6 +179,7 @@ class Trainer:
         """Train as `train` does, and yield each report on the way. `budget` is set at once."""
         if self.config.run.outside is not None:
             raise UsageError("This run learns in a loop of your own. Make or resume a rollick.Agent, and ask and tell.")
+        self._choose_again(steps)
         self.budget = self._plan(steps=steps, episodes=episodes, time=time, target_return=target_return)
         return self._reports(self.budget)
 
@@ -199,6 +206,7 @@ class Trainer:
         if self._checkpointer is None:
             raise UsageError("This run has no folder to save in. Give the Trainer one with out=...")
         self._checkpointer.requests.append(milestone)
+        self._given = None
         if self._busy:
             self.session.loop.pause = True
         else:
@@ -224,6 +232,17 @@ class Trainer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _choose_again(self, steps: float | str | None) -> None:
+        """Set the run up anew if its first budget calls for another algorithm than was chosen without one."""
+        self._require_sound()
+        if self._given is None or steps is None:
+            return
+        config = make_config(self._given | {"steps": steps}, trust=self.config.trust)
+        if type(config.algorithm) is not type(self.config.algorithm):
+            self._sound = False
+            self._resources.close()
+            self._open(config, self.path and RunFolder.open(self.path, write=True), "latest", self._announce)
+
     def _plan(self, **limits: Any) -> Budget:
         self._require_sound()
         self.config, budget = plan(self.config, **limits)
@@ -235,7 +254,7 @@ class Trainer:
         if self._checkpointer is not None:
             self._checkpointer.begin(self.config, self.session)
         self.session.notes += self.session.loop.fit_schedules(budget)
-        self._stopping = False
+        self._stopping, self._given = False, None
         return budget
 
     def _reports(self, budget: Budget) -> Iterator[Report]:
