@@ -1,30 +1,44 @@
 """Measures how the time per step changes with ten times the run, the environments, the replay or the pool.
 
-`threads` reads the clock and needs two idle cores.
+`cores` sets a run that takes what is free against one that keeps to one core. It reads the clock.
 """
 
 import argparse
+import os
 import resource
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from unittest import mock
 
+import numpy as np
+import psutil
 from side_rollick import make_trainer, stepper
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
-from rollick.engine import set_threads
+from rollick.cores import count_cores
+from rollick.settings import parse_overrides
 
 Advance = Callable[[], int]
 
 _POOL = {"at_once": 5, "mirror": 0, "snapshot_every": 4096}
+_TO_SETTLE = 4  # seconds, in which a run finds the free cores and starts its workers
+_EIGHT = {"n_steps": 256, "batch_size": 256, "n_epochs": 10}
+_WORKLOADS = WORKLOADS | {
+    f"ppo-{name.lower()}-8": Workload(f"{name}-v5", "ppo", {}, 8, _EIGHT) for name in ("HalfCheetah", "Ant", "Humanoid")
+}
+_SHARED = ["sac-pendulum", "ppo-pong", "ppo-halfcheetah-8", "ppo-ant-8", "ppo-humanoid-8"]
 
 
 def started(name: str, steps: int = 0, **settings: Any) -> Advance:
     """A workload that has trained for at least so many steps."""
-    workload = WORKLOADS[name]
+    workload = _WORKLOADS[name]
     workload = replace(workload, n_envs=settings.pop("n_envs", workload.n_envs))
     trainer = make_trainer(workload, report_every=workload.chunk, **settings)
     advance = stepper(trainer, workload)
@@ -75,28 +89,60 @@ def memory() -> None:
         print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10:.0f} MB after {target:,} steps")
 
 
-def threads(rounds: int) -> None:
-    def side(name: str, count: int) -> Callable[[], float]:
-        advance = started(name, threads=count)
+def cores(rounds: int, names: Sequence[str], overrides: Sequence[str]) -> None:
+    def side(name: str, cap: str, **settings: Any) -> Callable[..., tuple[float, float]]:
+        with mock.patch.dict(os.environ, OMP_NUM_THREADS=cap):
+            advance = started(name, **settings)
+        return partial(by_the_clock, advance)
 
-        def measured() -> float:
-            set_threads(count)
-            return microseconds(advance, time.perf_counter, 1)
+    print("| Workload | One core | By default | Ratio | CPU time |\n|---|---|---|---|---|")
+    for name in names:
+        sides = [side(name, "1"), side(name, "", **parse_overrides(overrides))]
+        (one, one_cpu), (many, many_cpu) = settled_in_turns(sides, rounds)
+        figures = f"{1e6 / one:,.0f} | {1e6 / many:,.0f} | **{one / many:.2f}** | {many_cpu / one_cpu:.2f}"
+        print(f"| `{name}` | {figures} |", flush=True)
 
-        return measured
 
-    print("| Workload | Steps per second | With `threads=2` | Ratio |\n|---|---|---|---|")
-    for name in ("sac-pendulum", "ppo-pong"):
-        one, two = in_turns([side(name, 1), side(name, 2)], rounds)
-        print(f"| `{name}` | {1e6 / one:,.0f} | {1e6 / two:,.0f} | **{one / two:.2f}** |", flush=True)
+def by_the_clock(advance: Advance, seconds: float = 1) -> tuple[float, float]:
+    """Microseconds per step: by the clock, and of this process and its workers."""
+
+    def now() -> np.ndarray:
+        workers = sum(sum(each.cpu_times()[:2]) for each in psutil.Process().children())
+        return np.array([time.perf_counter(), time.process_time() + workers])
+
+    steps, began = 0, now()
+    while time.perf_counter() - began[0] < seconds:
+        steps += advance()
+    return tuple(1e6 * (now() - began) / steps)
+
+
+def settled_in_turns(sides: Sequence[Callable[..., tuple[float, float]]], rounds: int) -> np.ndarray:
+    sides[-1](_TO_SETTLE)
+    return np.median([[side() for side in sides] for _ in range(rounds)], 0)
+
+
+@contextmanager
+def busy_cores(count: int) -> Iterator[None]:
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for other in others:
+            other.kill()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["level", "memory", "threads"])
+    parser.add_argument("what", choices=["level", "memory", "cores"])
+    parser.add_argument("overrides", nargs="*", metavar="NAME=VALUE", help="for cores: settings to try")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--only", nargs="+", default=_SHARED, help="for cores: the workloads")
+    parser.add_argument("--busy", action="store_true", help="for cores: keep every core busy with other work")
     arguments = parser.parse_args()
     if arguments.what == "memory":
         memory()
+    elif arguments.what == "level":
+        level(arguments.rounds)
     else:
-        {"level": level, "threads": threads}[arguments.what](arguments.rounds)
+        with busy_cores(count_cores() * arguments.busy):
+            cores(arguments.rounds, arguments.only, arguments.overrides)

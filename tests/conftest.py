@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # or what a run says of its threads would depend on the machine
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 # A shell starts background jobs with Ctrl-C ignored, and the programs that the tests start would inherit that.

@@ -1,4 +1,4 @@
-"""Other processes: the cores that they share, starting them, a parent to end with, and commands for a shell."""
+"""Other processes: starting them, a parent to end with, and commands for a shell."""
 
 import os
 import re
@@ -22,11 +22,6 @@ def quoted(argument: str) -> str:
     if sys.platform != "win32":
         return shlex.quote(argument)
     return argument if re.fullmatch(r"[\w.:/\\-]+", argument) else f'"{argument}"'
-
-
-def count_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def end_with_parent(wait_for_parent: Callable[[], object], seconds_to_save: float = 0) -> None:

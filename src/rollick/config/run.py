@@ -62,11 +62,11 @@ class LoopSettings(Settings):
     engine: Literal["auto", "tape", "eager"] = Field(
         "auto", description="auto uses the tape, and plain PyTorch for a function that cannot be recorded."
     )
-    threads: int = Field(
-        1,
+    threads: int | None = Field(
+        None,
         gt=0,
-        description="Threads for large products. Wide or convolutional networks gain if each thread has an idle core. "
-        "Without one, they are many times slower.",
+        description="The most threads that share large products; by default, one for each core that is free. "
+        "A number also goes to PyTorch, which otherwise has one thread.",
     )
 
 
@@ -88,6 +88,11 @@ class RunSettings(
     policies: dict[str, dict[str, Any]] = Field(
         {}, description="Named policies, each with its seats and any settings of its own."
     )
+
+    @property
+    def cores(self) -> int:
+        """What is set aside for it among other runs. Alone, it takes what is free."""
+        return max(self.threads or 1, self.workers or 1)
 
     @property
     def name(self) -> str:

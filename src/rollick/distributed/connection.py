@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from rollick.config.config import Config
+from rollick.cores import count_cores
 from rollick.errors import RollickError, UsageError, require
-from rollick.processes import count_cores
 
 _SECONDS_TO_ANSWER = 4
 # Ray's servers speak HTTP/2, so they answer its greeting with a frame of settings (RFC 9113, section 3.4).

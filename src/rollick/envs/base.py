@@ -104,6 +104,9 @@ class Worlds(ABC):
     def step(self) -> None:
         """Play one tick in every world."""
 
+    def use_cores(self, count: int) -> None:  # noqa: B027
+        """Between ticks, hear how many cores are free for stepping. It changes no result."""
+
     def raise_failure(self, status: int) -> None:
         """Raise what went wrong in a `routine` that returned this status."""
         raise EnvError(f"{self.name} failed with status {status}.")

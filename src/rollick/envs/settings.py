@@ -79,7 +79,11 @@ class EnvSettings(Settings):
         "Training draws from them, and an evaluation plays each once.",
     )
     n_envs: Positive = Field(1, description="How many copies of the environment are played together.")
-    workers: Count = Field(0, description="How many processes share the copies; 0 plays them in this one.")
+    workers: Count | None = Field(
+        None,
+        description="How many processes share the copies; 0 plays them in this one. By default, free cores take some "
+        "copies of a library's environment, and your own stay here.",
+    )
     max_episode_steps: Positive | None = Field(
         None, description="Cut episodes off after this many steps, in place of the limit that an id comes with."
     )

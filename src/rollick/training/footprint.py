@@ -61,7 +61,7 @@ def naming_sizes(config: Config) -> Iterator[None]:
 def refuse_by_settings(config: Config) -> None:
     """What can be told before anything is made."""
     run = config.run
-    if run.threads > max(_MOST_THREADS, cores := os.cpu_count() or 1):
+    if (run.threads or 1) > max(_MOST_THREADS, cores := os.cpu_count() or 1):
         raise UsageError(f"threads={run.threads} is far more than this machine's {cores} cores. Lower it.")
     episodes = max([run.eval_episodes, *(each.episodes or 0 for each in run.eval_sets.values())])
     require_memory(episodes * _EPISODE, f"The results of {episodes:,} evaluation episodes")
@@ -71,7 +71,7 @@ def refuse_by_settings(config: Config) -> None:
         # All copies are decided for in one batch.
         units = sum(config.algorithm.net_arch or [64, 64]) if run.device == "cpu" else 0
         require_memory(run.n_envs * (_COPY + 8 * units), "Playing all copies of the environment at once")
-        workers = min(run.workers, run.n_envs)
+        workers = min(run.workers or 0, run.n_envs)
         require_memory(workers * _WORKER, f"{workers:,} worker processes")
     numbers = math.prod(run.resize or ()) * (run.frame_stack or 1)
     require_memory(numbers * (_OBSERVED_NUMBER + 2 * run.n_envs), f"Observations of {numbers:,} numbers or more")

@@ -28,7 +28,7 @@ def backend(engine: Engine) -> str:
 
 
 def engine_lines(engine: Engine, threads: int) -> list[str]:
-    lines = [f"{backend(engine)}, {threads} {'thread' if threads == 1 else 'threads'}"]
+    lines = [f"{backend(engine)}, {'1 thread' if threads == 1 else f'up to {threads} threads'}"]
     if callbacks := sorted({name for program in engine.programs for name in program.callbacks}):
         lines.append(f"calls PyTorch for {', '.join(callbacks)}")
     reasons = {program.name: program.reason for program in engine.programs if program.reason}
@@ -51,7 +51,7 @@ def header(session: Session, path: Path | None, budget: Budget | None) -> dict[s
         for part in (player.learner, player.rewarder):
             own += [] if part is None else part.describe()
         lines["Policy" if len(roster.players) == 1 else f"Policy {name}"] = own
-    lines["Engine"] = engine_lines(session.engine, config.run.threads)
+    lines["Engine"] = engine_lines(session.engine, session.cores.threads)
     lines["Run"] = [f"seed {config.run.seed}" + ("" if path is None else f", in {shown(path)}")]
     if budget is not None and budget.patience < math.inf:
         latest = f"{timedelta(seconds=round(budget.time))} of training"
@@ -71,7 +71,7 @@ def summary(session: Session) -> dict[str, Any]:
         "seconds": seconds,
         "steps_per_second": session.stage.steps / max(seconds, 1e-9),
         "engine": backend(session.engine),
-        "threads": session.roster.config.run.threads,
+        "threads": session.cores.threads,
         "processor": platform.machine(),
         "exact": session.exact,
         "default_checkpoint": "best" if session.fell_back else "latest",

@@ -12,6 +12,7 @@ from rollick.engine import NotFinite
 from rollick.errors import RollickError
 from rollick.training.budget import Budget, Pace, schedules_of
 from rollick.training.roster import Player, Roster
+from rollick.training.sharing import CoreSharing
 from rollick.training.stages.stage import Stage
 
 # A step size that has run down to 0 would leave a longer run unable to learn, so schedules repeat their last part.
@@ -22,7 +23,9 @@ _STEP_SIZES = ("learning_rate", "clip_range")
 class TrainingLoop:
     """Collects and updates. It has torch's generator to itself, so what happens between runs changes nothing."""
 
-    def __init__(self, stage: Stage, roster: Roster, hear: Callable[[Episodes], None], seed: int) -> None:
+    def __init__(
+        self, stage: Stage, roster: Roster, cores: CoreSharing, hear: Callable[[Episodes], None], seed: int
+    ) -> None:
         self.updates = 0
         #: The run's totals at the latest update.
         self.steps = self.episodes = 0
@@ -30,7 +33,7 @@ class TrainingLoop:
         #: Set this to make `run` return after the next update.
         self.pause = False
         self._pace = Pace()
-        self._stage, self._roster, self._hear = stage, roster, hear
+        self._stage, self._roster, self._cores, self._hear = stage, roster, cores, hear
         self._torch_state = torch.Generator().manual_seed(seed).get_state()
 
     def fit_schedules(self, budget: Budget) -> list[str]:
@@ -79,6 +82,8 @@ class TrainingLoop:
         learning = [(player, player.learner.lanes) for player in self._roster.learning if player.learner]
         while stage.collect():
             self.hear_episodes()
+            if time.monotonic() >= self._cores.due:
+                self._cores.review()
             updated = False
             for player, lanes in learning:
                 if lanes.ready >= lanes.quota:

@@ -8,7 +8,7 @@ from typing import Any
 from rollick.collector.episodes import Episodes
 from rollick.config.compatibility import refuse_incompatible
 from rollick.config.config import Config
-from rollick.engine import Engine, compile_kernels, set_threads
+from rollick.engine import Engine, compile_kernels
 from rollick.errors import StorageError
 from rollick.loading.run import FELL_BACK
 from rollick.notebook import in_notebook
@@ -27,6 +27,7 @@ from rollick.training.periodic_evaluation import PeriodicEvaluation
 from rollick.training.plugins import REMOTE_STAGE
 from rollick.training.reporting import Reporter
 from rollick.training.roster import Roster
+from rollick.training.sharing import CoreSharing
 from rollick.training.stages.outside_stage import OutsideStage
 from rollick.training.stages.stage import EnvStage, Stage
 from rollick.training.team_spirit import TeamSpirit
@@ -60,9 +61,10 @@ class Session:
         with ExitStack() as resources:
             self.stage = _make_stage(config, announce)
             resources.callback(self.stage.close)
-            set_threads(run.threads)
             if run.engine != "eager":
                 compile_kernels(announce)
+            self.cores = CoreSharing(run, self.stage)
+            resources.callback(self.cores.close)
             self.engine = Engine(run.engine)
             self.roster = make_roster(config, self.stage, self.engine, saved, policies)
             self.reporter = Reporter(self.roster, folder)
@@ -79,7 +81,7 @@ class Session:
             self.callbacks += [self.validation] if self.validation else []
             self.callbacks += [make_callback(part) for part in _with_progress(run.callbacks)]
             self._listening = [each for each in self.callbacks if type(each).on_episodes is not Callback.on_episodes]
-            self.loop = TrainingLoop(self.stage, self.roster, self._hear, derive(run.seed, "torch"))
+            self.loop = TrainingLoop(self.stage, self.roster, self.cores, self._hear, derive(run.seed, "torch"))
             self.stage.seat(self.roster, prompt=any(callback.prompt for callback in self.callbacks))
             if saved is not None:
                 self._load(saved)

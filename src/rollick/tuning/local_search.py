@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from rollick.processes import count_cores
+from rollick.cores import count_cores, share_of_cores
 from rollick.tuning.job import serve
 from rollick.tuning.study import Study
 from rollick.tuning.trial import Trial
@@ -16,10 +16,10 @@ from rollick.tuning.trial import Trial
 class _Job:
     """A process that plays one trial after another, so that PyTorch is imported only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         context = multiprocessing.get_context("spawn")
         self.line, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs,), name="rollick-trial")
+        self.process = context.Process(target=serve, args=(theirs, share_of_cores(width)), name="rollick-trial")
         self.process.start()
         theirs.close()
         self.number = 0
@@ -43,7 +43,7 @@ def run_trials(study: Study, trust: bool) -> None:
     try:
         while True:
             while len(busy) < width and (started := study.start()):
-                job = idle.pop() if idle else _Job()
+                job = idle.pop() if idle else _Job(width)
                 busy[job.line] = job
                 job.number, values = started
                 job.send(Trial(study.folder_of(job.number), plan.settings, values, plan.search, trust))

@@ -64,7 +64,7 @@ class Plan:
     @property
     def cores(self) -> int:
         """What one trial uses."""
-        return max(self.config.run.threads, self.config.run.workers)
+        return self.config.run.cores
 
     def to_data(self) -> dict[str, Any]:
         return self.settings | {"search": self.search.to_data() | {"space": self.space.to_data()}}

@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from rollick.activity import working
+from rollick.cores import count_cores, share_of_cores
 from rollick.errors import RollickError, UsageError
-from rollick.processes import APART, count_cores, end_with_parent, quoted
+from rollick.processes import APART, end_with_parent, quoted
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import has_checkpoint, new_folder
 from rollick.startup import importing
@@ -85,9 +86,9 @@ def train_seeds(
     for path in paths.values():
         if path.exists() and not resume:
             raise UsageError(f"{path} exists already. Go on with it by adding --resume, or choose another --out.")
-    width = min(max(count_cores() // max(run.threads, run.workers), 1), len(seeds))
+    width = min(max(count_cores() // run.cores, 1), len(seeds))
     announce(f"Training {counted(len(seeds), 'seed')} in {out}, {width} at a time.")
-    starts = [partial(_Child, settings, seed, path, resume=resume, trust=trust) for seed, path in paths.items()]
+    starts = [partial(_Child, settings, seed, path, width, resume=resume, trust=trust) for seed, path in paths.items()]
     try:
         return _supervise(starts, width, announce)
     except KeyboardInterrupt:
@@ -101,7 +102,7 @@ def train_seeds(
 class _Child:
     """The process of one seed. It saves and stops when its input closes, as it also does if this process is killed."""
 
-    def __init__(self, settings: Mapping[str, Any], seed: int, path: Path, **options: bool) -> None:
+    def __init__(self, settings: Mapping[str, Any], seed: int, path: Path, width: int, **options: bool) -> None:
         self.seed, self.path = seed, path
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -110,7 +111,7 @@ class _Child:
             stdout=self._log,
             stderr=self._log,
             bufsize=0,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
+            env=os.environ | share_of_cores(width) | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
             # Otherwise one Ctrl-C would reach it twice, which means "leave without saving".
             **APART,
         )

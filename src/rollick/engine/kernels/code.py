@@ -282,10 +282,6 @@ class Code:
         """Start to bring a line into the cache. Any address will do."""
         self.call("llvm.prefetch.p0", [self._pointer(address), *(self.constant(each, INT32) for each in (0, 2, 1))])
 
-    def take_number(self, address: Value) -> Value:
-        """Add 1 to a counter that threads share, and return what it was."""
-        return self.emit(f"atomicrmw add {self._pointer(address)}, i64 1 monotonic", INT)
-
     def variable(self, initial: Value) -> Variable:
         return Variable(self, initial)
 
@@ -301,6 +297,15 @@ class Code:
         self.line(f"br {condition}, label %{inside}, label %{after}\n{inside}:")
         yield
         self.line(f"br label %{after}\n{after}:")
+
+    @contextmanager
+    def repeating(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """A loop that goes on while the condition holds."""
+        test = next(self._names)
+        self.line(f"br label %{test}\n{test}:")
+        with self.when(condition()):
+            yield
+            self.line(f"br label %{test}\n{next(self._names)}:")
 
     def cases(self, choice: Value, count: int) -> Iterator[int]:
         """A branch for each value of `choice` below `count`."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rollick.engine.kernels.code import Code, Value, Writer
 
 
-def _call(code: Code, calls: Value, position: Value) -> Value:
+def call_listed(code: Code, calls: Value, position: Value) -> Value:
     address, context = (code.load(calls + position * 16 + offset, "int64") for offset in (0, 8))
     return code.call_at(address, [context])
 
@@ -15,7 +15,7 @@ def _sequence(code: Code) -> None:
     calls, count, rounds = code.words(3)
     for lap in code.range(rounds):
         for position in code.range(count):
-            status = _call(code, calls, position)
+            status = call_listed(code, calls, position)
             with code.when(status.differs(0)):
                 for word, value in enumerate((status, lap, position), 3):
                     code.store(code.row + 8 * word, value, "int64")
@@ -48,23 +48,6 @@ def _repeat(code: Code) -> None:
     move(-count)
 
 
-def _parallel(code: Code) -> None:
-    """Has a team of OpenMP threads share a list of calls, which touch different memory and cannot fail."""
-    *_, start_team, worker, threads = code.words(6)
-    code.store(code.row + 16, code.whole(0), "int64")
-    code.call_at(start_team, [worker, code.row, threads, code.whole(0)], "void")
-
-
-def _worker(code: Code) -> None:
-    """Makes the next call of a `parallel` row that no thread has taken, until none is left."""
-    calls, count = code.words(2)
-    for _ in code.range(count):
-        position = code.take_number(code.row + 16)
-        with code.when(position >= count):
-            code.leave(0)
-        _call(code, calls, position)
-
-
 def _stop(code: Code) -> None:
     code.leave(code.load(code.words(1)[0], "bool").to("i64"))
 
@@ -73,6 +56,4 @@ def kernels() -> Iterator[tuple[str, Writer]]:
     yield "sequence", _sequence
     yield "every", _every
     yield "repeat", _repeat
-    yield "parallel", _parallel
-    yield "worker", _worker
     yield "stop", _stop

@@ -71,4 +71,4 @@ class Packer(Builder):
         if threads is None or len(tasks) == 1:
             self.steps += [step for task in tasks for step in task]
         else:
-            self.add(Parallel(tasks, threads))
+            self.add(Parallel(tasks, threads.crew))

@@ -185,18 +185,18 @@ class Fixed(Step):
 class Parallel(Step):
     """Lists of steps that threads may take in any order."""
 
-    def __init__(self, tasks: list[list[Step]], team: Sequence[int]) -> None:
+    def __init__(self, tasks: list[list[Step]], crew: int) -> None:
         steps = [step for task in tasks for step in task]
         written = dict.fromkeys(view for step in steps for view in step.operands[: step.writes])
         super().__init__("parallel", [*written, *(view for step in steps for view in step.operands[step.writes :])])
         self.writes = len(written)
         self.multiplications = sum(step.multiplications for step in steps)
-        self._tasks, self._team = tasks, team
+        self._tasks, self._crew = tasks, crew
 
     def launches(self) -> Iterator[Launch]:
         tasks = [[launch for step in task for launch in step.launches()] for task in self._tasks]
         sequences = [Launch("sequence", [], [1, 0, 0, 0], inner=task) for task in tasks]
-        yield Launch(self.name, [], [0, *self._team], inner=sequences)
+        yield Launch(self.name, [], [self._crew], inner=sequences)
 
 
 class Guard(Fixed):

@@ -39,7 +39,7 @@ class WorkerWorlds(Worlds):
         self._restarts = 0
         self._controls: list[dict[str, Any]] = [{} for _ in indices]
         self._torn = False  # a tick was begun and not finished
-        count, parts = len(indices), min(max(factory.settings.workers, 1), len(indices))
+        count, parts = len(indices), min(factory.settings.workers or 1, len(indices))
         self._rows = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
         self._memory = nameless_file()
         self.workers: list[Worker] = []
