@@ -78,9 +78,9 @@ def test_configs_are_named_by_what_tells_them_apart(tmp_path):
 
 
 def test_a_run_from_before_a_setting_existed_has_its_default(tmp_path):
-    for seed, settings in enumerate([{}, {"threads": 1}, {"threads": 2}]):
+    for seed, settings in enumerate([{}, {"n_envs": 1}, {"n_envs": 2}]):
         paper_run(tmp_path / str(seed), [1], seed=seed, **settings)
-    assert [(group.label, len(group.runs)) for group in load_groups([tmp_path])] == [("threads=1", 2), ("threads=2", 1)]
+    assert [(group.label, len(group.runs)) for group in load_groups([tmp_path])] == [("n_envs=1", 2), ("n_envs=2", 1)]
 
 
 def test_text_is_no_formula_in_csv_and_numbers_stay_numbers(tmp_path):

@@ -31,6 +31,7 @@ CLERICAL = (
     "report_every",
     "callbacks",
     "workers",
+    "threads",
 )
 
 
