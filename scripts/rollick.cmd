@@ -1,6 +1,5 @@
 @echo off
 rem The rollick command, after installing it if need be.
-setlocal
-if not defined PYTHON set PYTHON=python
-"%PYTHON%" "%~dp0install.py" || exit /b 1
+call "%~dp0setup.cmd"
+if %errorlevel% neq 0 exit /b 1
 "%~dp0..\.venv\Scripts\rollick.exe" %*

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import random
 import signal
@@ -17,6 +18,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 HEAVY_FOLDERS = {"algorithms", "cli", "distributed", "examples", "tools", "training", "tuning"}
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_const",
+        dest="markexpr",
+        const="not slow and not heavy",
+        help="Leave out the tests that train whole runs or start processes.",
+    )
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -30,6 +41,16 @@ def _own_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROLLICK_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(scope="session")
+def links(tmp_path_factory):
+    """For a test that makes symbolic links."""
+    link = tmp_path_factory.mktemp("links") / "link"
+    with contextlib.suppress(OSError):
+        link.symlink_to(__file__)
+    if not link.is_symlink():
+        pytest.skip("This user cannot make symbolic links.")
 
 
 @pytest.fixture(autouse=True)

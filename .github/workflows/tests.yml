@@ -19,6 +19,7 @@ jobs:
           - {os: macos-latest, python: "3.13", command: scripts/test}
           - {os: windows-latest, python: "3.12", command: scripts\test.cmd}
     runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
