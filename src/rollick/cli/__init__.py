@@ -46,7 +46,7 @@ _COMMANDS = (
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Windows gives a pipe or a file its local code page
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
