@@ -3,6 +3,7 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,6 @@ from rollick.runs import RunFolder, disk, read_metrics
 
 pytestmark = pytest.mark.heavy
 
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="kills forked writers")
-
 
 @pytest.fixture(autouse=True)
 def two_steps(run):
@@ -25,8 +24,6 @@ def two_steps(run):
 
 def kill(run, method, argument):
     run.close()
-    if not hasattr(os, "fork"):
-        pytest.skip("Each victim is a fork.")
     subprocess.run([sys.executable, toy_run.__file__, method, run.path, argument], check=True)
 
 
@@ -37,7 +34,6 @@ def newest_files(run):
     return [*(run.path / "checkpoints/2").iterdir(), *segments]
 
 
-@needs_fork
 @pytest.mark.parametrize(
     ("action", "outcomes"),
     [("save", {(2, 0), (3, 0)}), ("save again", {(2, 0), (2, 1)}), ("rewind", {(2, 0), (1, 0)})],
@@ -58,7 +54,6 @@ def test_sigkill_before_any_change_leaves_the_old_state_or_the_new(run, action, 
     assert seen == outcomes
 
 
-@needs_fork
 @pytest.mark.parametrize("times", [15, pytest.param(200, marks=pytest.mark.slow)])
 def test_a_run_killed_at_random_moments_resumes_with_every_report_once(run, times):
     kill(run, "kill_at_random", str(times))
@@ -186,8 +181,19 @@ def test_a_write_waits_for_a_reader_that_blocks_renaming(tmp_path, monkeypatch):
             raise refusals.pop()
         replace(source, target)
 
-    monkeypatch.setattr(disk, "_TRIES_TO_MOVE", 5)
+    monkeypatch.setattr(disk, "_RETRIES", 5)
     monkeypatch.setattr(os, "replace", held_open)
     disk.write_file(tmp_path / "file", b"new")
     assert (tmp_path / "file").read_bytes() == b"new"
     assert not refusals
+
+
+@pytest.mark.parametrize("held", ["summary.json", "checkpoints/1/manifest.json", "checkpoints/segments/*"])
+def test_saving_goes_on_while_another_program_has_a_file_open_for_a_moment(run, held):
+    run.write_summary({"steps": 2})
+    for path in run.path.glob(held):
+        threading.Timer(0.5, path.open("rb").close).start()
+    run.write_summary({"steps": 4})
+    run.checkpoints.save(4, parts_at(4), keep=1)
+    assert (run.summary(), run.checkpoints.steps()) == ({"steps": 4}, [4])
+    assert not list(run.path.rglob(".partial-*"))

@@ -1,10 +1,10 @@
 """A run whose state at every step is known, and a script that kills the process writing it."""
 
 import itertools
+import multiprocessing
 import os
 import random
 import shutil
-import signal
 import sys
 import time
 from pathlib import Path
@@ -52,21 +52,20 @@ ACTIONS = {
 }
 
 
-def _fork(work):
-    if child := os.fork():
-        return child
-    try:
-        work()
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-        os._exit(1)
-    os._exit(0)
+_PROCESSES = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+_SIGKILL = 9  # which Windows takes as the exit code of a process that it ends as abruptly
+
+
+def _start(work, *arguments):
+    child = _PROCESSES.Process(target=work, args=arguments)
+    child.start()
+    return child
 
 
 def _was_killed(child):
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
+    child.join()
+    assert abs(child.exitcode) in (0, _SIGKILL)
+    return child.exitcode != 0
 
 
 def _act_until(path, action, fatal):
@@ -74,7 +73,7 @@ def _act_until(path, action, fatal):
 
     def die(event, _):
         if event in ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link") and next(changes) == fatal:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), _SIGKILL)
 
     sys.addaudithook(die)
     ACTIONS[action](run)
@@ -84,25 +83,27 @@ def kill_before_each_change(path, action):
     """Leave copies of the run in killed/<n>, in which `action` died just before its nth change to a folder."""
     for fatal in itertools.count():
         copy = shutil.copytree(path, path.with_name("killed") / str(fatal))
-        if not _was_killed(_fork(lambda copy=copy, fatal=fatal: _act_until(copy, action, fatal))):
+        if not _was_killed(_start(_act_until, copy, action, fatal)):
             return
 
 
-def _train_on(path, keep, last=None):
+def _train_on(path, started):
+    started.send(None)
     run = RunFolder.open(path, write=True)
     checkpoint = run.checkpoints.load()
     assert_whole(checkpoint)
     run.rewind(checkpoint.step)
-    for step in itertools.islice(itertools.count(checkpoint.step + 1), last):
-        advance(run, step, keep)
+    for step in itertools.count(checkpoint.step + 1):
+        advance(run, step, keep=2)
 
 
 def kill_at_random(path, times):
-    delays = random.Random(0)
+    delays, (waiting, started) = random.Random(0), multiprocessing.Pipe()
     for _ in range(int(times)):
-        child = _fork(lambda: _train_on(path, keep=2))
+        child = _start(_train_on, path, started)
+        waiting.recv()
         time.sleep(delays.uniform(0, 0.04))
-        os.kill(child, signal.SIGKILL)
+        os.kill(child.pid, _SIGKILL)
         assert _was_killed(child)
         checkpoint = RunFolder.open(path).checkpoints.load()
         assert not checkpoint.skipped

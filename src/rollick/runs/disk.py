@@ -7,16 +7,18 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from rollick.errors import StorageError
 
 PARTIAL = ".partial-"
 """The start of the name of whatever is half written or half removed."""
 
-_TRIES_TO_MOVE = 100 if sys.platform == "win32" else 0
+_RETRIES = 100 if sys.platform == "win32" else 0
+_Result = TypeVar("_Result")
 
 
 class DamagedError(StorageError):
@@ -60,12 +62,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def move(source: Path, target: Path) -> Path:
-    """Rename, over a file if there is one. Windows refuses while a reader or a virus scanner has either open."""
-    for _ in range(_TRIES_TO_MOVE):
+    """Rename, over a file if there is one."""
+    return _patiently(source.replace, target)
+
+
+def _patiently(action: Callable[..., _Result], *arguments: object) -> _Result:
+    """Windows will not move or remove what a reader or a virus scanner has open, nor read what is being replaced."""
+    for _ in range(_RETRIES):
         with suppress(PermissionError):
-            return source.replace(target)
+            return action(*arguments)
         time.sleep(0.05)
-    return source.replace(target)
+    return action(*arguments)
 
 
 def contents(folder: Path) -> list[str]:
@@ -95,9 +102,10 @@ def partial_beside(path: Path) -> Path:
 def remove(path: Path) -> None:
     """Remove a file, a link or a folder. Nobody sees a folder half removed under its own name."""
     if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            _patiently(path.unlink)
     else:
-        shutil.rmtree(move(path, partial_beside(path)))
+        _patiently(shutil.rmtree, move(path, partial_beside(path)))
 
 
 def sweep(folder: Path) -> None:
@@ -141,7 +149,7 @@ def checksum(content: bytes) -> str:
 def read_file(folder: Path, name: str, expected_checksum: str | None = None) -> bytes:
     path = inside(folder, name)
     try:
-        content = path.read_bytes()
+        content = _patiently(path.read_bytes)
     except OSError as error:
         raise DamagedError(path, f"it cannot be read ({error.strerror})") from error
     if expected_checksum is not None and checksum(content) != expected_checksum:

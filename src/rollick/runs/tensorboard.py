@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from rollick.runs.disk import inside, read_file
+from rollick.runs.disk import inside, read_file, remove
 
 _PREFIX, _SUFFIX = "events.out.tfevents.", ".rollick"
 _HEADER_SIZE, _FOOTER_SIZE = 12, 4
@@ -51,7 +51,7 @@ def cut_back(folder: Path, step: int) -> None:
                 break
             end = stop + _FOOTER_SIZE
         if end <= len(opening()):
-            path.unlink()
+            remove(path)
         elif end < len(content):
             os.truncate(path, end)
 
