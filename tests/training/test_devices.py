@@ -91,7 +91,8 @@ def test_only_auto_takes_a_gpu_and_only_for_a_large_network(monkeypatch, device,
 
 class OneDevice(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), options=None):
-        assert not any(each.is_cpu for each in tree_leaves((args, options)) if torch.is_tensor(each)), operation
+        tensors = filter(torch.is_tensor, tree_leaves((args, options)))
+        assert not any(each.is_cpu or each.dtype == torch.float64 for each in tensors), operation
         return operation(*args, **options or {})
 
 
@@ -101,12 +102,14 @@ class OneDevice(TorchDispatchMode):
         ("CartPole-v1", "ppo", {"memory": "gru", "sequence_length": 2, "target_kl": 0.1}),
         ("Pendulum-v1", "trpo", {"cg_max_steps": 1}),
         ("rollick/TicTacToe-v0", "rainbow", {}),
+        ("rollick/TicTacToe-v0", "mmd", {}),
+        (Lamp, "a2c", {"encoder": PPO["encoder"]}),
         ("Pendulum-v1", "sac", {}),
         ("Pendulum-v1", "td3", {}),
     ],
 )
-def test_no_recorded_function_leaves_a_tensor_on_the_cpu(monkeypatch, env, algo, settings):
-    """The meta device, which has shapes and no numbers, stands in for a GPU."""
+def test_no_recorded_function_leaves_a_tensor_on_the_cpu_or_needs_doubles(monkeypatch, env, algo, settings):
+    """The meta device, which has shapes and no numbers, stands in for a GPU. Apple's have no doubles."""
     names = []
 
     def observe(primitive, arguments):
@@ -117,6 +120,7 @@ def test_no_recorded_function_leaves_a_tensor_on_the_cpu(monkeypatch, env, algo,
         batch = {key: torch.from_numpy(value).to(device) for key, value in example.items()}
         with monkeypatch.context() as patch, OneDevice():
             patch.setattr(watching, "observer", observe)
+            patch.setattr(torch.Tensor, "is_mps", True)
             outputs = {key: torch.zeros(value.shape) for key, value in function(batch).items()}
         names.append(name)
         return Engine("eager").record(lambda _: outputs, example, name)
