@@ -105,6 +105,7 @@ def test_an_hdf5_file_cannot_lead_to_another_file(tmp_path, kind):
         episodes_of(tmp_path / "own")
 
 
+@pytest.mark.usefixtures("links")
 def test_a_symbolic_link_and_a_damaged_episode_are_refused(tmp_path):
     data = by_minari(tmp_path, "arrow") / "data"
     (data / "0/part-0.arrow").write_bytes(b"ARROW1")

@@ -125,13 +125,12 @@ play(worlds, 2)
 """
 
 
-@needs_signals
 def test_a_hung_worker_does_not_outlive_a_killed_parent(tmp_path):
     hung = tmp_path / "hung"
     with subprocess.Popen([sys.executable, "-c", SCRIPT, json.dumps(sys.path), hung], stdout=subprocess.PIPE) as parent:
         try:
             worker = psutil.Process(int(parent.stdout.readline()))
-            wait_for(lambda: hung.exists() and worker.status() == psutil.STATUS_SLEEPING)
+            wait_for(lambda: hung.exists() and (not psutil.LINUX or worker.status() == psutil.STATUS_SLEEPING))
         finally:
             parent.kill()
     try:

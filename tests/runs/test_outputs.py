@@ -25,6 +25,7 @@ def run(tmp_path):
 @pytest.mark.parametrize(
     "name", ["run.json", "Summary.JSON", "metrics.jsonl", "checkpoints/9/x.json", "videos/../config.yaml", "rewound/1"]
 )
+@pytest.mark.usefixtures("links")
 def test_a_runs_own_files_are_refused_by_any_way_to_them(run, name):
     (run.parent / "link").symlink_to(run)
     for folder in (run, run.parent / "link"):

@@ -29,7 +29,8 @@ def forge(folder, manifest, state=None):
         manifest["parts"]["learner.main"]["state"] = name = hashlib.sha256(content).hexdigest()
         (folder / f"learner.main-{name[:12]}.json").write_bytes(content)
     body = json.dumps(manifest)[1:]
-    (folder / "manifest.json").write_text(f'{{"sha256": "{hashlib.sha256(body.encode()).hexdigest()}",\n{body}')
+    signed = f'{{"sha256": "{hashlib.sha256(body.encode()).hexdigest()}",\n{body}'
+    (folder / "manifest.json").write_bytes(signed.encode())
 
 
 def mutated(tree, rng):
@@ -103,6 +104,7 @@ def use_fully(path):
         *["checkpoints/best", "checkpoints/segments", "checkpoints/segments/*"],
     ],
 )
+@pytest.mark.usefixtures("links")
 def test_no_link_is_followed(run, tmp_path, pattern):
     run.write_config({"env": "Toy-v0"})
     run.write_summary({})
@@ -122,6 +124,7 @@ def test_no_link_is_followed(run, tmp_path, pattern):
     assert files_in(outside) == before
 
 
+@pytest.mark.usefixtures("links")
 def test_tidying_up_removes_a_link_and_not_what_it_points_to(run, tmp_path):
     advance(run, 2)
     (tmp_path / "outside").mkdir()

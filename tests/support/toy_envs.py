@@ -104,7 +104,8 @@ class Fragile(Counter):
             case "native":
                 import ctypes
 
-                ctypes.PyDLL(None).sleep(600)  # keeps the interpreter's lock, so no Python thread can run
+                # These keep the interpreter's lock, so no Python thread can run.
+                ctypes.PyDLL("kernel32").Sleep(600_000) if os.name == "nt" else ctypes.PyDLL(None).sleep(600)
 
 
 def act(worlds, *commands):

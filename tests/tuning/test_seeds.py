@@ -48,7 +48,8 @@ def test_when_the_parent_is_killed_its_children_save_and_leave(tmp_path):
     with subprocess.Popen([sys.executable, "-m", "rollick", *arguments, *SETTINGS]) as parent:
         while parent.poll() is None and not (run.exists() and read_metrics(run)):
             time.sleep(0.1)
-        (child,) = psutil.Process(parent.pid).children()
+        # In a virtual environment on Windows, each Python is the child of a launcher.
+        child = psutil.Process(parent.pid).children(recursive=True)[-1]
         parent.kill()
     while child.is_running() and child.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.1)
