@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -11,6 +12,7 @@ from rollick.errors import unknown
 _ABSENT = object()
 # The environments and wrappers of these keep nothing in globals, and carry no task from one episode to the next.
 _FAMILIAR = {"ale_py", "envpool", "gymnasium", "minatar", "minigrid", "mpe2", "pettingzoo", "popgym", "rollick"}
+_PUBLISHED = {*_FAMILIAR, "numpy", "typing_extensions", *sys.stdlib_module_names} - {"unittest"}
 _WIDEST, _MOST = 1000, 10_000  # objects; what is larger is data
 
 
@@ -25,6 +27,16 @@ def is_familiar(layer: Any) -> bool:
 
 def is_familiar_throughout(env: Any) -> bool:
     return all(map(is_familiar, layers(env)))
+
+
+def is_as_published(env: Any) -> bool:
+    """Whether it is familiar throughout, and no function from elsewhere has been patched into it or its modules."""
+    kinds = [kind for layer in layers(env) for kind in type(layer).__mro__]
+    holders = [*layers(env), *kinds, *(sys.modules.get(kind.__module__) for kind in kinds)]
+    members = [member for holder in holders for member in getattr(holder, "__dict__", {}).values()]
+    # A function's own name for its module is copied by `functools.wraps`.
+    homes = [each.__globals__.get("__name__", "") for each in members if isinstance(each, FunctionType)]
+    return is_familiar_throughout(env) and all(home.partition(".")[0] in _PUBLISHED for home in homes)
 
 
 def _members(layer: Any) -> list[Any]:

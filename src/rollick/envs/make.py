@@ -12,6 +12,7 @@ from rollick.envs.construction.factory import EnvFactory, kind_of
 from rollick.envs.construction.traits import checked_symmetries
 from rollick.envs.picking import find_picks, may_pick
 from rollick.envs.settings import EnvSettings
+from rollick.envs.workers.spreading import SpreadingWorlds, may_spread
 from rollick.errors import UsageError
 from rollick.spaces.names import Names
 
@@ -102,4 +103,7 @@ def _open_here(factory: EnvFactory, indices: range, seed: int, announce: Callabl
 
             return VectorWorlds(factory, first, indices, seed, announce)
     unused, rivals = vet(factory, indices, first)
-    return LocalWorlds(factory.name, *open_adapters(factory, indices, seed, unused), rivals)
+    worlds, seats = open_adapters(factory, indices, seed, unused)
+    if factory.settings.workers is None and len(worlds) > 1 and may_spread(factory, worlds[0].env):
+        return SpreadingWorlds(factory, worlds, seats, seed)
+    return LocalWorlds(factory.name, worlds, seats, rivals)

@@ -88,10 +88,10 @@ class LocalWorlds(Worlds):
         self, name: str, worlds: list[EnvAdapter], seats: Mapping[str, Seat], rivals: Sequence["LocalWorlds"] = ()
     ) -> None:
         super().__init__(name, seats, len(worlds))
-        self.worlds, self.pays_late = worlds, len(seats) > 1
+        self._adapters, self.pays_late = worlds, len(seats) > 1
         self.tick_rate = tick_rate(worlds[0].env, worlds[0].factory.settings.frame_skip)
         self.time_limit = worlds[0].time_limit
-        self._loop, self._judge = step_loop(worlds, self), GoalJudge(name)
+        self._loop, self._judge = self._new_loop(), GoalJudge(name)
         for row, world in enumerate(worlds):
             world.bind(self, row)
         self._rivals, self._disturbed = rivals, False
@@ -99,11 +99,15 @@ class LocalWorlds(Worlds):
             each.disturb()
         OPEN_WORLDS.add(self)
 
+    @property
+    def worlds(self) -> list[EnvAdapter]:
+        return self._adapters
+
     def disturb(self) -> None:
         """Take note that another copy has changed what these share with it."""
         self._disturbed = True
         self._restart_loop()
-        for world in self.worlds:
+        for world in self._adapters:
             world.discard_first()
 
     def _take_turn(self) -> None:
@@ -114,22 +118,22 @@ class LocalWorlds(Worlds):
 
     def _after_replay(self) -> StepLoop:
         self._disturbed, commands = False, [each.copy() for each in self.commands]
-        if not all(world.load_state_dict(world.state_dict()) for world in self.worlds):
+        if not all(world.load_state_dict(world.state_dict()) for world in self._adapters):
             raise EnvError(
                 f"Copies of {self.name} share state, and an evaluation has spoilt an episode. Set workers=1."
             )
         for now, before in zip(self.commands, commands, strict=True):
             now[...] = before
-        yield from step_loop(self.worlds, self)
+        yield from self._new_loop()
 
     def reset(self) -> None:
         self._take_turn()
-        for world in self.worlds:
+        for world in self._adapters:
             _naming_failure(world, world.reset)
 
     def reseed(self, seed: int) -> None:
         self._restart_loop()
-        for world in self.worlds:
+        for world in self._adapters:
             world.reseed(seed)
 
     def step(self) -> None:
@@ -138,21 +142,24 @@ class LocalWorlds(Worlds):
         except BaseException:
             self._restart_loop()
             # Some worlds have played this tick and some have not, so none is at a point to come back to.
-            for world in self.worlds:
+            for world in self._adapters:
                 world.forget()
             raise
 
     def _restart_loop(self) -> None:
         self._loop.close()
-        self._loop = self._after_replay() if self._disturbed else step_loop(self.worlds, self)
+        self._loop = self._after_replay() if self._disturbed else self._new_loop()
+
+    def _new_loop(self) -> StepLoop:
+        return step_loop(self._adapters, self)
 
     def state_dict(self) -> dict[str, Any]:
         self._restart_loop()
-        return {"worlds": [world.state_dict() for world in self.worlds]}
+        return {"worlds": [world.state_dict() for world in self._adapters]}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
         self._take_turn()
-        pairs = enumerate(zip(self.worlds, check_saved(self.name, state, self.count), strict=True))
+        pairs = enumerate(zip(self._adapters, check_saved(self.name, state, self.count), strict=True))
         return [row for row, (world, saved) in pairs if not _naming_failure(world, world.load_state_dict, saved)]
 
     def control(self, name: str, value: Any, worlds: Sequence[int] | None = None) -> None:
@@ -169,32 +176,32 @@ class LocalWorlds(Worlds):
         return simulator_for(self.name, lambda world: self.worlds[world].env, self.seats[0], n_rows, n_slots)
 
     def latest_infos(self) -> dict[int, dict[str, Any]]:
-        world = self.worlds[0]  # to which the step loop leaves an `info` as it came
+        world = self._adapters[0]  # to which the step loop leaves an `info` as it came
         return {seat: flat_info(info or {}) for seat, info in world.infos.items()} if world.factory.evaluation else {}
 
     def take_numbers(self) -> RunningMeans:
         return RunningMeans().merge(self.take_numbers_of_each())
 
     def take_numbers_of_each(self) -> list[RunningMeans]:
-        return [world.numbers.take() for world in self.worlds]
+        return [world.numbers.take() for world in self._adapters]
 
     def has_goals(self) -> bool:
-        return has_goals(self.worlds[0].env)
+        return has_goals(self._adapters[0].env)
 
     def judge_goals(self, achieved: np.ndarray, desired: np.ndarray) -> Judgement:
-        return self._judge(self.worlds[0].env, achieved, desired)
+        return self._judge(self._adapters[0].env, achieved, desired)
 
     def render(self, world: int = 0) -> np.ndarray | str:
         return _naming_failure(self.worlds[world], draw, self.worlds[world].env, self.name)
 
     def render_ending(self, world: int = 0) -> np.ndarray | str | None:
-        return self.worlds[world].last_frame
+        return self._adapters[world].last_frame
 
     def close(self) -> None:
         OPEN_WORLDS.discard(self)
         self._take_turn()
         with ExitStack() as stack:
-            for world in self.worlds:
+            for world in self._adapters:
                 stack.callback(world.close)
 
 

@@ -4,8 +4,9 @@ import contextlib
 import faulthandler
 import pickle
 import signal
+import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -23,6 +24,27 @@ from rollick.spaces import Seat
 
 # The request for a step, and the reply to one that went well. A pipe on Windows can miss an empty message.
 TICK = b"."
+# For a worker that has a core to itself, and so may watch for the next request before it goes to sleep.
+TICK_AND_WATCH = b"!"
+_WATCH = 500e-6  # seconds
+
+
+class Watch:
+    """Looks out for a message without giving up the core, as waking can take 100 µs. Long waits are slept through."""
+
+    def __init__(self, poll: Callable[[float], object]) -> None:
+        self._poll, self._deadline, self._was_in_time = poll, 0.0, True
+
+    def look(self) -> bool:
+        """Returns whether it has come. Call `note_arrival` once it has been read."""
+        self._deadline = time.perf_counter() + _WATCH
+        while self._was_in_time and time.perf_counter() < self._deadline:
+            if self._poll(0):
+                return True
+        return False
+
+    def note_arrival(self) -> None:
+        self._was_in_time = time.perf_counter() < self._deadline
 
 
 class SharedWorlds(LocalWorlds):
@@ -71,17 +93,19 @@ def _serve(connection: Connection, memory: int) -> None:
             count, first_row = arguments
             worlds = SharedWorlds(factory.name, opened, seats, SharedMemory(memory, count), first_row)
             connection.send(("done", None))
-            while _answer(connection, worlds):
+            watch = Watch(system.poller(connection))
+            while _answer(connection, worlds, watch):
                 pass
     finally:
         for world in opened:
             world.close()
 
 
-def _answer(connection: Connection, worlds: SharedWorlds) -> bool:
+def _answer(connection: Connection, worlds: SharedWorlds, watch: Watch) -> bool:
     message = connection.recv_bytes()
+    watch.note_arrival()
     try:
-        if message == TICK:
+        if message in (TICK, TICK_AND_WATCH):
             worlds.step()
             reply = TICK
         else:
@@ -92,6 +116,8 @@ def _answer(connection: Connection, worlds: SharedWorlds) -> bool:
     except Exception as error:
         reply = pickle.dumps(_failure(error))
     connection.send_bytes(reply)
+    if message == TICK_AND_WATCH:
+        watch.look()
     return True
 
 

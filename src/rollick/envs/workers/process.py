@@ -13,8 +13,9 @@ from typing import Any
 
 import cloudpickle
 
+from rollick.cores import OWN_PROCESSES
 from rollick.envs.workers import system
-from rollick.envs.workers.child import TICK
+from rollick.envs.workers.child import TICK, Watch
 from rollick.envs.workers.memory import nameless_file
 from rollick.errors import EnvError, UsageError
 from rollick.processes import APART
@@ -41,6 +42,8 @@ class Worker:
         self.title = title
         self.alive = True
         self.busy = False
+        #: Whether it, and whether this process, has a core to itself.
+        self.has_core = self.we_have_core = False
         self._connection, theirs = multiprocessing.Pipe()
         self._stack_file = nameless_file()
         numbers, inheriting = system.hand_down(theirs.fileno(), [memory, self._stack_file])
@@ -51,7 +54,9 @@ class Worker:
             **inheriting | APART,
         )
         theirs.close()
+        OWN_PROCESSES.add(self.process.pid)
         self._kill, self._poll = system.guard(self.process), system.poller(self._connection)
+        self._watch = Watch(self._poll)
 
     def send(self, request: str, *arguments: Any) -> None:
         self.send_bytes(cloudpickle.dumps((request, arguments)))
@@ -66,8 +71,8 @@ class Worker:
         """The reply, or an error with the worker's traceback as its cause. A timeout of 0 is none."""
         if not self.alive:
             raise EnvError(f"{self.title} has stopped.")
-        deadline = time.monotonic() + timeout
-        while not self._poll(min(_LOOK_EVERY, 1000 * timeout) if timeout else _LOOK_EVERY):
+        deadline, has_come = time.monotonic() + timeout, self.we_have_core and self._watch.look()
+        while not (has_come or self._poll(min(_LOOK_EVERY, 1000 * timeout) if timeout else _LOOK_EVERY)):
             # A process that the environment forked may hold the pipe open after the worker's death.
             if self.process.poll() is not None:
                 raise self._died()
@@ -80,6 +85,7 @@ class Worker:
         if reply is None:
             raise self._died()
         self.busy = False
+        self._watch.note_arrival()
         if reply == TICK:
             return None
         outcome, result = pickle.loads(reply)
@@ -120,6 +126,7 @@ class Worker:
         if not self.alive:
             return
         self.alive = False
+        OWN_PROCESSES.discard(self.process.pid)
         self._kill()
         self.process.wait()
         self._connection.close()

@@ -15,7 +15,7 @@ from rollick.envs.base import Worlds
 from rollick.envs.construction.catalog import portable
 from rollick.envs.construction.factory import EnvFactory
 from rollick.envs.construction.snapshot import to_bytes
-from rollick.envs.workers.child import TICK
+from rollick.envs.workers.child import TICK, TICK_AND_WATCH
 from rollick.envs.workers.memory import SharedMemory, nameless_file, room_for
 from rollick.envs.workers.process import Worker, close_all
 from rollick.errors import EnvError, UsageError
@@ -127,7 +127,15 @@ class WorkerWorlds(Worlds):
         self._seed = seed
         self._ask_all("reseed", seed)
 
+    def use_cores(self, count: int) -> None:
+        for number, worker in enumerate(self.workers):
+            worker.has_core, worker.we_have_core = number + 1 < count, len(self.workers) < count
+
     def step(self) -> None:
+        self.begin_step()
+        self.finish_step()
+
+    def begin_step(self) -> None:
         if self._torn:
             self._settle()
         may_restart = self._restarts < self._factory.settings.restarts
@@ -136,7 +144,9 @@ class WorkerWorlds(Worlds):
             self._clear()
         self._torn = True
         for worker in self.workers:
-            worker.send_bytes(TICK)
+            worker.send_bytes(TICK_AND_WATCH if worker.has_core else TICK)
+
+    def finish_step(self) -> None:
         for number, worker in enumerate(self.workers):
             try:
                 worker.receive(self._timeout)
@@ -200,8 +210,10 @@ class WorkerWorlds(Worlds):
         return self._ask(self.workers[0], "latest_infos")
 
     def take_numbers(self) -> RunningMeans:
-        taken = [self._ask(worker, "take_numbers_of_each") for worker in self.workers if worker.alive]
-        return RunningMeans().merge(numbers for each in taken for numbers in each)
+        return RunningMeans().merge(self.take_numbers_of_each())
+
+    def take_numbers_of_each(self) -> list[RunningMeans]:
+        return [each for worker in self.workers if worker.alive for each in self._ask(worker, "take_numbers_of_each")]
 
     def has_goals(self) -> bool:
         return self._ask(self.workers[0], "has_goals")
