@@ -235,6 +235,12 @@ class Code:
     def numbers(self, values: Sequence[int]) -> Value:
         return Value(self, "<" + ", ".join(f"i32 {value}" for value in values) + ">", INT32, len(values))
 
+    def vector(self, values: Sequence[Value]) -> Value:
+        vector = values[0].stretched(len(values))
+        for lane, value in enumerate(values[1:], 1):
+            vector = self.emit(f"insertelement {vector}, {value}, i32 {lane}", value.kind, len(values))
+        return vector
+
     def call(self, name: str, arguments: Sequence[Value], kind: str = "void", lanes: int = 1) -> Value:
         """Call an intrinsic, or a function of the C library."""
         result, types = type_of(kind, lanes), ", ".join(type_of(each.kind, each.lanes) for each in arguments)
@@ -259,12 +265,15 @@ class Code:
     def _pointer(self, address: Value) -> Value:
         return self.emit(f"inttoptr {address} to ptr", "ptr")
 
-    def load(self, address: Value, dtype: str = "float32", span: Span | None = None) -> Value:
-        """One element, or a span's worth that begin at `address`. Those outside its mask read as 0."""
+    def load(self, address: Value, dtype: str = "float32", span: Span | None = None, pinned: bool = False) -> Value:
+        """One element, or a span's worth that begin at `address`. Those outside its mask read as 0.
+
+        Pinned loads keep their order. LLVM would start them so early that a full tile no longer fits the registers.
+        """
         stored, held, _ = TYPES[dtype]
         lanes, pointer = 1 if span is None else span.lanes, self._pointer(address)
         if span is None or span.mask is None:
-            value = self.emit(f"load {type_of(stored, lanes)}, {pointer}, align 1", stored, lanes)
+            value = self.emit(f"load {'volatile ' * pinned}{type_of(stored, lanes)}, {pointer}, align 1", stored, lanes)
         else:
             arguments = [pointer, self.constant(1, INT32), span.mask, self.constant(0, stored, lanes)]
             value = self.call(f"llvm.masked.load.{mangled(stored, lanes)}.p0", arguments, stored, lanes)

@@ -12,6 +12,8 @@ from rollick.engine.kernels.reductions import folded
 
 #: The numbers of planes, such as colours or stacked frames, that have a kernel to interleave them.
 PLANES = (2, 3, 4)
+#: How many channels of a convolution share one look at its tables.
+RUN = 4
 
 
 class Finish(IntEnum):
@@ -31,11 +33,16 @@ def tile_shapes() -> dict[int, tuple[int, ...]]:
 
 
 def window_heights(width: int) -> tuple[int, ...]:
-    return tile_shapes()[width or 1][:2]
+    """With eight rows of two vectors, LLVM spills the factors of a run to the stack."""
+    return (6, 4) if width > 1 else (8, 4)
 
 
-def tile_name(kind: str, height: int, width: int, paired: bool) -> str:
-    return f"{kind}.{height}x{width}{'.pairs' * paired}"
+def tile_name(height: int, width: int, paired: bool) -> str:
+    return f"tile.{height}x{width}{'.pairs' * paired}"
+
+
+def window_name(width: int, paired: bool) -> str:
+    return f"window.{width}{'.pairs' * paired}"
 
 
 def dot_heights() -> tuple[int, ...]:
@@ -73,19 +80,25 @@ class _Tile:
 
     def add(self, factors: list[Value], strip: Value) -> None:
         """One number for each row, times the vectors at `strip`."""
-        vectors = [self._code.load(strip + j, span=self._span) for j in self._columns]
+        vectors = [self._code.load(strip + j, span=self._span, pinned=True) for j in self._columns]
         for totals, address in zip(self._rows, factors, strict=True):
-            factor = self._code.load(address).stretched(self._span.lanes)
+            factor = self._code.load(address, pinned=True).stretched(self._span.lanes)
             for total, vector in zip(totals, vectors, strict=True):
                 if self._paired:
                     total.value = _multiply_pairs(total.value, vector, factor)
                 else:
                     total.value += factor * vector
 
-    def store(self, finish: int, targets: list[Value], results: list[Value]) -> None:
-        for totals, target, result in zip(self._rows, targets, results, strict=True):
+    def finish(self, finish: int, results: list[Value]) -> None:
+        for totals, result in zip(self._rows, results, strict=True):
             for total, j in zip(totals, self._columns, strict=True):
-                self._code.store(target + j, _finished(finish, total.value, result + j, self._span), span=self._span)
+                total.value = _finished(finish, total.value, result + j, self._span)
+
+    def store(self, targets: list[Value]) -> None:
+        """All is read before this, so that a product may overwrite its addend or its finish's operand."""
+        for totals, target in zip(self._rows, targets, strict=True):
+            for total, j in zip(totals, self._columns, strict=True):
+                self._code.store(target + j, total.value, span=self._span)
 
 
 def _tile(height: int, width: int, paired: bool, code: Code) -> None:
@@ -106,36 +119,39 @@ def _tile(height: int, width: int, paired: bool, code: Code) -> None:
                 factors = left + row * left_stride + inner * left_step
                 tile.add([factors + left_stride * i for i in range(height)], right + inner * right_step + column * 4)
             for case in code.cases(finish, len(Finish)):
-                tile.store(case, starts(out, out_stride), starts(result, result_stride))
+                tile.finish(case, starts(result, result_stride))
+            tile.store(starts(out, out_stride))
 
 
-def _window(height: int, width: int, paired: bool, code: Code) -> None:
-    """One strip of tiles, whose rows and whose runs of depth lie wherever two tables say. Convolutions are made of it.
+def _window(width: int, paired: bool, code: Code) -> None:
+    """One strip of tiles, whose rows and whose terms lie wherever tables say. Convolutions are made of it.
 
-    An entry of `places` is a row's offsets in out, left, addend and result; one of `runs` a run's in left and right.
+    An entry of `places` is a row's offsets in out, left, addend and result, and one of `terms` a term's in left and
+    right. An entry of `boxes` is which height its tiles have, and in bytes where its places start and stop, where its
+    runs start, where its single terms start, and where they stop. A run is RUN terms that are adjacent in `left`.
     """
-    out, left, right, addend, result, places, runs = code.words(7)
-    rows, columns, run_count, length, finish, left_step, right_step, left_ahead, right_ahead = code.words(9)
-    lanes = cpu().lanes
+    out, left, right, addend, result, boxes, places, terms = code.words(8)
+    count, columns, finish, right_step = code.words(4)
+    lanes, heights = cpu().lanes, window_heights(width)
     span = Span(code.whole(0), lanes, None if width else code.first(columns, lanes))
 
-    def starts(row: Value, base: Value, word: int) -> list[Value]:
-        return [base + code.load(places + row * 32 + (32 * i + 8 * word), "int64") for i in range(height)]
+    def starts(base: Value, word: int) -> list[Value]:
+        return [base + code.load(place + 8 * word, "int64") for place in rows]
 
-    for row in code.range(rows, step=height):
-        tile, factors = _Tile(code, starts(row, addend, 2), width or 1, span, paired), starts(row, left, 1)
-        for start, j in itertools.product(starts(row, out, 0) + starts(row, result, 3), range(width or 1)):
-            code.prefetch(start + j * lanes * 4)
-        for run in code.range(run_count):
-            skip, strip = code.load(runs + run * 16, "int64"), right + code.load(runs + run * 16 + 8, "int64")
-            for factor in factors:
-                code.prefetch(factor + skip + left_ahead)
-            for inner in code.range(length):
-                offset = skip + inner * left_step
-                code.prefetch(strip + inner * right_step + right_ahead)
-                tile.add([factor + offset for factor in factors], strip + inner * right_step)
-        for case in code.cases(finish, len(Finish)):
-            tile.store(case, starts(row, out, 0), starts(row, result, 3))
+    for box in code.range(boxes + count * 48, boxes, 48):
+        choice, first, last, *bounds = (code.load(box + 8 * word, "int64") for word in range(6))
+        for height in (heights[case] for case in code.cases(choice, len(heights))):
+            for row in code.range(places + last, places + first, 32 * height):
+                rows = [row + 32 * i for i in range(height)]
+                tile, factors = _Tile(code, starts(addend, 2), width or 1, span, paired), starts(left, 1)
+                for length, (start, stop) in zip((RUN, 1), itertools.pairwise(bounds), strict=True):
+                    for term in code.range(terms + stop, terms + start, 16):
+                        skip, strip = code.load(term, "int64"), right + code.load(term + 8, "int64")
+                        for i in range(length):
+                            tile.add([factor + skip + 4 * i for factor in factors], strip + right_step * i)
+                for case in code.cases(finish, len(Finish)):
+                    tile.finish(case, starts(result, 3))
+                tile.store(starts(out, 0))
 
 
 def _exchanged(a: Value, b: Value, block: int) -> tuple[Value, Value]:
@@ -190,9 +206,11 @@ def _dot(height: int, width: int, code: Code) -> None:
 
 
 def _transpose(size: int, code: Code) -> None:
+    """The last block of each side overlaps the one before, so a side can have any length from `size` up."""
     out, source, rows, columns, out_stride, source_stride = code.words(6)
-    for row in code.range(rows, step=size):
-        for column in code.range(columns, step=size):
+    for down in code.range(rows, step=size):
+        for along in code.range(columns, step=size):
+            row, column = down.apply("smin", rows - size), along.apply("smin", columns - size)
             corner, span = source + column * source_stride + row * 4, Span(row, size)
             vectors = [code.load(corner + source_stride * i, span=span) for i in range(size)]
             for block in (1 << power for power in reversed(range(size.bit_length() - 1))):
@@ -220,9 +238,8 @@ def kernels() -> Iterator[tuple[str, Writer]]:
     for paired in (False, True)[: 1 + cpu().multiplies_pairs]:
         for width in (*tile_shapes(), 0):
             for height in tile_shapes()[width or 1]:
-                yield tile_name("tile", height, width, paired), functools.partial(_tile, height, width, paired)
-            for height in window_heights(width):
-                yield tile_name("window", height, width, paired), functools.partial(_window, height, width, paired)
+                yield tile_name(height, width, paired), functools.partial(_tile, height, width, paired)
+            yield window_name(width, paired), functools.partial(_window, width, paired)
     for height, width in itertools.product(dot_heights(), dot_widths()):
         yield f"dot.{height}x{width}", functools.partial(_dot, height, width)
     for size in transpose_sizes():

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 
-from rollick.engine.kernels.code import DOUBLE, FLOAT, Code, Value, Writer, where
+from rollick.engine.kernels.code import DOUBLE, FLOAT, INT, Code, Value, Writer, where
 from rollick.engine.kernels.cpu import cpu
 from rollick.engine.kernels.elementary import maximum, minimum
 
@@ -48,23 +48,34 @@ def _across(combine: Combine, identity: float, widths: tuple[int, ...], code: Co
     """For adjacent results, or with a width of 1 for any."""
     out, source, results, length, out_stride, source_stride, _, step = code.words(8)
     for span in code.sweep(results, *widths):
-        total = code.variable(code.constant(identity, FLOAT, span.lanes))
-        for index in code.range(length):
-            total.value = combine(total.value, code.load(source + span.start * source_stride + index * step, span=span))
-        code.store(out + span.start * out_stride, total.value, span=span)
+        start = source + span.start * source_stride
+        # A single vector would wait for each result before it began the next.
+        count = 4 if span.lanes == cpu().lanes else 1
+        totals = [code.variable(code.constant(identity, FLOAT, span.lanes)) for _ in range(count)]
+        whole = length & -count
+        for some, first, stop in ((totals, 0, whole), (totals[:1], whole, length))[: 1 + (count > 1)]:
+            for index in code.range(stop, first, len(some)):
+                for i, total in enumerate(some):
+                    total.value = combine(total.value, code.load(start + (index + i) * step, span=span))
+        code.store(out + span.start * out_stride, functools.reduce(combine, (each.value for each in totals)), span=span)
 
 
 def _position(beats: Combine, code: Code) -> None:
-    """The first NaN, or else the first of the best."""
+    """The first NaN, or else the first of the best. Four results share a vector, so that no choice is a branch."""
     out, source, results, length, out_stride, source_stride, _, step = code.words(8)
-    for index in code.range(results):
-        start = source + index * source_stride
-        best, place = code.variable(code.load(start)), code.variable(code.whole(0))
+
+    def values(position: Value) -> Value:
+        return code.vector([code.load(source + index * source_stride + position * step) for index in indices])
+
+    for first in code.range(results, step=4):
+        indices = [(first + i).apply("smin", results - 1) for i in range(4)]
+        best, place = code.variable(values(code.whole(0))), code.variable(code.constant(0, INT, 4))
         for position in code.range(length, 1):
-            value = code.load(start + position * step)
+            value = values(position)
             better = (beats(value, best.value) | value.differs(value)) & best.value.equals(best.value)
             best.value, place.value = where(better, value, best.value), where(better, position, place.value)
-        code.store(out + index * out_stride, place.value, "int64")
+        for i, index in enumerate(indices):
+            code.store(out + index * out_stride, place.value.shuffle([i]), "int64")
 
 
 def _cumsum(code: Code) -> None:

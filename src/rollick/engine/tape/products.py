@@ -151,7 +151,7 @@ class _Planner(Packer):
             for height, row, covered in pieces(rows, tile_shapes()[width or 1]):
                 out, left, right, addend, result = views = block.part(row, covered, 0, columns)
                 strides = out.strides[-2], *left.strides[-2:], right.strides[-2], addend.strides[-2], result.strides[-2]
-                name = tile_name("tile", height, width, paired)
+                name = tile_name(height, width, paired)
                 self._call(name, views, views, ending, *strides, paired=paired)
         steps, self.steps[first:] = self.steps[first:], []
         return steps

@@ -72,6 +72,7 @@ class Map(Step):
                 yield Launch(f"interleave.{planes}", views, [length, plane[1]], axes[:-2])
                 return
         if axes and axes[-1][0] >= _SHORT:
+            axes[:-1] = sorted(axes[:-1], key=lambda axis: min(axis[0], 16))  # a call should cover many rows
             out, *inputs = ((stride, view.dtype.itemsize) for stride, view in zip(axes[-1][1], views, strict=True))
             if MAPS[self.name, dtype].vector and out[0] == out[1] and all(each in (0, size) for each, size in inputs):
                 yield _two_axes(f"{self.name}.{dtype}.vector", views, axes)
@@ -79,23 +80,11 @@ class Map(Step):
             across = next((axis for axis in axes[:-1] if axis[1][1] == 4 and axis[0] >= _SHORT), None)
             if self.name == COPY and self.is_copy and out[0] == 4 and across is not None:
                 axes.remove(across)
-                yield from _transposing(views, across, axes[-1], axes[:-1])
+                (rows, down), (columns, along) = across, axes.pop()
+                size = next(size for size in transpose_sizes() if size <= min(rows, columns))
+                yield Launch(f"transpose.{size}", views, [rows, columns, down[0], along[1]], axes)
                 return
         yield _two_axes(f"{self.name}.{dtype}.scalar", views, sorted(axes, key=lambda axis: min(axis[0], 64)))
-
-
-def _transposing(views: list[View], down: Axis, along: Axis, outer: list[Axis]) -> Iterator[Launch]:
-    """Whole blocks go through registers, and the two edges that are left as copies of their own."""
-    size = next(size for size in transpose_sizes() if size <= min(down[0], along[0]))
-    rows, columns = down[0] // size * size, along[0] // size * size
-    yield Launch(f"transpose.{size}", views, [rows, columns, down[1][0], along[1][1]], outer)
-    shape, strides = zip(*outer, down, along, strict=True)
-    both = [view.strided(shape, own) for view, own in zip(views, zip(*strides, strict=True), strict=True)]
-    if rows < down[0]:
-        yield from Map(COPY, [view.narrowed(-2, rows, down[0] - rows) for view in both]).launches()
-    if columns < along[0]:
-        edges = [view.narrowed(-2, 0, rows).narrowed(-1, columns, along[0] - columns) for view in both]
-        yield from Map(COPY, edges).launches()
 
 
 class Reduce(Step):
