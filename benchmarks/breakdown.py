@@ -52,7 +52,7 @@ def compiled_tick_seconds(worlds: Any) -> float:
 def breakdown(workload: Workload, seconds: float, peak: float) -> list[float]:
     trainer: Any = make_trainer(workload, report_every=workload.chunk)
     reports, learner, clock = trainer.iterate(), trainer.roster.learning[0].learner, Clock()
-    trainer.engine.verify = lambda: None  # it thins out over a run, and would loom large in so short a one
+    trainer.engine.verify = lambda: True  # it thins out over a run, and would loom large in so short a one
     warm_up(workload, lambda: next(reports))
     trainer.stage.collect, learner.learn = (
         clock.wrap("collect", trainer.stage.collect),

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -29,6 +30,10 @@ _WIDE = {"n_steps": 128, "batch_size": 512, "n_epochs": 4}
 _LSTM = {"n_steps": 32, "batch_size": 256, "n_epochs": 4, "memory": "lstm", "memory_size": 64, "net_arch": [64]}
 _PONG = {"n_steps": 128, "batch_size": 256, "n_epochs": 4}
 _PENDULUM = {"n_steps": 1024, "batch_size": 256, "n_epochs": 2, "activation": "relu"}
+# The network of MinAtar's authors: 16 filters of 3x3, and then 128 units.
+_MINATAR = {"encoder": {"name": "cnn", "channels": [16], "padding": 0, "features": 128}}
+_THINGS = {"n_steps": 64, "attention_layers": 1, "env_kwargs": {"fewest": 16, "most": 16}}
+_WORKSHOP = f"{Path(__file__).parents[1] / 'examples' / 'sets_of_jobs.py'}:Workshop"
 _GAME = {"n_steps": 64, "batch_size": 512, "n_epochs": 4, "net_arch": [128, 128]}
 
 WORKLOADS = {
@@ -41,6 +46,8 @@ WORKLOADS = {
     "lstm-cartpole": Workload("CartPole-v1", "ppo", {"sb3": 10}, 8, _LSTM),
     "ppo-pong": Workload("ALE/Pong-v5", "ppo", {"sb3": 1.3}, 8, _PONG, 1024),
     "ppo-pong-bf16": Workload("ALE/Pong-v5", "ppo", {"sb3": 2.5}, 8, _PONG, 1024, ours={"precision": "bf16"}),
+    "ppo-minatar": Workload("MinAtar/Breakout-v1", "ppo", {"sb3": 4}, 8, _PONG, 1024, ours=_MINATAR),
+    "ppo-attention": Workload(_WORKSHOP, "ppo", {"eager": 8}, 8, _THINGS, 1024),
     "ppo-cartpole-compiled": Workload("rollick/CartPole-v1", "ppo", {"rejax": 3}, chunk=16384),
     "ppo-wide-compiled": Workload("rollick/CartPole-v1", "ppo", {"rejax": 2.5}, 64, _WIDE, 65536),
     "ppo-pendulum-compiled": Workload("rollick/Pendulum-v1", "ppo", {"rltools": 1.2}, 4, _PENDULUM, 65536),
