@@ -144,5 +144,5 @@ def test_factors_are_rounded_as_torch_rounds_them():
 
 def test_bfloat16_with_an_operation_that_has_no_kernel_is_all_left_to_torch():
     x = floats(np.random.default_rng(0), 2, 4, 6, 6)
-    function = under_autocast(lambda x: F.max_pool2d(F.conv2d(x, x[:, :, :3, :3]), 2))
-    assert_matches_torch(function, x, callbacks=("_to_copy", "convolution", "max_pool2d_with_indices"))
+    function = under_autocast(lambda x: F.conv2d(x, x[:, :, :3, :3]).sort().values)
+    assert_matches_torch(function, x, callbacks=("_to_copy", "convolution", "sort"))

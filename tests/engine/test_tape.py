@@ -1,7 +1,5 @@
 """Whole functions on the tape: layers and their gradients, views and writes in place, calls back into torch."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -126,7 +124,7 @@ def test_a_random_program_of_views_copies_products_and_writes(seed):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_pooling_between_convolutions_calls_back_into_torch(layout):
+def test_pooling_between_convolutions(layout):
     net = nn.Sequential(
         nn.Conv2d(3, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 4, 2), nn.Flatten(), nn.Linear(16, 2)
     )
@@ -135,29 +133,18 @@ def test_pooling_between_convolutions_calls_back_into_torch(layout):
     assert_matches_torch(
         with_gradients(lambda x: net(x.permute(0, 3, 1, 2) / 255), list(net.parameters())),
         pictures,
-        callbacks=(
-            "max_pool2d_with_indices",
-            "max_pool2d_with_indices_backward",
-        ),
     )
 
 
-def test_attention_runs_on_the_tape():
-    layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
-    function, x = with_gradients(layer, list(layer.parameters())), rows(3, 5, 8)
-    for found, value in zip(taped(function, x)().values(), function(torch.tensor(x)), strict=True):
-        np.testing.assert_allclose(found, value.detach(), 1e-3, 1e-4)
+def test_torchs_own_draws_follow_its_generator():
+    def function(x):
+        return x + torch.randn_like(x)
 
-
-def test_dropout_and_batch_norm_follow_torchs_generator_and_keep_their_statistics():
-    net = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(0.5))
-    twin, x = copy.deepcopy(net), rows(8, 4)
-    state = torch.get_rng_state()
-    program = taped(net, x)
+    x, state = rows(8, 4), torch.get_rng_state()
+    program = taped(function, x)
     found = [program()["0"].copy() for _ in range(3)]
     torch.set_rng_state(state)
-    np.testing.assert_allclose(found, [twin(torch.tensor(x)).detach() for _ in range(3)], 1e-4, 1e-5)
-    torch.testing.assert_close(net.state_dict(), twin.state_dict())
+    np.testing.assert_allclose(found, [function(torch.tensor(x)) for _ in range(3)], 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from rollick.engine.devices import DeviceProgram
+from rollick.engine.dropout import drawing_from
+from rollick.engine.noise import Noise
 from rollick.engine.onednn import guard_convolutions
 from rollick.engine.program import Program
 from rollick.engine.recording.trial import Function
@@ -17,12 +19,14 @@ BACKENDS = ("auto", "tape", "eager")
 class Engine:
     """With "auto", a function that the tape refuses runs eagerly. With "tape", it raises `RecordingRefused`."""
 
-    def __init__(self, backend: str = "auto") -> None:
+    def __init__(self, backend: str = "auto", seed: int | None = None) -> None:
         if backend not in BACKENDS:
             raise ValueError(f"There is no back end {backend!r}. Choose from {', '.join(BACKENDS)}.")
         guard_convolutions()
         self.backend = backend
         self.device = torch.device("cpu")
+        #: What dropout draws from on the CPU. Without a `seed`, it starts from the one that torch was given.
+        self.dropout = Noise(torch.initial_seed() if seed is None else seed)
         self.programs: list[Program] = []
 
     def on(self, device: torch.device) -> "Engine":
@@ -34,7 +38,7 @@ class Engine:
     def record(self, function: Function, example: Mapping[str, np.ndarray], name: str = "program") -> Program:
         """A program for inputs of the example's shapes and types. Recording leaves all state as it found it."""
         if self.device.type == "cpu":
-            program = Program(function, example, name, self.backend)
+            program = Program(drawing_from(self.dropout, function), example, name, self.backend)
         else:
             capture = self.device.type == "cuda" and self.backend != "eager"
             program = DeviceProgram(function, example, name, self.device, capture)

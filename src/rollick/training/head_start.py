@@ -167,7 +167,7 @@ class _Cloning(_HeadStart):
     def on_interval(self, trainer: TrainerView) -> None:
         if self._examples:
             assert isinstance(self._learner.policy, ActorCritic)
-            engine = Engine(trainer.config.run.engine)
+            engine = Engine(trainer.config.run.engine, derive(self._seed, "dropout", trainer.steps))
             clone(self._learner.policy, self._joined()[0], engine, derive(self._seed, trainer.steps))
         super().on_interval(trainer)
         self._examples = self._joined() if self.every else []

@@ -65,7 +65,7 @@ class Session:
                 compile_kernels(announce)
             self.cores = CoreSharing(run, self.stage)
             resources.callback(self.cores.close)
-            self.engine = Engine(run.engine)
+            self.engine = Engine(run.engine, derive(run.seed, "dropout"))
             self.roster = make_roster(config, self.stage, self.engine, saved, policies)
             self.reporter = Reporter(self.roster, folder)
             self.evaluation = PeriodicEvaluation(config, self.stage, self.roster.policies, self.reporter)
@@ -126,6 +126,7 @@ class Session:
             "exact": self.exact,
             "learning": self.loop.state_dict(),
             "reporter": self.reporter.state_dict(),
+            "dropout": self.engine.dropout.state_dict(),
             "callbacks": {key: callback.state_dict() for key, callback in by_key(self.callbacks).items()},
         }
         mark: dict[str, Any] = {FELL_BACK: {}} if self.fell_back else {}
@@ -139,6 +140,7 @@ class Session:
         self.exact = own["exact"]
         self.loop.load_state_dict(own["learning"])
         self.reporter.load_state_dict(own["reporter"])
+        self.engine.dropout.load_state_dict(own.get("dropout") or self.engine.dropout.state_dict())
         for key, callback in by_key(self.callbacks).items():
             if key in own["callbacks"]:
                 callback.load_state_dict(own["callbacks"][key])

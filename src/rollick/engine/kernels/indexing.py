@@ -5,16 +5,19 @@ table's indexed axis and its stride. The `vector` form moves adjacent floats tha
 """
 
 import functools
+import operator
 from collections.abc import Iterator
 
 from rollick.engine.kernels import BAD_INDEX
 from rollick.engine.kernels.code import Code, Span, Value, Writer
 from rollick.engine.kernels.cpu import cpu
+from rollick.engine.kernels.elementary import maximum, minimum
 
+_COMBINED = {"scatter_add": operator.add, "scatter_max": maximum, "scatter_min": minimum}
 INDEXED_TYPES = {
     "gather": ("float32", "int64", "bool"),
     "scatter": ("float32", "int64", "bool"),
-    "scatter_add": ("float32",),
+    **dict.fromkeys(_COMBINED, ("float32",)),
 }
 
 
@@ -35,7 +38,9 @@ def _write(action: str, dtype: str, lanes: int, code: Code) -> None:
             code.store(value, code.load(entry, dtype, span), dtype, span)
         else:
             given = code.load(value, dtype, span)
-            code.store(entry, given if action == "scatter" else code.load(entry, dtype, span) + given, dtype, span)
+            if action in _COMBINED:
+                given = _COMBINED[action](code.load(entry, dtype, span), given)
+            code.store(entry, given, dtype, span)
 
     for row in code.range(rows):
         starts = [base + row * stride for base, stride in zip(bases, row_strides, strict=True)]

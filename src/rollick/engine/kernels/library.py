@@ -11,7 +11,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from rollick.engine.kernels import control, indexing, maps, products, reductions, sharing, training
+from rollick.engine.kernels import control, indexing, maps, products, reductions, rows, sharing, training
 from rollick.engine.kernels.code import Code
 from rollick.engine.kernels.cpu import cpu
 
@@ -97,7 +97,7 @@ def _target_machine() -> llvm.TargetMachine:
 def _compile() -> bytes:
     declarations: set[str] = set()
     functions = []
-    for family in (control, indexing, maps, products, reductions, sharing, training):
+    for family in (control, indexing, maps, products, reductions, rows, sharing, training):
         for name, writer in family.kernels():
             code = Code(_PREFIX + name, declarations)
             writer(code)

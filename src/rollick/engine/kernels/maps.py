@@ -103,6 +103,7 @@ _REAL: dict[str, Formula] = {
     "softplus": lambda x, beta, threshold: where(x * beta > threshold, x, softplus(x * beta) / beta),
     "softplus_backward": lambda g, x, beta, threshold: where(x * beta > threshold, g, g * sigmoid(x * beta)),
     "huber": _huber,
+    "overtaken": lambda best, value, old, new: where((value > best) | value.differs(value), new, old),
     "pair": _pair,
     "tanh": tanh,
     **{

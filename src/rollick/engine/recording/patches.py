@@ -62,6 +62,11 @@ def _lstm(_: Tracer, original: Any, *args: Any, **options: Any) -> Any:
         return original(*args, **options)
 
 
+def _without_fast_path(_: Tracer, original: Any) -> bool:
+    """On that path, a whole layer of attention that needs no gradient is one opaque operation."""
+    return False
+
+
 @contextmanager
 def patches(tracer: Tracer) -> Iterator[None]:
     with _lock, ExitStack() as stack:
@@ -69,5 +74,6 @@ def patches(tracer: Tracer) -> Iterator[None]:
             stack.enter_context(_replaced(Tensor, name, tracer, _read))
         stack.enter_context(_replaced(torch.autograd, "backward", tracer, _backward))
         stack.enter_context(_replaced(nn.functional, "one_hot", tracer, _one_hot))
+        stack.enter_context(_replaced(torch.backends.mha, "get_fastpath_enabled", tracer, _without_fast_path))
         stack.enter_context(_replaced(nn.LSTM, "forward", tracer, _lstm))
         yield

@@ -89,6 +89,11 @@ class Builder:
             source = self.cast(source, torch.int64)
         return self.add(Map(name, [target, source.expanded(target.shape)]))
 
+    def zeroed(self, target: View) -> View:
+        """Ready to be added to."""
+        target.buffer.rewritten = True
+        return self.copy(target, 0)
+
     def dense(self, x: View) -> View:
         """`x` with its elements adjacent and in order."""
         is_ready = shared_axes([x], ordered=True) in ([], [(x.size, (x.dtype.itemsize,))])

@@ -19,6 +19,8 @@ from rollick.engine.tape.steps import Map, Step
 from rollick.engine.tape.widening import widened
 
 _KNOWN_TYPES = {getattr(torch, name) for name in TYPES}
+#: Outside training, batch normalisation hands on empty statistics.
+_TAKE_EMPTY = ("cat", "native_batch_norm_backward")
 
 
 def lower(trace: Trace, outputs: Mapping[str, View]) -> list[Step]:
@@ -62,7 +64,7 @@ def _apply(builder: Builder, node: Node) -> None:
     builder.results = views_in(node.results)
     given = views_in([node.args, *node.options.values()])
     require(node.name == "rollick.narrowed" or all(view.dtype in _KNOWN_TYPES for view in given + builder.results))
-    require(node.operation is None or node.name == "cat" or all(view.size for view in given))
+    require(node.operation is None or node.name in _TAKE_EMPTY or all(view.size for view in given))
     start = len(builder.steps)
     results = rule(builder, *node.args, **node.options)
     if results is not None:

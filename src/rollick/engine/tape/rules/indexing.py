@@ -1,5 +1,6 @@
 """Reading and writing at indices that are data. Every index is checked."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,14 @@ from rollick.engine.memory import View
 from rollick.engine.tape.builder import Builder, Operand, broadcast, require
 from rollick.engine.tape.rules.registry import rule
 from rollick.engine.tape.steps import Indexed, type_name
+
+#: Each one's kernel, and the value that changes nothing.
+_REDUCTIONS = {
+    "sum": ("scatter_add", 0),
+    "mean": ("scatter_add", 0),
+    "amax": ("scatter_max", -math.inf),
+    "amin": ("scatter_min", math.inf),
+}
 
 
 def _move(b: Builder, action: str, table: View, axis: int, values: View, index: View) -> None:
@@ -40,7 +49,7 @@ def _scatter(b: Builder, action: str, x: View, dim: int, index: View, source: Op
     values = b.cast(source, x.dtype)
     require(len(index.shape) == len(x.shape) and len(values.shape) in (0, len(x.shape)))
     values = values.strided(index.shape, values.strides) if values.shape else values.expanded(index.shape)
-    _move(b, action, _started(b, x), dim, values, index)
+    _move(b, action, x, dim, values, index)
 
 
 @rule("gather")
@@ -51,12 +60,28 @@ def gather(b: Builder, x: View, dim: int, index: View, sparse_grad: bool = False
 
 @rule("scatter.src scatter.value")
 def scatter(b: Builder, x: View, dim: int, index: View, source: Operand) -> None:
-    _scatter(b, "scatter", x, dim, index, source)
+    _scatter(b, "scatter", _started(b, x), dim, index, source)
 
 
 @rule("scatter_add")
 def scatter_add(b: Builder, x: View, dim: int, index: View, source: View) -> None:
-    _scatter(b, "scatter_add", x, dim, index, source)
+    _scatter(b, "scatter_add", _started(b, x), dim, index, source)
+
+
+@rule("scatter_reduce.two")
+def scatter_reduce(
+    b: Builder, x: View, dim: int, index: View, source: View, reduce: str, include_self: bool = True
+) -> View | None:
+    require(reduce in _REDUCTIONS and x.dtype == torch.float32)
+    (action, identity), out = _REDUCTIONS[reduce], _started(b, x)
+    if not include_self:
+        _scatter(b, "scatter", out, dim, index, identity)
+    _scatter(b, action, out, dim, index, source)
+    if reduce != "mean":
+        return None
+    counts = b.zeroed(View.new(x.shape))
+    _scatter(b, "scatter_add", counts, dim, index, 1)
+    return b.map("div", out, b.map("add" if include_self else "maximum", counts, 1))
 
 
 @rule("index_select")

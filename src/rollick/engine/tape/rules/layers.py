@@ -1,11 +1,9 @@
-"""Products, activations, normalisation and losses, with their backward passes."""
+"""Products, activations and losses, with their backward passes."""
 
 import math
-from collections.abc import Sequence
 
 from rollick.engine.memory import View
 from rollick.engine.tape.builder import ZERO, Builder, require
-from rollick.engine.tape.rules.pointwise import rsqrt
 from rollick.engine.tape.rules.registry import rule
 
 _EACH, _MEAN, _SUM = range(3)  # torch's codes for a loss's reduction
@@ -93,46 +91,6 @@ def hardtanh(b: Builder, x: View, low: float = -1, high: float = 1) -> View:
 @rule("hardtanh_backward")
 def hardtanh_backward(b: Builder, gradient: View, x: View, low: float, high: float) -> View:
     return b.map("where", b.map("or", b.map("le", x, low), b.map("le", high, x)), 0.0, gradient)
-
-
-def _trailing(x: View, shape: Sequence[int]) -> range:
-    return range(len(x.shape) - len(shape), len(x.shape))
-
-
-@rule("native_layer_norm")
-def layer_norm(
-    b: Builder, x: View, shape: Sequence[int], weight: View | None, bias: View | None, eps: float
-) -> tuple[View, View, View]:
-    axes = _trailing(x, shape)
-    mean = b.mean(x, axes)
-    centred = b.map("sub", x, mean)
-    inverse = rsqrt(b, b.map("add", b.mean(b.map("mul", centred, centred), axes), eps))
-    result = b.map("mul", centred, inverse)
-    if weight is not None or bias is not None:
-        result = b.map("multiply_add", result, weight or 1.0, bias or 0.0)
-    return result, mean, inverse
-
-
-@rule("native_layer_norm_backward")
-def layer_norm_backward(
-    b: Builder,
-    gradient: View,
-    x: View,
-    shape: Sequence[int],
-    mean: View,
-    inverse: View,
-    weight: View | None,
-    bias: View | None,
-    wanted: Sequence[bool],
-) -> list[View | None]:
-    axes = _trailing(x, shape)
-    standard = b.map("mul", b.map("sub", x, mean), inverse)
-    scaled = b.scale(gradient, weight or 1)
-    along = b.scale(b.mean(b.map("mul", scaled, standard), axes), -1)
-    for_x = b.map("mul", b.map("multiply_add", standard, along, b.map("sub", scaled, b.mean(scaled, axes))), inverse)
-    parts = b.map("mul", gradient, standard), gradient
-    results = for_x, *(b.sum(part, range(axes.start)) if axes.start else part for part in parts)
-    return [result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True)]
 
 
 def _reduced(b: Builder, losses: View, reduction: int) -> View:

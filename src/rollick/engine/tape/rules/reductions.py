@@ -1,4 +1,4 @@
-"""Sums, extremes, moments and softmax. Results keep the reduced axes: `keepdim` shows in the shape that they go to."""
+"""Sums, extremes and moments. Results keep the reduced axes: `keepdim` shows in the shape that they go to."""
 
 import math
 
@@ -99,25 +99,3 @@ def logsumexp(b: Builder, x: View, dim: Axes, keepdim: bool = False) -> View:
     peak = b.reduce("max", x, dim)
     peak = b.map("where", b.map("eq", b.map("abs", peak), math.inf), 0.0, peak)
     return b.map("add", b.map("log", b.sum(b.map("exp", b.map("sub", x, peak)), dim)), peak)
-
-
-@rule("_softmax")
-def softmax(b: Builder, x: View, dim: int, half_to_float: bool) -> View:
-    weights = b.map("exp", b.map("sub", x, b.reduce("max", x, dim)))
-    return b.map("div", weights, b.sum(weights, dim))
-
-
-@rule("_log_softmax")
-def log_softmax(b: Builder, x: View, dim: int, half_to_float: bool) -> View:
-    shifted = b.map("sub", x, b.reduce("max", x, dim))
-    return b.map("sub", shifted, b.map("log", b.sum(b.map("exp", shifted), dim)))
-
-
-@rule("_softmax_backward_data")
-def softmax_backward(b: Builder, gradient: View, y: View, dim: int, dtype: torch.dtype) -> View:
-    return b.map("mul", b.map("sub", gradient, b.sum(b.map("mul", gradient, y), dim)), y)
-
-
-@rule("_log_softmax_backward_data")
-def log_softmax_backward(b: Builder, gradient: View, y: View, dim: int, dtype: torch.dtype) -> View:
-    return b.map("multiply_add", b.map("exp", y), b.map("neg", b.sum(gradient, dim)), gradient)
