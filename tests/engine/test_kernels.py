@@ -1,7 +1,5 @@
 """Every kernel against torch, on odd shapes, strides, NaN and infinity."""
 
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -199,7 +197,7 @@ def test_large_products_are_right_and_threads_change_no_bit(rows, depth, columns
     finally:
         set_threads(before)
     np.testing.assert_equal(shared(), alone.outputs)
-    assert sys.platform != "linux" or "parallel" in [timing.kernel for timing in shared.profile(1)]
+    assert "parallel" in [timing.kernel for timing in shared.profile(1)]
 
 
 def test_batched_products():

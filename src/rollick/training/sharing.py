@@ -21,6 +21,7 @@ class CoreSharing:
         threads.plan_for_threads(self.threads)
         self._free = FreeCores() if max(self._cores, self.threads) > 1 else None
         self.due = math.inf if self._free is None else self._free.due
+        threads.has_shared_work()  # that of an earlier run
         self._shares_steps = False
 
     def review(self) -> None:

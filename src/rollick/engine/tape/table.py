@@ -20,6 +20,7 @@ from rollick.engine.tape.callbacks import Callback, Returned, performer
 from rollick.engine.tape.lowering import lower
 from rollick.engine.tape.products import planned
 from rollick.engine.tape.simplifying import simplified
+from rollick.engine.tape.splitting import split
 from rollick.engine.tape.steps import Launch, Step
 
 
@@ -44,7 +45,7 @@ class Tape:
         self.steps: list[Step] = []
         self.calls: list[Call] = []
         self._performers: dict[Step, InPython] = {}
-        self._write_table(steps)
+        self._write_table(list(map(split, steps)))
         self.callbacks = tuple(dict.fromkeys(step.name for step in self._performers))
 
     def protect(self, journal: Journal) -> None:
