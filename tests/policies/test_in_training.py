@@ -62,6 +62,31 @@ def test_observations_near_a_thousand_and_actions_in_physical_units_are_learned(
     assert score(Boiler, 3072, distribution=distribution) > -25  # the best constant power gives -75
 
 
+class Order(gymnasium.Env):
+    """The best order is 500, and nothing says how large one may be."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Box(0, np.inf, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), float(min(action[0], 500) - 0.1 * action[0]), True, False, {}
+
+
+def test_by_default_an_action_without_a_bound_finds_its_scale_and_is_exported_in_it(tmp_path):
+    with rollick.Trainer(Order, steps=10_000, out=tmp_path / "run") as trainer:
+        trainer.train()
+    policy = rollick.load(tmp_path / "run")
+    assert 400 < policy.act([0.5])[0] < 2000
+    runtime = pytest.importorskip("onnxruntime")
+    rollick.export(policy, tmp_path / "policy.onnx")
+    session = runtime.InferenceSession(tmp_path / "policy.onnx")
+    exported = session.run(["action"], {"observation": np.float32([[0.5]])})[0]
+    np.testing.assert_allclose(exported[0], policy.act([0.5]), rtol=1e-4)
+
+
 def test_parametric_actions_are_learned():
     assert score(Shop, 4096, head="parametric") > 0.92  # the best is 20 / 21; ignoring the wish gives 0.86
 

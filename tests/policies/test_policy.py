@@ -94,6 +94,14 @@ def test_bounded_distributions_are_rescaled_once(distribution, output, expected)
     assert policy.act(SIGHT).item() == pytest.approx(expected)
 
 
+def test_symexp_grows_an_action_that_lacks_a_bound_away_from_its_legal_value_nearest_to_zero():
+    space = spaces.Box(np.float32([100, -np.inf, 50, 50]), np.float32([200, np.inf, np.inf, np.inf]))
+    output = [0.5, -np.log(1001), np.log(11), -1]
+    policy = with_output(make_policy(action=space, distribution="symexp"), output)
+    np.testing.assert_allclose(policy.act(SIGHT), [175, -1000, 60, 50], rtol=1e-5)
+    np.testing.assert_allclose(policy.commands.inverse(np.array([[175, -1000, 60, 50]]))[0], [*output[:3], 0], 1e-5)
+
+
 def test_allowed_actions_are_looked_up():
     seat = make_seat(action=spaces.Box(-1, 1, (2,)), allowed=[[0, 0], [-1, 0.5], [1, 1]])
     policy = with_output(make_policy(seat=seat), np.log([0.2, 0.7, 0.1]))

@@ -8,7 +8,7 @@ from rollick.experience.columns import DRIFT, FIRST, MEMORY
 from rollick.policies.commands import Commands, vouched_for
 from rollick.policies.decision import Batch, Decision
 from rollick.policies.distributions.actions import ActionDistribution, Distributions
-from rollick.policies.distributions.families import SquashedFamily, make_family
+from rollick.policies.distributions.families import SquashedFamily, SymexpFamily, make_family
 from rollick.policies.networks.heads import make_head
 from rollick.policies.networks.layers import initialised
 from rollick.policies.networks.trunk import Trunk
@@ -28,7 +28,7 @@ class ActorCritic(Policy):
     def __init__(self, seat: Seat, settings: ActorCriticSettings, seed: int, seats: int = 1) -> None:
         super().__init__(seat, settings, seed, seats)
         family = make_family(seat.action, settings)
-        self.commands = Commands(seat.action, squashed=isinstance(family, SquashedFamily))
+        self.commands = Commands(seat.action, isinstance(family, SquashedFamily), isinstance(family, SymexpFamily))
         self.actor = Trunk(self.inputs, settings)
         self.distributions = Distributions(seat.action, family)
         extra_size = self.distributions.size - seat.action.mask_size

@@ -11,6 +11,7 @@ from rollick.spaces.layout import UNBOUNDED, bounds_of
 
 #: The largest magnitude that still lies inside (-1, 1), where squashed and Beta densities are finite.
 INSIDE = 1 - 1e-6
+_LARGEST_EXPONENT = 30.0
 DIVERGED = "The policy's action is not finite. Its weights have diverged: load an earlier checkpoint."
 
 
@@ -41,17 +42,19 @@ class Commands(nn.Module):
     """Maps actions [N, width] to commands [N, command_width].
 
     Categories get their offset, or are looked up among the allowed actions. A continuous value with two bounds goes
-    from [-1, 1] to them, after a tanh if `squashed`; any other keeps its units. All are clipped to their bounds.
+    from [-1, 1] to them, after a tanh if `squashed`; any other keeps its units, or with `symexp` grows exponentially
+    away from its legal value nearest to 0. All are clipped to their bounds.
     """
 
     table: Tensor | None
     squashed: Tensor | None
+    symexp: Tensor | None
     scale: Tensor | None
     offset: Tensor | None
     low: Tensor | None
     high: Tensor | None
 
-    def __init__(self, layout: ActionLayout, squashed: bool = False) -> None:
+    def __init__(self, layout: ActionLayout, squashed: bool = False, symexp: bool = False) -> None:
         super().__init__()
         self.layout = layout
         continuous = continuous_columns(layout)
@@ -60,11 +63,13 @@ class Commands(nn.Module):
         bounded = continuous & np.isfinite(low) & np.isfinite(high)
         start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self._scale = (end - start) / 2
-        self._offset = np.where(continuous, (end + start) / 2, low)
+        self._symexp = continuous & ~bounded & symexp
+        self._offset = np.select([self._symexp, continuous], [np.clip(0, low, high), (end + start) / 2], low)
         self._squashed = continuous & squashed
         self._all_squashed = bool(self._squashed.all())
         constant(self, "table", layout.table)
         constant(self, "squashed", self._squashed if self._squashed.any() else None, torch.bool)
+        constant(self, "symexp", self._symexp if self._symexp.any() else None, torch.bool)
         constant(self, "scale", self._scale if (self._scale != 1).any() else None)
         constant(self, "offset", self._offset if self._offset.any() else None)
         constant(self, "low", low if np.isfinite(low[continuous]).any() else None)
@@ -75,6 +80,9 @@ class Commands(nn.Module):
             return self.table.index_select(0, action[:, 0].long())
         if self.squashed is not None:
             action = action.tanh() if self._all_squashed else torch.where(self.squashed, action.tanh(), action)
+        if self.symexp is not None:
+            grown = action.clamp(0, _LARGEST_EXPONENT).exp() - (-action).clamp(0, _LARGEST_EXPONENT).exp()
+            action = torch.where(self.symexp, grown, action)
         if self.scale is not None:
             action = action * self.scale
         if self.offset is not None:
@@ -94,4 +102,5 @@ class Commands(nn.Module):
                 raise UsageError(f"The action {stray.tolist()} is not among the allowed actions. Add it to their list.")
             return matches.argmax(-1)[..., None].astype(np.float32)
         action = (command - self._offset) / np.where(self._scale > 0, self._scale, 1)
+        action = np.where(self._symexp, np.sign(action) * np.log1p(np.abs(action)), action)
         return np.where(self._squashed, np.arctanh(action.clip(-INSIDE, INSIDE)), action).astype(np.float32)

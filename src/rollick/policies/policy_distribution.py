@@ -51,7 +51,7 @@ class PolicyDistribution:
         return self._command(self._distribution.mode())
 
     def log_prob(self, action: Any) -> np.ndarray:
-        """Of one of the environment's actions per observation. Densities count a bounded range as [-1, 1]."""
+        """Of one of the environment's actions per observation. Densities are in the policy's own scale."""
         layout = self._commands.layout
         for leaf, column in zip(layout.commands.leaves, layout.commands.pack(action).values(), strict=True):
             as_rows(leaf, column, self._leading)

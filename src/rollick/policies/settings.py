@@ -77,7 +77,9 @@ class ActorCriticSettings(ModelSettings):
         description="What actor and critic have in common: nothing, the encoder, or all but their last layers. "
         "auto shares the encoder of a picture.",
     )
-    distribution: Part = Field("gaussian", description="For continuous actions: gaussian, squashed, beta or your own.")
+    distribution: Part = Field(
+        "gaussian", description="For continuous actions: gaussian, symexp, squashed, beta or your own."
+    )
     log_std_init: float = Field(
         0.0, ge=-20, le=20, description="The logarithm of a Gaussian's first standard deviation."
     )

@@ -40,6 +40,10 @@ class GaussianFamily(Family):
         return Gaussian(mean, (log_std + self.log_std_init if self.log_std_init else log_std).clamp(*LOG_STD_RANGE))
 
 
+class SymexpFamily(GaussianFamily):
+    """A Gaussian over the symlog (Hafner et al. 2023) of actions that lack a bound, which `Commands` undoes."""
+
+
 class SquashedFamily(GaussianFamily):
     quadrature: Tensor
 
@@ -86,15 +90,15 @@ class OwnFamily(Family):
         return FromTorch(self.module(parameters))
 
 
-FAMILIES = {"gaussian": GaussianFamily, "squashed": SquashedFamily, "beta": BetaFamily}
+FAMILIES = {"gaussian": GaussianFamily, "symexp": SymexpFamily, "squashed": SquashedFamily, "beta": BetaFamily}
 
 
 def make_family(layout: ActionLayout, settings: ActorCriticSettings) -> Family | None:
     """The family that the settings name, or None where no action is continuous."""
     part, size = settings.distribution, layout.continuous_size
     target = part.resolve(FAMILIES, "distribution")
-    if settings.noise_correlation and not (size and target in (GaussianFamily, SquashedFamily)):
-        raise UsageError("noise_correlation needs continuous actions with a gaussian or squashed distribution.")
+    if settings.noise_correlation and not (size and target in (GaussianFamily, SymexpFamily, SquashedFamily)):
+        raise UsageError("noise_correlation needs continuous actions with a gaussian, symexp or squashed distribution.")
     if not size:
         if target is not GaussianFamily:
             raise UsageError(f"The distribution {part.name} is for continuous actions, and {layout.space} has none.")
@@ -102,6 +106,6 @@ def make_family(layout: ActionLayout, settings: ActorCriticSettings) -> Family |
     if target not in FAMILIES.values():
         return OwnFamily(size, target, part.options)
     check_options("distribution", target, part.options)
-    if target is not GaussianFamily:
+    if target in (SquashedFamily, BetaFamily):
         require_bounds(layout, f"The {part.name} distribution", "Give its Box finite bounds, or use gaussian.")
     return BetaFamily(size) if target is BetaFamily else target(size, settings.log_std_init, **part.options)
