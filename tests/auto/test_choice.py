@@ -52,6 +52,11 @@ def test_a_reward_at_the_end_is_looked_for_from_the_first_step():
     assert (settings["gamma"], settings["gae_lambda"]) == (0.995, 0.99)
 
 
+@pytest.mark.parametrize("ending", ["early", "fixed"])
+def test_waiting_for_a_better_final_amount_is_not_taxed(ending):
+    assert choose(Task(**SWITCH | {"ending": ending, "paid_at_end": True}), None, ALL).settings["gamma"] == 0.9999
+
+
 def test_dearer_steps_are_replayed_more():
     def rows_per_step(steps):
         settings = choose(Task(**VALVE), steps, ["sac"], named=True).settings

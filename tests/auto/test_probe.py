@@ -88,6 +88,11 @@ def test_it_tells_whether_the_last_reward_decides(bonus, paid_at_end):
     assert task_of(Walk, env_kwargs={"bonus": bonus}).paid_at_end == paid_at_end
 
 
+def test_endings_do_not_make_up_for_a_reward_that_is_never_paid():
+    task = task_of("FrozenLake-v1", env_kwargs={"desc": ["SFH", "FFH", "HHG"]})
+    assert (task.ending, task.sparse, task.paid_at_end) == ("early", True, False)
+
+
 def test_a_board_game_has_rivals_who_take_turns():
     task = task_of("rollick/TicTacToe-v0")
     assert (task.seats, task.turns, task.rivals, task.categories) == (2, True, True, 9)

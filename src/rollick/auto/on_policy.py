@@ -38,7 +38,8 @@ def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
         "learning_rate": situation.learning_rate(_RATES, update.rate),
         "desired_kl": 0.02,
         # A constant is normalised to 0, where ReLU layers without a bias have no gradient.
-        "activation": "tanh" if task.blind else update.activation,
+        # And symexp would turn their extrapolation into huge actions.
+        "activation": "tanh" if task.blind or not task.bounded else update.activation,
         **({"net_arch": [256, 64]} if task.rivals else {}),
         **_exploration(situation),
     }
@@ -46,6 +47,8 @@ def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
 
 def _horizon(situation: Situation) -> int:
     task, length = situation.task, situation.task.horizon or 0
+    if situation.sees_the_end:
+        return 10_000
     if situation.wait:
         return max(2 * length, 100)
     if situation.is_long:
@@ -95,6 +98,8 @@ def _exploration(situation: Situation) -> dict[str, Any]:
     """Advantages are standardised, so an entropy bonus means the same in any units. It ends, to let play sharpen."""
     task, over = situation.task, None if situation.steps is None else max(situation.steps, 2)
     settings: dict[str, Any] = {"log_std_init": -0.5} if task.continuous else {}
+    if not task.bounded and not situation.is_game:  # where another seat may have no continuous action
+        settings["distribution"] = "symexp"
     if task.rivals:
         # With a small bonus, self-play narrows to a few lines of play and forgets the rest.
         settings["ent_coef"] = linear(0.15, 0.05, over or 4_000_000).to_data()

@@ -23,6 +23,7 @@ _SLOW = 5e-3  # seconds per step
 _ASSUMED_COST = 1e-3  # seconds per step
 _HOLD = 4  # ticks between new actions, on average; a fixed number could make every episode as long as the last
 _RARE = 0.01  # events per step
+_FEW_OUTCOMES = 3
 _LARGEST_BOARD = 1024  # cells
 
 
@@ -34,9 +35,7 @@ class _Play:
     seconds: list[float] = field(default_factory=list)  # of each tick, per world
     lengths: list[int] = field(default_factory=list)  # of finished episodes, in decisions of their busiest seat
     true_endings: list[int] = field(default_factory=list)  # the lengths of those that were not cut off
-    payments: list[tuple[float, float]] = field(
-        default_factory=list
-    )  # before an episode's last step, and in it
+    payments: list[tuple[float, float]] = field(default_factory=list)  # before an episode's last step, and in it
     repeats: int = 0  # steps with the action of the step before
     changes: int = 0  # those of them that had another reward
     most_acting: int = 0
@@ -73,6 +72,7 @@ def probe(
     # Trying two copies takes some hundred steps, and only a quick simulator gains from them.
     multiplies = worlds.count == 1 and cost < _SLOW and most_steps >= _ENOUGH_STEPS and _has_twin(settings)
     ends = len(set(play.true_endings)) > 1 or any(each < (worlds.time_limit or 0) for each in play.true_endings)
+    ends_matter = ends and play.paid
     return Task(
         seats=len(worlds.seats),
         turns=len(worlds.seats) > 1 and play.most_acting == 1,
@@ -86,8 +86,8 @@ def probe(
         length=max(play.lengths, default=None),
         ending="early" if ends else "fixed" if play.true_endings else "cut",
         blind=play.steps > 1 and not play.varies,
-        sparse=play.repeats > 100 and play.changes + len(play.true_endings) * ends < _RARE * play.repeats,
-        paid_at_end=len(play.payments) > 2 and bool(np.less(*np.var(play.payments, 0))),
+        sparse=play.repeats > 100 and play.changes + len(play.true_endings) * ends_matter < _RARE * play.repeats,
+        paid_at_end=_is_paid_at_end(play),
         goals=goals,
         copies=None if multiplies else worlds.count,
         compiled=compiled,
@@ -148,6 +148,12 @@ def _play(worlds: Worlds, play: _Play, most_steps: int, most_seconds: float) -> 
             play.payments.append((totals[world] - (last := worlds.reward[world].sum()), last))
             play.zero_sum &= bool(abs(totals[world]) < 1e-9)
             decisions[world] = totals[world] = 0
+
+
+def _is_paid_at_end(play: _Play) -> bool:
+    """By an amount, as opposed to a win or a loss, for which only a discount makes an agent hurry."""
+    amounts = {last for _, last in play.payments}
+    return len(amounts) > _FEW_OUTCOMES and bool(np.less(*np.var(play.payments, 0)))
 
 
 def _observed(worlds: Worlds) -> list[bytes]:

@@ -65,6 +65,11 @@ class Situation:
         return plain and task.ending != "early" and (task.horizon or 0) >= 300
 
     @property
+    def sees_the_end(self) -> bool:
+        """Whether every episode truly ends, with the reward that decides. A discount would tax waiting for that."""
+        return self.task.paid_at_end and self.task.ending != "cut" and self.task.limit is None and not self.is_game
+
+    @property
     def wait(self) -> int:
         """The steps of an episode of fixed length, if it is only its end that tells how good they were; or else 0."""
         task = self.task
