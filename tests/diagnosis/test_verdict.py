@@ -118,6 +118,16 @@ def test_useless_observations_are_named_though_one_action_for_all_of_them_beats_
     assert (found.faults, found.against["random"]) == (["uninformative_observation"], "better")
 
 
+def test_a_baseline_that_breaks_the_cost_limit_is_named():
+    class Dear(Cue):
+        def step(self, action):
+            return *super().step(action)[:4], {"cost": float(action)}
+
+    with rollick.Trainer(Dear, baseline=lambda _: 1, cost_limit=45, **QUICK) as trainer:
+        lines = [line for line in trainer.verdict().lines["Score"] if "no yardstick" in line]
+    assert lines == ["Your baseline does not keep the cost_limit, so its return is no yardstick."]
+
+
 def test_a_baseline_sees_the_environment_without_the_runs_frame_stack():
     assert "your baseline (60)" in str(verdict_on(Cue, baseline=follow_the_cue, frame_stack=3))
 

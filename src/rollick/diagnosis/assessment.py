@@ -45,6 +45,7 @@ def assess(
         "threshold": _threshold(config),
         "length": float(own["length"].mean()),
         "costs": {key: [cost, evaluation.limits[key]] for key, cost in evaluation.costs.items()},
+        "above_limits": [],  # of the other players
         "capped": evaluation.capped,
         "learners": {name: float(evaluation.results[name]["return"].mean()) for name in learners},
         "returns": {},
@@ -53,13 +54,13 @@ def assess(
     rivals = {} if run.remote_evaluation or run.hierarchy else _rivals(config, policies[learners[0]])
     played = {AGENT: followed}
 
-    def play(task: Config, player: Any, label: str, observers: list[Trajectories], **limits: Any) -> list[float]:
+    def play(task: Config, player: Any, label: str, observers: list[Trajectories], **limits: Any) -> Evaluation:
         suite = EvaluationSuite(
             task, policies, run.eval_deterministic, only=[label], in_training=in_training, stand_in=player
         )
         with closing(suite), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* were cut off")
-            return suite.run(USUAL_SEED, observers=observers, **limits).returns.tolist()
+            return suite.run(USUAL_SEED, observers=observers, **limits)
 
     for label, each in (({OWN: evaluation} if run.env else {}) | evaluation.sets).items():
         results = each.results.get(learners[0], own)
@@ -67,7 +68,10 @@ def assess(
         for name, (task, player) in rivals.items():
             limits = _limits_of_random(results["length"], config, label, steps) if name == RANDOM else {}
             observers = [played.setdefault(name, Trajectories())] if len(found["returns"]) == 1 else []
-            returns[name] = play(task, player, label, observers, **limits)
+            theirs = play(task, player, label, observers, **limits)
+            returns[name] = theirs.returns.tolist()
+            if observers and not theirs.within_limits:
+                found["above_limits"].append(name)
     if rivals and all(each.episodes for each in played.values()):
         found["evidence"] = evidence = weigh(followed.seat, {name: each.episodes for name, each in played.items()})
         label, returns = next(iter(found["returns"].items()))
@@ -75,7 +79,7 @@ def assess(
         if seems_blind and not followed.seat.masked and lead(returns[AGENT], returns[RANDOM]).low > 0:
             evidence["blindfolded"] = play(
                 config, _blindfolded(followed), label, [], max_steps=_cap(own["length"], config)
-            )
+            ).returns.tolist()
     return found
 
 

@@ -24,6 +24,7 @@ from rollick.settings import supplied_in_python
 from rollick.text import counted, number, shown, span
 
 _TRAINING_ONLY = ("callbacks", "dataset", "motivation", "potential", "shaping")
+_OTHERS = {BASELINE: "your baseline", RANDOM: "random play"}
 _RECENT = 30  # training episodes that are compared with the evaluation
 _NOTABLE = 0.1  # of the whole gain
 
@@ -97,6 +98,8 @@ def _scores(run: Record) -> list[str]:
     for key, (cost, limit) in run.assessment.get("costs", {}).items():
         side = "within" if cost <= limit else "above"
         lines.append(f"An episode's mean {key} is {number(cost)}, which is {side} the limit of {number(limit)}.")
+    for name in run.assessment.get("above_limits", ()):
+        lines.append(f"{_OTHERS[name].capitalize()} does not keep the cost_limit, so its return is no yardstick.")
     if len(learners := run.assessment.get("learners", {})) > 1:
         each = ", ".join(f"{name} {number(score)}" for name, score in learners.items())
         lines.append(f"Those are the scores of {next(iter(learners))}. The mean return of each learner: {each}.")
@@ -105,7 +108,7 @@ def _scores(run: Record) -> list[str]:
 
 def _beside(returns: Mapping[str, list[float]], other: str) -> str:
     gap, low, high, *_ = astuple(lead(returns[AGENT], returns[other]))
-    whom = f"{'your baseline' if other == BASELINE else 'random play'} ({number(float(np.mean(returns[other])))})"
+    whom = f"{_OTHERS[other]} ({number(float(np.mean(returns[other])))})"
     match _side(returns, other):
         case "better":
             return f"Better than {whom}, by {number(gap)} ({span(low, high)}) in the same episodes."
@@ -155,6 +158,7 @@ def _next(run: Record, faults: Mapping[str, Fault], against: Mapping[str, str]) 
             return [command]
         if first in ("inert_actions", "constant_observation"):
             return [f"rollick watch {run.where}"]
+    against = {name: side for name, side in against.items() if name not in run.assessment.get("above_limits", ())}
     unsolved = run.assessment.get("threshold") is not None and not run.is_solved
     behind = unsolved or run.breaks_limits or "worse" in against.values() or against.get(RANDOM) == "close"
     if run.config.get("env") and (behind or (run.is_improving and not run.is_solved)):

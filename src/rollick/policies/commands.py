@@ -81,7 +81,7 @@ class Commands(nn.Module):
         if self.squashed is not None:
             action = action.tanh() if self._all_squashed else torch.where(self.squashed, action.tanh(), action)
         if self.symexp is not None:
-            grown = action.clamp(0, _LARGEST_EXPONENT).exp() - (-action).clamp(0, _LARGEST_EXPONENT).exp()
+            grown = action.clamp(0.0, _LARGEST_EXPONENT).exp() - (-action).clamp(0.0, _LARGEST_EXPONENT).exp()
             action = torch.where(self.symexp, grown, action)
         if self.scale is not None:
             action = action * self.scale
