@@ -28,7 +28,7 @@ from rollick.settings import parse_overrides
 Advance = Callable[[], int]
 
 _POOL = {"at_once": 5, "mirror": 0, "snapshot_every": 4096}
-_TO_SETTLE = 4  # seconds, in which a run finds the free cores and starts its workers
+_TO_SETTLE = 12  # seconds, in which a run finds the free cores and starts its workers
 _EIGHT = {"n_steps": 256, "batch_size": 256, "n_epochs": 10}
 _WORKLOADS = WORKLOADS | {
     f"ppo-{name.lower()}-8": Workload(f"{name}-v5", "ppo", {}, 8, _EIGHT) for name in ("HalfCheetah", "Ant", "Humanoid")

@@ -47,11 +47,11 @@ def test_free_cores_fall_at_once_rise_slowly_and_leave_out_our_own_work(machine)
     machine.allowed = [0, 1, 2, 3]
     free = cores.FreeCores()
 
-    def after_a_second(own, others):
-        machine.now, machine.own = machine.now + 1, machine.own + own
-        machine.busy[0] += own + others
-        machine.busy[9] += 1  # which is not ours to use
+    def after_a_while(own, others):
+        machine.now, machine.own = machine.now + 0.25, machine.own + own / 4
+        machine.busy[0] += (own + others) / 4
+        machine.busy[9] += 0.25  # which is not ours to use
         return free.count()
 
-    assert [after_a_second(*load) for load in [(1, 0.1), (4, 0), (3, 0.8), (1, 3), (0.5, 3.5)]] == [4, 4, 3, 1, 1]
-    assert [after_a_second(1, 0) for _ in range(4)] == [1, 1, 1, 4]
+    assert [after_a_while(*load) for load in [(1, 0.1), (4, 0), (3, 0.8), (1, 3), (0.5, 3.5)]] == [4, 4, 3, 1, 1]
+    assert [after_a_while(1, 0) for _ in range(4)] == [1, 1, 1, 4]

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,7 @@ OWN_PROCESSES: set[int] = set()
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 _WINDOW = 0.25  # seconds; systems count in hundredths
-_WINDOWS_TO_RISE = 4
+_TO_RISE = 1.0  # seconds
 _NEGLIGIBLE = 0.35  # of a core
 
 
@@ -57,7 +56,7 @@ class FreeCores:
 
     def __init__(self) -> None:
         self._allowed, self._cores = set(_allowed()), _physical_cores()
-        self._recent: deque[int] = deque(maxlen=_WINDOWS_TO_RISE)
+        self._recent: dict[float, int] = {}
         self._since, self._used = time.monotonic(), self._seconds_used()
 
     @property
@@ -71,8 +70,9 @@ class FreeCores:
         spent = {who: seconds - self._used.get(who, 0) for who, seconds in used.items()}
         others = max(spent.pop(None) - sum(spent.values()), 0) / (now - self._since)
         self._since, self._used = now, used
-        self._recent.append(max(int(self._cores - others + _NEGLIGIBLE), 1))
-        return min(self._recent)
+        self._recent = {moment: count for moment, count in self._recent.items() if now - moment < _TO_RISE}
+        self._recent[now] = max(int(self._cores - others + _NEGLIGIBLE), 1)
+        return min(self._recent.values())
 
     def _seconds_used(self) -> dict[int | None, float]:
         """By each of our processes, and under None by all programs on the allowed cores."""
