@@ -1,14 +1,17 @@
 """Measures what a user waits for: start-up, the one-time compile, `act`, and the time from a command to a solved task.
 
-Times are by the clock, in fresh processes, so run it on a quiet machine.
+All run in fresh processes. Except for `solve`, times are by the clock, so run it on a quiet machine.
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 
 from speed import HERE, one_thread, python_for
 
@@ -39,9 +42,57 @@ def clock(command: list[str], **variables: str) -> tuple[float, str]:
     return time.perf_counter() - started, done.stdout
 
 
-def median_seconds(command: list[str], times: int = 3) -> float:
-    clock(command)
-    return statistics.median(clock(command)[0] for _ in range(times))
+def cpu_seconds(command: list[str]) -> tuple[float, str]:
+    """On one thread they are what a user waits for, and other work on the machine adds less to them."""
+    before = os.times()
+    output, after = clock(command)[1], os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system, output
+
+
+def seconds_until(line: str, command: list[str]) -> float:
+    """Until the command writes a line that begins so."""
+    with tempfile.TemporaryDirectory() as folder:
+        started, output = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, env=one_thread(), cwd=folder, text=True, **output) as process:
+            if not any(each.startswith(line) for each in process.stdout):
+                raise SystemExit(f"{command} failed.")
+            seconds = time.perf_counter() - started
+            process.kill()
+    return seconds
+
+
+def first_step(rounds: int) -> None:
+    """A run's header, whose last line begins with "Run", comes just before its first step."""
+    python, done = [sys.executable, "-u", "-c"], "; print('Run')"
+    train = [sys.executable, "-m", "rollick", "train", "CartPole-v1"]
+    with tempfile.TemporaryDirectory() as folder:
+        clock([*train, "--steps", "1000", "--algo", "ppo", "--out", run := f"{folder}/run"])
+        act = f"import rollick; rollick.load({run!r}).act([0] * 4)"
+        commands = {
+            "The same, without its exit": [*python, "import torch" + done],
+            "`rollick train CartPole-v1`, to its first step": train,
+            "With `--algo ppo`": [*train, "--algo", "ppo"],
+            "`rollick.load` and the first action": [
+                *python,
+                act + done,
+            ],
+        }
+        sides = {'`python -c "import torch"`': lambda: clock([*python, "import torch"])[0]}
+        sides |= {name: partial(seconds_until, "Run", command) for name, command in commands.items()}
+        times = in_turns(list(sides.values()), rounds)
+    print("| | Seconds | Ratio |\n|---|---|---|")
+    for name, seconds in zip(sides, times, strict=True):
+        print(f"| {name} | {seconds:.2f} | {seconds / times[0]:.2f} |")
+
+
+def in_turns(sides: list[Callable[[], float]], rounds: int) -> list[float]:
+    """Medians, after a round that fills the caches."""
+    _, *results = ([side() for side in sides] for _ in range(1 + rounds))
+    return [statistics.median(each) for each in zip(*results, strict=True)]
+
+
+def median_seconds(command: list[str]) -> float:
+    return in_turns([lambda: clock(command)[0]], 3)[0]
 
 
 def start() -> None:
@@ -65,7 +116,7 @@ def solve(seeds: int, tasks: list[str]) -> None:
         theirs = [python_for("sb3"), str(HERE / "solve_sb3.py"), env, str(target), str(every)]
         cells = []
         for command in (ours, theirs):
-            runs = [clock([*command, f"seed={seed}"]) for seed in range(1, seeds + 1)]
+            runs = [cpu_seconds([*command, f"seed={seed}"]) for seed in range(1, seeds + 1)]
             scores = [float(out.split("Mean return ")[1].split()[0].replace(",", "")) for _, out in runs]
             pairs = zip(runs, scores, strict=True)
             cells.append(" / ".join(f"{run[0]:.1f}" + " (unsolved)" * (score < target) for run, score in pairs))
@@ -74,11 +125,14 @@ def solve(seeds: int, tasks: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["start", "solve"])
+    parser.add_argument("what", choices=["first", "start", "solve"])
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     arguments = parser.parse_args()
-    if arguments.what == "start":
+    if arguments.what == "first":
+        first_step(arguments.rounds)
+    elif arguments.what == "start":
         start()
     else:
         solve(arguments.seeds, arguments.tasks)
