@@ -1,5 +1,6 @@
 """The side of rl-tools (C++) in the speed benchmark. It needs a C++ compiler and OpenBLAS as the system's BLAS."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +22,7 @@ def side(workload: Workload) -> Callable[[], int]:
     env = compiled if workload.env.startswith("rollick/") else python_env
     # Without force_blas it would fall back, unnoticed, to products that are ten times slower.
     common: dict[str, Any] = {
-        "interface_name": sys.argv[1].replace("-", "_"),
+        "interface_name": sys.argv[1].replace("-", "_") + "_avx2" * ("RL_TOOLS_COMPILER" in os.environ),
         "enable_evaluation": False,
         "force_blas": True,
     }

@@ -13,6 +13,7 @@ from rollick.settings import parse_overrides
 def make_trainer(workload: Workload, **more: Any) -> rollick.Trainer:
     """With the normalisers off, since the peers have none by default."""
     settings = {"n_envs": workload.n_envs, "normalize_observations": False, **workload.settings, **workload.ours}
+    settings |= {"threads": 1, "workers": 0}
     if workload.algo in ("ppo", "a2c"):
         settings["normalize_rewards"] = False
     if "ConnectFour" in workload.env:
@@ -47,7 +48,7 @@ def stepper(trainer: rollick.Trainer, workload: Workload) -> Callable[[], int]:
 
 
 def side(workload: Workload) -> Callable[[], int]:
-    return stepper(make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[3:])), workload)
+    return stepper(make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[2:])), workload)
 
 
 if __name__ == "__main__":

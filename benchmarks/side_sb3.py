@@ -10,7 +10,9 @@ import numpy as np
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
+from torch import nn
 from workloads import Workload, measure
 
 
@@ -56,6 +58,19 @@ class AgainstPool(gymnasium.Env):
         return self.game.observe(seat)["observation"].astype(np.float32).ravel()
 
 
+class SmallCnn(BaseFeaturesExtractor):
+    """MinAtar's network. Its pictures have their channels last."""
+
+    def __init__(self, space: gymnasium.spaces.Box) -> None:
+        super().__init__(space, 128)
+        height, width, depth = space.shape
+        dense = nn.Linear(16 * (height - 2) * (width - 2), 128)
+        self.layers = nn.Sequential(nn.Conv2d(depth, 16, 3), nn.ReLU(), nn.Flatten(), dense, nn.ReLU())
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return self.layers(pictures.permute(0, 3, 1, 2))
+
+
 def make_model(workload: Workload) -> Any:
     torch.set_num_threads(1)
     settings = dict(workload.settings)
@@ -74,6 +89,11 @@ def make_model(workload: Workload) -> Any:
         gymnasium.register_envs(ale_py)
         env = VecFrameStack(make_atari_env(workload.env, workload.n_envs, env_kwargs={"frameskip": 1}), 4)
         return sb3.PPO("CnnPolicy", env, device="cpu", **settings)
+    if workload.env.startswith("MinAtar/"):
+        from minatar.gym import register_envs
+
+        register_envs()
+        network = {"features_extractor_class": SmallCnn, "net_arch": []}
     env = make_vec_env(workload.env, workload.n_envs)
     if settings.pop("memory", None):
         from sb3_contrib import RecurrentPPO

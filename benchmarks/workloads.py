@@ -1,6 +1,5 @@
 """The speed workloads, and the timing that every side shares. This runs in the peers' environment too."""
 
-import json
 import resource
 import sys
 import time
@@ -16,8 +15,8 @@ class Workload:
 
     env: str
     algo: str
-    #: The ratio that is aimed for, by peer.
-    goals: dict[str, float]
+    #: "eager" is Rollick with `engine=eager`.
+    peers: list[str]
     n_envs: int = 1
     settings: dict[str, Any] = field(default_factory=dict)
     #: Steps between two looks at the clock: a whole number of updates.
@@ -37,33 +36,35 @@ _WORKSHOP = f"{Path(__file__).parents[1] / 'examples' / 'sets_of_jobs.py'}:Works
 _GAME = {"n_steps": 64, "batch_size": 512, "n_epochs": 4, "net_arch": [128, 128]}
 
 WORKLOADS = {
-    "ppo-cartpole": Workload("CartPole-v1", "ppo", {"sb3": 35}),
-    "ppo-cartpole-wide": Workload("CartPole-v1", "ppo", {"sb3": 5}, 64, _WIDE, 8192),
-    "ppo-cheetah": Workload("HalfCheetah-v5", "ppo", {"sb3": 10, "rltools": 1.05}),
-    "a2c-cartpole": Workload("CartPole-v1", "a2c", {"sb3": 10}, 8, chunk=4000),
-    "dqn-cartpole": Workload("CartPole-v1", "dqn", {"sb3": 25}, chunk=2000),
-    "sac-pendulum": Workload("Pendulum-v1", "sac", {"sb3": 3, "rltools": 1.25}, chunk=150),
-    "lstm-cartpole": Workload("CartPole-v1", "ppo", {"sb3": 10}, 8, _LSTM),
-    "ppo-pong": Workload("ALE/Pong-v5", "ppo", {"sb3": 1.3}, 8, _PONG, 1024),
-    "ppo-pong-bf16": Workload("ALE/Pong-v5", "ppo", {"sb3": 2.5}, 8, _PONG, 1024, ours={"precision": "bf16"}),
-    "ppo-minatar": Workload("MinAtar/Breakout-v1", "ppo", {"sb3": 4}, 8, _PONG, 1024, ours=_MINATAR),
-    "ppo-attention": Workload(_WORKSHOP, "ppo", {"eager": 8}, 8, _THINGS, 1024),
-    "ppo-cartpole-compiled": Workload("rollick/CartPole-v1", "ppo", {"rejax": 3}, chunk=16384),
-    "ppo-wide-compiled": Workload("rollick/CartPole-v1", "ppo", {"rejax": 2.5}, 64, _WIDE, 65536),
-    "ppo-pendulum-compiled": Workload("rollick/Pendulum-v1", "ppo", {"rltools": 1.2}, 4, _PENDULUM, 65536),
-    "selfplay-connect4": Workload("rollick/ConnectFour-v0", "ppo", {"sb3": 60}, 64, _GAME, 4096),
+    "ppo-cartpole": Workload("CartPole-v1", "ppo", ["sb3"]),
+    "ppo-cartpole-wide": Workload("CartPole-v1", "ppo", ["sb3"], 64, _WIDE, 8192),
+    "ppo-cheetah": Workload("HalfCheetah-v5", "ppo", ["sb3", "rltools"]),
+    "a2c-cartpole": Workload("CartPole-v1", "a2c", ["sb3"], 8, chunk=4000),
+    "dqn-cartpole": Workload("CartPole-v1", "dqn", ["sb3"], chunk=2000),
+    "sac-pendulum": Workload("Pendulum-v1", "sac", ["sb3", "rltools"], chunk=150),
+    "lstm-cartpole": Workload("CartPole-v1", "ppo", ["sb3"], 8, _LSTM),
+    "ppo-pong": Workload("ALE/Pong-v5", "ppo", ["sb3"], 8, _PONG, 1024),
+    "ppo-pong-bf16": Workload("ALE/Pong-v5", "ppo", ["sb3"], 8, _PONG, 1024, ours={"precision": "bf16"}),
+    "ppo-minatar": Workload("MinAtar/Breakout-v1", "ppo", ["sb3"], 8, _PONG, 1024, ours=_MINATAR),
+    "ppo-attention": Workload(_WORKSHOP, "ppo", ["eager"], 8, _THINGS, 1024),
+    "ppo-cartpole-compiled": Workload("rollick/CartPole-v1", "ppo", ["rejax"], chunk=16384),
+    "ppo-wide-compiled": Workload("rollick/CartPole-v1", "ppo", ["rejax"], 64, _WIDE, 65536),
+    "ppo-pendulum-compiled": Workload("rollick/Pendulum-v1", "ppo", ["rltools"], 4, _PENDULUM, 65536),
+    "selfplay-connect4": Workload("rollick/ConnectFour-v0", "ppo", ["sb3"], 64, _GAME, 4096),
 }
 
+#: Sets a result apart from whatever else a peer prints.
+RESULT = "result: "
 #: Makes a trainer for a workload. Each call of the result trains one more chunk, and returns how many steps that was.
 Side = Callable[[Workload], Callable[[], int]]
 
 
 def measure(side: Side) -> None:
-    """Time the workload named on the command line for that many CPU seconds, after a chunk of warm-up."""
-    advance, seconds = side(WORKLOADS[sys.argv[1]]), float(sys.argv[2])
-    advance()
-    steps, started = 0, time.process_time()
-    while (spent := time.process_time() - started) < seconds:
-        steps += advance()
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(json.dumps({"speed": steps / spent, "megabytes": megabytes}))
+    """For each line of input, train the workload named on the command line for that many CPU seconds."""
+    advance = side(WORKLOADS[sys.argv[1]])
+    for line in sys.stdin:
+        steps, started = 0, time.process_time()
+        while (spent := time.process_time() - started) < float(line):
+            steps += advance()
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        print(f"\n{RESULT}{steps / spent} {megabytes}", flush=True)
