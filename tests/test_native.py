@@ -31,6 +31,24 @@ def test_what_a_routine_points_to_lives_as_long_as_it_can_be_run():
     assert watched() is None
 
 
+_COPY = native.record("target source size")
+
+
+@native.Kernel
+def _copy(context):
+    copy = native.record_at(context, _COPY, 0)
+    native.copy_bytes(copy.target, copy.source, copy.size)
+    return 0
+
+
+def test_a_copy_of_any_size_moves_those_bytes_and_no_others():
+    source = np.arange(1, 41, dtype=np.uint8)
+    for size in range(40):
+        target = np.zeros(50, np.uint8)
+        _copy.bind(native.Records(_COPY, [{"target": target[5:], "source": source, "size": size}])).run()
+        np.testing.assert_array_equal(target, np.pad(source[:size], (5, 45 - size)))
+
+
 COMPILED = """
 from rollick import native
 

@@ -264,11 +264,25 @@ def call(_: Any, address: Any, argument: Any) -> Any:
 
 @intrinsic
 def copy_bytes(_: Any, target: Any, source: Any, size: Any) -> Any:
-    """Copy `size` bytes between two addresses whose ranges do not overlap."""
+    """Copy `size` bytes between two addresses whose ranges do not overlap.
+
+    Most rows are a few numbers, for which two moves that overlap are far quicker than a call of the C library.
+    """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        to, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
-        cgutils.raw_memcpy(builder, to, origin, args[2], 1)
+        def move(skip: Any, count: Any) -> None:
+            to, origin = (builder.inttoptr(builder.add(address, skip), cgutils.voidptr_t) for address in args[:2])
+            cgutils.raw_memcpy(builder, to, origin, count, 1)
+
+        whole, size, done = args[2].type, args[2], builder.append_basic_block()
+        for piece in (4, 8, 16):
+            with builder.if_then(builder.icmp_unsigned("<=", builder.sub(size, whole(piece)), whole(piece))):
+                move(whole(0), whole(piece))
+                move(builder.sub(size, whole(piece)), whole(piece))
+                builder.branch(done)
+        move(whole(0), size)
+        builder.branch(done)
+        builder.position_at_end(done)
 
     return numba.void(numba.int64, numba.int64, numba.int64), emit
 

@@ -7,10 +7,10 @@ import numpy as np
 from rollick.experience.columns import MEMORY, NEXT, WEIGHT
 from rollick.experience.lanes import Lanes
 from rollick.experience.rollout import ROLLOUT, RolloutBuffer
-from rollick.experience.rows import LANES, fetch, store
+from rollick.experience.rows import LANES, fetch, fetch_all, store
 from rollick.native import Callee, Kernel, Records, at, call, next_below, record, record_at
 
-_MINIBATCHES = record("rollout targets target_count memory memory_count weight width shuffle deck parts part")
+_MINIBATCHES = record("rollout targets target_count memory memory_count weight width shuffle deck picked parts part")
 _SWEEP = record(
     "lanes targets target_count following following_count results result_count width address context rows count"
 )
@@ -33,7 +33,7 @@ def _deal(context: int) -> int:
     total = 0
     for slot in range(low, low + dealt):
         total += starts[deck[slot] + 1] - starts[deck[slot]]
-    share = np.float32(1 / total)
+    share, picked = np.float32(1 / total), at(batches.picked, np.int32)
     for slot in range(batches.width):
         # Padding repeats real rows, so that nothing in a batch is stale or out of range.
         sequence = deck[low + (slot if slot < dealt else slot % dealt)]
@@ -42,10 +42,9 @@ def _deal(context: int) -> int:
             fetch(lanes, batches.memory, 1, np.int64(order[start]), slot)
         for step in range(rollout.sequence_length):
             position = step * batches.width + slot
-            fetch(
-                lanes, batches.targets, batches.target_count, np.int64(order[start + min(step, length - 1)]), position
-            )
+            picked[position] = order[start + min(step, length - 1)]
             at(batches.weight, np.float32)[position] = share if slot < dealt and step < length else 0
+    fetch_all(lanes, batches.targets, batches.target_count, picked, batches.width * rollout.sequence_length)
     return 0
 
 
@@ -66,6 +65,7 @@ class Minibatches:
         self._records.set(
             0, targets=targets, target_count=len(targets), memory=memory, memory_count=len(memory), weight=batch[WEIGHT]
         )
+        self._records.set(0, picked=np.zeros(len(batch[WEIGHT]), np.int32))
         self._parts, self._part = (self._records.fields()[name] for name in ("parts", "part"))
         routine = _deal.bind(self._records)
         self.address, self.context, self.run = routine.address, routine.context, routine.run

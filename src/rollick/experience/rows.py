@@ -21,6 +21,7 @@ LOST = -2  # the ring has overwritten that row
 #: A column with a `depth` above 1 holds stacks of frames, and keeps only the newest `size` bytes of each.
 COLUMN = record("address size depth")
 TARGET = record("column address")
+_TARGET_SIZE = TARGET.itemsize
 LANES = record(
     "capacity ring head written history columns observed versions shift "
     "kind next previous lane first won reward span seat "
@@ -103,10 +104,7 @@ def store(lanes: Any, sources: int, count: int, row: int, position: int) -> None
     for index in range(count):
         source = record_at(sources, TARGET, index)
         column = record_at(lanes.columns, COLUMN, source.column)
-        if column.size == 4:
-            at(column.address, np.int32)[row] = at(source.address, np.int32)[position]
-        else:
-            copy_bytes(column.address + row * column.size, source.address + position * column.size, column.size)
+        copy_bytes(column.address + row * column.size, source.address + position * column.size, column.size)
 
 
 @helper
@@ -152,11 +150,23 @@ def fetch(lanes: Any, targets: int, count: int, row: int, position: int) -> None
         target = record_at(targets, TARGET, index)
         column = record_at(lanes.columns, COLUMN, target.column)
         size = column.size
-        if size == 4 and column.depth == 1:
-            at(target.address, np.int32)[position] = at(column.address, np.int32)[row]
-            continue
         source = row
         for frame in range(column.depth - 1, -1, -1):
             copy_bytes(target.address + (position * column.depth + frame) * size, column.address + source * size, size)
             if frame and at(lanes.previous, np.int32)[source] >= 0:
                 source = at(lanes.previous, np.int32)[source]
+
+
+@helper
+def fetch_all(lanes: Any, targets: int, count: int, rows: Any, length: int) -> None:
+    """`fetch` each of `rows` to its own position. Column by column, the processor waits for many of them at once."""
+    for index in range(count):
+        target = record_at(targets, TARGET, index)
+        column = record_at(lanes.columns, COLUMN, target.column)
+        to, origin, size = target.address, column.address, column.size
+        if column.depth == 1:
+            for position in range(length):
+                copy_bytes(to + position * size, origin + rows[position] * size, size)
+        else:
+            for position in range(length):
+                fetch(lanes, targets + index * _TARGET_SIZE, 1, np.int64(rows[position]), position)
