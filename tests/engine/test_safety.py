@@ -163,6 +163,20 @@ def test_a_change_made_between_runs_is_recorded_again_in_place(name, monkeypatch
     assert (program.address, program.context) == entry
 
 
+def test_a_change_reaches_every_program_that_reads_it_however_late_it_was_recorded():
+    engine, gain = Engine("tape"), 1
+    early = engine.record(lambda batch: {"y": batch["x"] * gain}, {"x": X})
+    engine.check()
+    gain = 2
+    late = engine.record(lambda batch: {"y": batch["x"] + gain}, {"x": X})
+    gain = 1
+    engine.check()
+    np.testing.assert_array_equal(late()["y"], X + 1)
+    gain = 3
+    engine.check()
+    np.testing.assert_array_equal([early()["y"], late()["y"]], [X * 3, X + 3])
+
+
 def test_a_variable_of_the_enclosing_function_and_a_layers_own_flag_are_watched():
     engine, gain, dropout = Engine("tape"), 1, nn.Dropout(1.0)
     program = engine.record(lambda batch: {"y": dropout(batch["x"]) * gain}, {"x": X})

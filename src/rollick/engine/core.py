@@ -11,6 +11,7 @@ from rollick.engine.dropout import drawing_from
 from rollick.engine.noise import Noise
 from rollick.engine.onednn import guard_convolutions
 from rollick.engine.program import Program
+from rollick.engine.recording.guards import Fingerprint
 from rollick.engine.recording.trial import Function
 
 BACKENDS = ("auto", "tape", "eager")
@@ -28,6 +29,9 @@ class Engine:
         #: What dropout draws from on the CPU. Without a `seed`, it starts from the one that torch was given.
         self.dropout = Noise(torch.initial_seed() if seed is None else seed)
         self.programs: list[Program] = []
+        #: The programs' fingerprints at the last `check`, and all their places in one. Most are common to several.
+        self._checked: list[Fingerprint] = []
+        self._together = Fingerprint([])
 
     def on(self, device: torch.device) -> "Engine":
         """This engine, for functions whose tensors live on a device. The two share their list of programs."""
@@ -47,13 +51,22 @@ class Engine:
 
     def check(self) -> None:
         """Record again, in place, each program whose function reads Python state that has changed. It is cheap."""
-        for program in self.programs:
-            program.prepare()
+        if self._may_have_changed():
+            for program in self.programs:
+                program.prepare()
+            self._checked = [each for each in self._fingerprints() if not each.has_changed()]
+            self._together = Fingerprint(place for each in self._checked for place in each.places)
 
     def confirm(self) -> bool:
         """False if a recording has been outdated by Python state that changed since `check`. It is as cheap."""
-        return False not in [program.confirm() for program in self.programs]
+        return not self._may_have_changed() or False not in [program.confirm() for program in self.programs]
 
     def verify(self) -> bool:
         """Run each function once more, and return whether every recording matched. It costs half a recording."""
         return False not in [program.verify() for program in self.programs]
+
+    def _fingerprints(self) -> list[Fingerprint]:
+        return [program.fingerprint for program in self.programs if program.is_replayed]
+
+    def _may_have_changed(self) -> bool:
+        return self._fingerprints() != self._checked or self._together.has_changed()

@@ -41,7 +41,7 @@ class Program:
         self._chain = Chain()
         self._eager = InPython(self._run_eagerly)
         self._tape: Tape | None = None
-        self._trace, self._fingerprint = Trace(), Fingerprint([])
+        self._trace, self.fingerprint = Trace(), Fingerprint([])
         self.address, self.context = self._chain.address, self._chain.context
         trial, fingerprint = record(function, self.inputs)
         self.outputs = {key: _like(np.zeros_like(value)) for key, value in trial.outputs.items()}
@@ -87,7 +87,7 @@ class Program:
 
     def prepare(self) -> None:
         """Record again if Python state that the function reads has changed. New values in tensors need no such call."""
-        if self.is_replayed and self._fingerprint.has_changed():
+        if self.is_replayed and self.fingerprint.has_changed():
             self._adopt(*record(self._function, self.inputs))
 
     def retire(self) -> None:
@@ -99,7 +99,7 @@ class Program:
 
     def confirm(self) -> bool:
         """False if Python state has changed since the last `prepare`, so that runs since then may have been wrong."""
-        if not (self.is_replayed and self._fingerprint.has_changed()):
+        if not (self.is_replayed and self.fingerprint.has_changed()):
             return True
         holds = self._holds()
         self.prepare()
@@ -139,7 +139,7 @@ class Program:
                     raise
                 trial.trace.refuse(f"building its tape ended in {fault!r}")
         self._settle(tape, trial)
-        self._trace, self._fingerprint = trial.trace, fingerprint
+        self._trace, self.fingerprint = trial.trace, fingerprint
 
     def _settle(self, tape: Tape | None, trial: Trial) -> None:
         """Run the tape from now on, if there is nothing against it."""

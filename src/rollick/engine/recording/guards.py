@@ -29,6 +29,8 @@ _LONGEST = 1024  # of a longer container only the length is watched, and of a lo
 
 
 class Place(NamedTuple):
+    #: The identity of its owner, and its name there.
+    key: tuple[int, str]
     name: str
     read: Callable[[], Any]
     write: Callable[[Any], object]
@@ -41,7 +43,8 @@ class Reading(NamedTuple):
 
 class Fingerprint:
     def __init__(self, places: Iterable[Place]) -> None:
-        self._readers = [place.read for place in places]
+        self.places = list({place.key: place for place in places}.values())
+        self._readers = [place.read for place in self.places]
         self._values = [read() for read in self._readers]
 
     def has_changed(self) -> bool:
@@ -62,9 +65,10 @@ def same(a: Any, b: Any) -> bool:
 
 def tensor_places(tensors: Iterable[Tensor]) -> Iterator[Place]:
     for tensor in tensors:
-        yield Place("a tensor's memory", tensor.data_ptr, _ignore)
+        yield Place((id(tensor), "data_ptr"), "a tensor's memory", tensor.data_ptr, _ignore)
         if isinstance(tensor, nn.Parameter):
-            yield Place("requires_grad", functools.partial(getattr, tensor, "requires_grad"), tensor.requires_grad_)
+            read = functools.partial(getattr, tensor, "requires_grad")
+            yield Place((id(tensor), "requires_grad"), "requires_grad", read, tensor.requires_grad_)
 
 
 def _ignore(_: Any) -> None:
@@ -140,7 +144,7 @@ class Guards:
 
     def _note(self, owner: Any, key: str, name: str, read: Callable[[], Any], write: Callable[[Any], object]) -> None:
         if (id(owner), key) not in self.found:
-            self.found[id(owner), key] = Reading(Place(name, read, write), read())
+            self.found[id(owner), key] = Reading(Place((id(owner), key), name, read, write), read())
 
     def _entries(self, entries: dict[str, Any], names: frozenset[str], prefix: str, depth: int) -> None:
         for key in entries.keys() & names:
