@@ -128,9 +128,10 @@ def test_torchs_transformer_layer(training):
     assert_matches_torch(both, x, padding, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("rows", [5, 35])
 @pytest.mark.parametrize("length", [1, 2, 7, 16, 37])
-def test_softmax_and_its_gradient_with_illegal_entries(length):
-    x = floats(np.random.default_rng(length), 9, length)
+def test_softmax_and_its_gradient_with_illegal_entries(length, rows):
+    x = floats(np.random.default_rng(length), rows, length)
     x[0], x[1, -1], x[2, 0], x[3, ::2], x[4, 0] = -np.inf, np.nan, np.inf, -np.inf, 1e20
     for function in (torch.softmax, torch.log_softmax):
         assert_matches_torch(with_gradients(lambda x, function=function: function(x, 1)), x)

@@ -49,10 +49,30 @@ class _Rows:
         total = self._code.variable(self._code.constant(identity, FLOAT, cpu().lanes))
         for mask in self.vectors():
             total.value = combine(total.value, term() if mask is None else where(mask, term(), identity))
-        return folded(total.value, combine)
+        return self._folded(total.value, combine)
 
     def mean(self, term: Callable[[], Value]) -> Value:
         return self.reduced(term) / self._length.to(FLOAT)
+
+    def _folded(self, totals: Value, combine: Combine) -> Value:
+        return folded(totals, combine)
+
+
+class _Columns(_Rows):
+    """The same for transposed operands: each lane has a row of its own. A short row would leave most lanes idle."""
+
+    def __iter__(self) -> Iterator[Value]:
+        for span in self._code.sweep(self._count, cpu().lanes):
+            self._span = span
+            yield span.start * 4
+
+    def vectors(self) -> Iterator[Value | None]:
+        for index in self._code.range(self._length):
+            self._skip = index * self._count * 4
+            yield None
+
+    def _folded(self, totals: Value, combine: Combine) -> Value:
+        return totals
 
 
 def _layer_norm(code: Code) -> None:
@@ -92,7 +112,7 @@ def _layer_norm_backward(code: Code) -> None:
             row[row.shared(for_bias)] += given
 
 
-def _softmax(logarithm: bool, code: Code) -> None:
+def _softmax(logarithm: bool, loops: type[_Rows], code: Code) -> None:
     """The peak may miss a NaN, since the total does not."""
     out, x = code.words(2)
 
@@ -102,16 +122,16 @@ def _softmax(logarithm: bool, code: Code) -> None:
             row[out] = value
         return value
 
-    for _ in (row := _Rows(code)):
+    for _ in (row := loops(code)):
         peak = row.reduced(lambda: row[x], lambda a, b: where(a > b, a, b), -math.inf)
         total = log(row.reduced(weight)) if logarithm else row.reduced(weight)
         for _ in row.vectors():
             row[out] = row[x] - peak - total if logarithm else row[out] / total
 
 
-def _softmax_backward(logarithm: bool, code: Code) -> None:
+def _softmax_backward(logarithm: bool, loops: type[_Rows], code: Code) -> None:
     out, gradient, y = code.words(3)
-    for _ in (row := _Rows(code)):
+    for _ in (row := loops(code)):
         total = row.reduced(lambda: row[gradient] if logarithm else row[gradient] * row[y])
         for _ in row.vectors():
             row[out] = row[gradient] - exp(row[y]) * total if logarithm else (row[gradient] - total) * row[y]
@@ -121,5 +141,6 @@ def kernels() -> Iterator[tuple[str, Writer]]:
     yield "layer_norm", _layer_norm
     yield "layer_norm_backward", _layer_norm_backward
     for name, logarithm in (("softmax", False), ("log_softmax", True)):
-        yield name, functools.partial(_softmax, logarithm)
-        yield f"{name}_backward", functools.partial(_softmax_backward, logarithm)
+        for form, loops in (("along", _Rows), ("across", _Columns)):
+            yield f"{name}.{form}", functools.partial(_softmax, logarithm, loops)
+            yield f"{name}_backward.{form}", functools.partial(_softmax_backward, logarithm, loops)

@@ -21,6 +21,8 @@ _PAIRED_SIDE = 32
 _NEAR = 16 * 1024
 #: How many rows of a strip are packed at once.
 _DEPTH = 256
+#: A strip is read where it lies if it is one of at most so many. In a wider matrix its rows would evict each other.
+_SPREAD = 8
 
 
 class Operands(NamedTuple):
@@ -78,7 +80,7 @@ def _copy_cycles(view: View, axis: int) -> float:
     if view.is_adjacent(axis) or view.buffer is ZERO.buffer:
         return 0
     narrowest = min(view.shape[-2:])
-    return 30 + math.prod(view.shape[-2:]) * (0.3 if narrowest >= cpu().lanes else 0.6 if narrowest >= 4 else 1.2)
+    return 30 + math.prod(view.shape[-2:]) * (0.5 if narrowest >= cpu().lanes else 0.7 if narrowest >= 4 else 1.2)
 
 
 class _Planner(Packer):
@@ -143,7 +145,7 @@ class _Planner(Packer):
         for start in range(0, depth, reach):
             length = min(reach, depth - start)
             right = given.right.narrowed(-2, start, length)
-            if is_packed and not (right.is_adjacent(-1) and right.strides[-2] <= 4 * columns):
+            if is_packed and not (right.is_adjacent(-1) and right.strides[-2] <= _SPREAD * 4 * columns):
                 right = self.copied(right)
             addend = given.out if start else given.addend
             block = Operands(given.out, given.left.narrowed(-1, start, length), right, addend, given.result)

@@ -10,12 +10,17 @@ from rollick.engine.tape.rules.reductions import logsumexp
 from rollick.engine.tape.rules.registry import rule
 from rollick.engine.tape.steps import Fixed
 
+#: Rows shorter than this, if there are at least as many, are worth transposing.
+_SHORT = 12
+
 
 def _by_rows(b: Builder, kernel: str, dim: int, *inputs: View) -> View:
     require(inputs[0].shape and all(each.dtype == torch.float32 for each in inputs))
-    rows = [b.dense(each.moved(dim, -1)) for each in inputs]
-    out = View.new(rows[0].shape)
-    return b.add(Fixed(kernel, [out, *rows], out.size // out.shape[-1], out.shape[-1])).moved(-1, dim)
+    length = inputs[0].shape[dim]
+    count = inputs[0].size // length
+    form, axis = ("across", 0) if length < _SHORT <= count else ("along", -1)
+    rows = [b.dense(each.moved(dim, axis)) for each in inputs]
+    return b.add(Fixed(f"{kernel}.{form}", [View.new(rows[0].shape), *rows], count, length)).moved(axis, dim)
 
 
 @rule("_softmax")
