@@ -139,6 +139,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=_SHARED, help="for cores: the workloads")
     parser.add_argument("--busy", action="store_true", help="for cores: keep every core busy with other work")
     arguments = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
     if arguments.what == "memory":
         memory()
     elif arguments.what == "level":

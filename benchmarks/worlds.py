@@ -15,6 +15,7 @@ import gymnasium
 import numpy as np
 import pettingzoo
 
+from rollick.cores import count_cores
 from rollick.envs import EnvSettings, Worlds, compiled, make_worlds
 from rollick.spaces import MASK
 
@@ -130,6 +131,7 @@ def workers(rounds: int, copies: int = 8) -> None:
                 sides.append(functools.partial(play_vector, vector, ticks))
             for count in (0, 2):
                 worlds = stack.enter_context(closing(started(make, n_envs=copies, workers=count)))
+                worlds.use_cores(count_cores())
                 play_worlds(worlds, 128)  # until it is known that the global generators are not used
                 sides.append(functools.partial(play_worlds, worlds, ticks))
             baseline, *others = quickest(sides, rounds)

@@ -84,3 +84,17 @@ def test_no_thread_is_started_for_a_small_network_or_kept_on_a_busy_machine(monk
     trainer = rollick.Trainer("Pendulum-v1", "sac", preset=False, adapt=False, learning_starts=5, steps=10, **settings)
     assert finish(trainer)[1] == [0, 0]
     threads.set_library_threads(1)
+
+
+def test_helpers_are_kept_only_while_they_make_updates_quicker():
+    payoff = sharing.Payoff()
+
+    def share_with_helpers(shared, alone=0.004):
+        wanted = []
+        for _ in range(5000):
+            wanted.append(payoff.wants_helpers)
+            payoff.note(shared if wanted[-1] else alone)
+        return np.mean(wanted[2500:])
+
+    shares = [share_with_helpers(shared) for shared in (0.002, 0.0039, 0.008, 0.003)]
+    assert shares == pytest.approx([1, 0, 0, 1], abs=0.05)

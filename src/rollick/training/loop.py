@@ -97,6 +97,7 @@ class TrainingLoop:
 
     def _update(self, player: Player, progress: float) -> None:
         assert player.learner is not None
+        began = time.perf_counter()
         try:
             if player.rewarder is not None:
                 player.rewarder.pay(self.steps, progress)
@@ -107,3 +108,4 @@ class TrainingLoop:
                 "Lower the learning rate, or check the size of the rewards."
             ) from error
         self.updates += 1
+        self._cores.note_update(time.perf_counter() - began)

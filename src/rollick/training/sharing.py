@@ -1,4 +1,4 @@
-"""A run's use of the machine's cores, which follows what is free and changes no result."""
+"""A run's use of the machine's cores, which follows what is free and what pays, and changes no result."""
 
 import math
 
@@ -8,6 +8,38 @@ from rollick.engine import threads
 from rollick.training.stages.stage import Stage
 
 _MOST_BY_DEFAULT = 16  # threads; few products have more parts
+_TRIAL = 0.05  # seconds of updates, at the least
+_BETWEEN_TRIALS = 30  # times as long
+_LEAST_GAIN = 1.1
+
+
+class Payoff:
+    """Whether helper threads make updates quicker. Between cores that share no cache, they may not.
+
+    Now and then a few updates are made the other way, and their time decides.
+    """
+
+    def __init__(self) -> None:
+        self._pays, self._is_trial = True, False
+        self._seconds, self._updates, self._usual, self._enough = 0.0, 0, 0.0, _TRIAL * _BETWEEN_TRIALS
+
+    @property
+    def wants_helpers(self) -> bool:
+        return self._pays != self._is_trial
+
+    def note(self, seconds: float) -> bool:
+        """Count an update. Returns whether `wants_helpers` may have changed."""
+        self._seconds, self._updates = self._seconds + seconds, self._updates + 1
+        if self._seconds < self._enough:
+            return False
+        mean = self._seconds / self._updates
+        if self._is_trial:
+            shared, alone = (self._usual, mean) if self._pays else (mean, self._usual)
+            self._pays, self._enough = alone > _LEAST_GAIN * shared, self._seconds * _BETWEEN_TRIALS
+        else:
+            self._usual, self._enough = mean, _TRIAL
+        self._seconds, self._updates, self._is_trial = 0.0, 0, not self._is_trial
+        return True
 
 
 class CoreSharing:
@@ -19,18 +51,26 @@ class CoreSharing:
         self.threads = run.threads or min(self._cores, _MOST_BY_DEFAULT)
         threads.set_library_threads(run.threads or 1)
         threads.plan_for_threads(self.threads)
+        threads.has_shared_work()  # that of an earlier run
         self._free = FreeCores() if max(self._cores, self.threads) > 1 else None
         self.due = math.inf if self._free is None else self._free.due
-        threads.has_shared_work()  # that of an earlier run
-        self._shares_steps = False
+        self._shares_steps, self._usable, self._payoff = False, 1, Payoff()
 
     def review(self) -> None:
         assert self._free is not None
         free, self.due = self._free.count(), self._free.due
         self._shares_steps |= threads.has_shared_work()
-        threads.use_threads(min(free, self.threads) if self._shares_steps else 1)
+        self._usable = min(free, self.threads) if self._shares_steps else 1
+        self._staff()
         if self._worlds is not None:
             self._worlds.use_cores(min(free, self._cores))
 
+    def note_update(self, seconds: float) -> None:
+        if self._usable > 1 and self._payoff.note(seconds):
+            self._staff()
+
     def close(self) -> None:
         threads.use_threads(1)
+
+    def _staff(self) -> None:
+        threads.use_threads(self._usable if self._payoff.wants_helpers else 1)
