@@ -5,6 +5,7 @@ The first two need `pip install minigrid`. Each run prints a line as soon as it 
 """
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -66,6 +67,7 @@ EXPERIMENTS: dict[str, Callable[[Sequence[int]], None]] = {
 }
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # the figures are those of one core
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=EXPERIMENTS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])

@@ -6,6 +6,7 @@ A run stops at its floor, or when its CPU time is spent. `reach` and `maze` need
 """
 
 import argparse
+import os
 import sys
 import time
 from pathlib import Path
@@ -61,6 +62,7 @@ def run(name: str, seed: int, seconds: float | None, more: dict[str, Any]) -> No
 
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # the figures are those of one core
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("overrides", nargs="*")

@@ -7,6 +7,7 @@ Results are appended to a file, and runs that it already holds are not repeated.
 import argparse
 import fnmatch
 import json
+import os
 import statistics
 import time
 from dataclasses import dataclass, field
@@ -150,4 +151,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # the figures are those of one core
     main()

@@ -5,6 +5,7 @@ Each task trains for a budget of CPU seconds, and is then scored. NAME=VALUE giv
 """
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -138,6 +139,7 @@ def attention() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # the figures are those of one core
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="+")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])

@@ -10,6 +10,7 @@ import fnmatch
 import functools
 import json
 import math
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -256,4 +257,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # the figures are those of one core
     main()
