@@ -39,7 +39,7 @@ def trained(rewards, steps, **settings):
     ],
 )
 def test_rewards_are_divided_by_the_deviation_of_their_discounted_sum(rewards, unit):
-    assert trained(rewards, 100, learning_starts=200).reward_scale.item() == pytest.approx(1 / unit)
+    assert trained(rewards, 100, learning_starts=200).value_scale.item() == pytest.approx(1 / unit)
 
 
 def test_values_come_in_the_units_of_the_rewards():

@@ -96,14 +96,3 @@ def test_sequences_replay_each_lanes_memory_from_their_first_row():
             replayed |= dict(zip(numbers[weight > 0], memory[weight > 0], strict=True))
             memory += 1
     assert replayed == expected
-
-
-def test_advantages_of_another_signal_leave_those_of_the_reward_alone():
-    _, rollout = filled()
-    columns, before = rollout.columns, rollout.columns[ADVANTAGE].copy()
-    for name in ("cost", "cost_value", "cost_advantage", "cost_return"):
-        rollout.add_column(name)
-    columns["cost"][:], columns["cost_value"][:] = -2 * columns["reward"], -2 * columns[VALUE]
-    rollout.compute_advantages(LAMBDA, "cost", "cost_value", into=("cost_advantage", "cost_return"))
-    assert np.array_equal(columns[ADVANTAGE], before)
-    assert np.array_equal(columns["cost_advantage"], -2 * before)

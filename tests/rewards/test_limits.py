@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
+from pettingzoo import ParallelEnv
 from support.runs import assert_resumes_exactly, command
 
 import rollick
-from rollick.experience.rows import CUT
+from rollick.experience.rows import COMPLETE, CUT
+from rollick.experience.sampling import BatchShape, Sampler
 from rollick.rewards.limits import Lagrangian
 
 PPO = {"algo": "ppo", "preset": False, "net_arch": [8], "n_envs": 2, "n_steps": 100, "n_epochs": 1}
@@ -36,6 +38,43 @@ class Speeding(gymnasium.Env):
         return 0, action, False, False, {"cost": cost} if cost or self.form == "info" else {}
 
 
+class Engines(gymnasium.Env):
+    """Two throttles earn their roots and cost their values, for ten steps."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Box(0, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 0, np.sqrt(action).sum(), False, self.steps == 10, {"left": action[0], "right": action[1]}
+
+
+class Convoy(ParallelEnv):
+    """`Speeding` with a toll of 1 for two drivers. The first leaves unseen after 2 steps, and the second after 4."""
+
+    possible_agents, metadata = ("a", "b"), {}  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return Speeding.observation_space
+
+    def action_space(self, agent):
+        return Speeding.action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.steps = ["a", "b"], 0
+        return {"a": 0, "b": 0}, {}
+
+    def step(self, actions):
+        self.steps += 1
+        self.agents = ["a", "b"][self.steps // 2 :]
+        ended = {agent: agent not in self.agents for agent in actions}
+        infos = {agent: {"cost": 2.0 * action + 1} for agent, action in actions.items()}
+        return dict.fromkeys(self.agents, 0), actions, ended, {}, infos
+
+
 def speeding(**options):
     return TimeLimit(Speeding(**options), 10)
 
@@ -48,16 +87,77 @@ def test_an_episodes_cost_is_reported_in_training_and_evaluation(form, more):
     assert evaluation.costs == {"cost": 2 * evaluation.mean_return} and evaluation.within_limits
 
 
-def test_the_penalty_is_that_of_a_hand_calculation_in_any_units():
-    def penalised(unit):
-        """A thousand episodes of one step, with a reward of 2 and twice the cost that is aimed at."""
-        costs = np.zeros((1000, 2, 1))
-        rows = {"costs": costs, "next.costs": costs + np.array([[1.8 * unit], [1]]), "next.kind": np.full(1000, CUT)}
-        return Lagrangian({"cost": unit}).penalised(np.full(1000, 2.0), rows)
+def episodes(totals):
+    """Rows that are each a whole episode."""
+    after = np.stack([totals, np.ones(len(totals))], 1)[:, :, None]
+    return {"costs": 0 * after, "next.costs": after, "next.kind": np.full(len(totals), CUT)}
 
-    # The error is 1, and smoothed 0.3, so the multiplier is 0.01 + (0.2 + 0.1) * 0.3. A cost is worth a reward.
-    for unit in (1e-3, 1e6):
-        np.testing.assert_allclose(penalised(unit), 2 * (1 - 0.1) / 1.1)
+
+@pytest.mark.parametrize("unit", [1e-3, 1e6])
+def test_the_prices_are_those_of_a_hand_calculation_in_any_units(unit):
+    limits = Lagrangian({"cost": unit})
+    limits.count(np.full(1000, 2.0), episodes(np.full(1000, 1.8 * unit)))
+    # The error is 1, and smoothed 0.3, so the multiplier is 0.015 + (0.8 + 0.1) * 0.3. A cost is worth a reward.
+    np.testing.assert_allclose(limits.prices, [1 / 1.285, 0.285 * 2 / (1.8 * unit) / 1.285])
+
+
+def test_a_rare_accident_counts_in_full():
+    """One episode in 20 has it, where one in 50 may. Each moves the controller."""
+    limits = Lagrangian({"crash": 0.02}, updates_per_step=100)
+    for episode in range(200):
+        limits.count(np.ones(1), episodes([episode % 20 == 0]))
+    assert limits.metrics()["multiplier/crash"] > 10
+
+
+@pytest.mark.parametrize("n_steps", [1, 3])
+def test_replayed_steps_are_charged_at_the_prices_of_the_moment(n_steps):
+    settings = {"preset": False, "learning_starts": 10**6, "gamma": 0.5, "n_steps": n_steps, "normalize_rewards": False}
+    with rollick.Trainer(speeding, "dqn", env_kwargs={"toll": 1.0}, cost_limit=1, **settings) as trainer:
+        trainer.train(100)
+        replay = trainer.roster.learning[0].learner.lanes
+    shape, actions = BatchShape(64, n_steps), replay.columns["action"][:, 0]
+    sampler = Sampler(replay, shape, [batch := shape.example(replay, [])])
+    replay.prices[:] = 0.5, 3
+    sampler.run()
+    for row, reward in zip(sampler.rows, batch["reward"], strict=True):
+        rows = [row]
+        while len(rows) < n_steps and replay.columns["kind"][after := replay.columns["next"][rows[-1]]] == COMPLETE:
+            rows.append(after)
+        assert reward == sum(0.5**step * (0.5 * a - 3 * (2 * a + 1)) for step, a in enumerate(actions[rows]))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("algo", ["sac", "td3"])
+def test_replay_keeps_two_limits_in_a_few_thousand_steps(algo):
+    """The best throttles are 0.3 and 0.6."""
+    with rollick.Trainer(Engines, algo, cost_limit={"left": 3, "right": 6}, steps=3000, net_arch=[16]) as trainer:
+        trainer.train()
+        costs = trainer.evaluate(1).costs
+    assert 2 < costs["left"] < 3 and 4.5 < costs["right"] < 6
+
+
+def test_each_seat_of_a_game_has_its_own_costs():
+    with rollick.Trainer(Convoy, cost_limit=50, **PPO) as trainer:
+        trainer.train(400)
+        metrics, evaluation = trainer.train(800).metrics, trainer.evaluate(3)
+    assert metrics["info/episode_cost"] == pytest.approx(2 * metrics["mean_return"] + 3, abs=0.5)
+    assert evaluation.costs == {"cost": 2 * evaluation.mean_return + 3}
+
+
+def test_an_agent_is_told_costs_and_learns_to_keep_their_limit():
+    settings = PPO | {"n_envs": 1, "learning_rate": 0.02, "n_steps": 500, "report_every": 10**6}
+    with rollick.Agent(Speeding.observation_space, Speeding.action_space, cost_limit=0.1, **settings) as agent:
+        actions = []
+        for _ in range(25_000):
+            actions.append(agent.ask(0))
+            agent.tell(actions[-1], cost=0.5 * actions[-1])
+            agent.end()
+        agent.ask(0)
+        for cost, message in (({"fuel": 1}, "'fuel' has no limit"), (np.nan, "one finite number")):
+            with pytest.raises(rollick.UsageError, match=message):
+                agent.tell(1, cost=cost)
+        assert agent.stage.metrics()["info/episode_cost"] == pytest.approx(np.mean(actions) / 2)
+        assert agent.roster.learning[0].rewarder.limits.metrics()["multiplier/cost"] > 0.5
 
 
 def test_a_cost_that_never_appears_is_named():
@@ -70,7 +170,7 @@ def test_a_cost_that_never_appears_is_named():
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        (speeding, {"algo": "dqn"}, "cost_limit does not combine with dqn"),
+        (Convoy, PPO | {"policies": {"fast": {"plays": "a"}, "slow": {"plays": "b"}}}, "several policies"),
         ("rollick/TicTacToe-v0", PPO, "cost_limit does not combine with .* single Gymnasium"),
     ],
 )
@@ -105,8 +205,9 @@ def test_a_search_that_a_broken_limit_would_win_is_refused(tmp_path):
 
 
 @pytest.mark.heavy
-def test_resumes_exactly_in_a_worker(tmp_path):
-    assert_resumes_exactly(tmp_path, speeding, steps=3600, cost_limit=4, workers=1, **PPO)
+@pytest.mark.parametrize("settings", [PPO | {"workers": 1}, {"algo": "dqn", "preset": False, "net_arch": [8]}])
+def test_resumes_exactly(tmp_path, settings):
+    assert_resumes_exactly(tmp_path, speeding, steps=3600, cost_limit=4, **settings)
 
 
 def test_a_vector_reward_is_weighed_and_each_objective_reported():

@@ -92,6 +92,10 @@ class OffPolicy(Algorithm):
                 raise UsageError(f"{name} needs a replay buffer, and buffer_size is 0. Change one of the two.")
         return self
 
+    @property
+    def updates_per_step(self) -> float:
+        return 1 if self.gradient_steps < 0 else self.gradient_steps / self.train_freq
+
     def schedules(self) -> dict[str, Schedule]:
         schedules = super().schedules()
         beta = schedules.pop("prioritized_replay_beta", linear(0.4, 1))
@@ -128,7 +132,7 @@ class OffPolicyLearner(Learner):
         self._hindsight, self._goal_notes = self._make_hindsight(setup)
         self._epsilon = 0.0
         self._randomness = _quick_to_set(policy.randomness)
-        self._reward_scale = None if policy.reward_scale is None else _quick_to_set(policy.reward_scale)
+        self._value_scale = _quick_to_set(policy.value_scale.view(1))
         self.set_epsilon(0.0)
         if self.lanes.priorities is not None:
             self.follow("prioritized_replay_beta", self.lanes.priorities.set_beta)
@@ -210,8 +214,8 @@ class OffPolicyLearner(Learner):
         self.collected += replay.ready
         if replay.priorities is not None:
             replay.priorities.admit()
-        if self._scale is not None and self._reward_scale is not None:
-            self._reward_scale[0] = self._scale.update()
+        if self._scale is not None:
+            self._value_scale[0] = self._scale.update()
         if self._hindsight is not None:
             self._hindsight.check()
         if self.policy.inputs.adapts:

@@ -85,8 +85,6 @@ def _ranked(situation: Situation) -> tuple[list[str], str]:
         return ["mmd", *fresh_first], "the game may hide something, and then good play needs chance"
     if situation.is_game or situation.given.get("collectors"):
         return fresh_first, "several players or machines need fresh experience"
-    if situation.given.get("cost_limit") not in (None, {}):
-        return fresh_first, "the penalty that keeps a limit moves, and needs fresh experience"
     if situation.relabels and (by_value or by_actor):
         return by_value + by_actor + _ON_POLICY, "replay can learn from every goal that was reached"
     if task.pictures != "none":

@@ -12,6 +12,7 @@ from rollick.settings import to_data
 _NEED_A_START = ("init_policy", "init_only", "init_optimizer")
 _NEED_PLAY = ("collectors", "self_play", "ladder", "hierarchy", "linger", "curriculum", "adaptive_difficulty")
 _ADD_REWARDS = ("motivation", "shaping", "potential", "failure_penalty")
+_WITHOUT_COSTS = ("dataset", "collectors", "hierarchy", "self_play", "ladder", "linger")
 _NEED_OUR_LOOP = (
     "env", "env_kwargs", "wrappers", "workers", "restarts", "max_episode_steps", "frame_skip", "info_keys", "dataset",
     "cases", "reward_weights", "policies", "episodes", "time", "target_return", *_NEED_PLAY,
@@ -47,15 +48,13 @@ def _refuse_leaks(config: Config) -> None:
 
 
 def _refuse_beside_limits(config: Config) -> None:
-    used = [name for name in ("dataset", "collectors", "hierarchy", "outside") if getattr(config.run, name)]
+    used = [name for name in _WITHOUT_COSTS if getattr(config.run, name)]
     if used:
         raise UsageError(f"cost_limit does not combine with {used[0]}. Leave one of them out.")
     for player in config.learners:
-        if not isinstance(player.algorithm, OnPolicy):
-            raise UsageError(
-                f"cost_limit does not combine with {type(player.algorithm).__name__.lower()}, whose replayed rewards "
-                "would keep outdated penalties. Use ppo, trpo or a2c."
-            )
+        if not isinstance(player.algorithm, OnPolicy | OffPolicy):
+            name = type(player.algorithm).__name__.lower()
+            raise UsageError(f"cost_limit does not combine with {name}. Use ppo, sac or dqn.")
 
 
 def _refuse_online(config: Config) -> None:

@@ -13,6 +13,7 @@ from rollick.envs.base import SOLO_SEAT, Worlds
 from rollick.envs.picking import may_pick
 from rollick.envs.settings import EnvSettings
 from rollick.errors import UsageError
+from rollick.means import RunningMeans
 from rollick.settings import Count, Field, Settings
 from rollick.spaces.data import space_from_data, space_to_data
 from rollick.spaces.layout import MASK, MASK_KEY
@@ -61,6 +62,11 @@ class OutsideWorlds(Worlds):
             raise UsageError(f"A mask needs discrete actions, and {actions} has none. Leave masked out.")
         super().__init__("an outside loop", {SOLO_SEAT: seat}, outside.open_episodes)
         self.rows = [SeatRows(self, world, 0, place) for world in range(self.count)]
+        #: The totals of the costs of episodes that have ended.
+        self.numbers = RunningMeans()
+
+    def take_numbers(self) -> RunningMeans:
+        return self.numbers.take()
 
     def forget(self, world: int) -> None:
         """Clear an observation that was refused, so that no later frame stack or ending holds it."""

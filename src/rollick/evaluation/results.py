@@ -82,9 +82,9 @@ class Evaluation:
 
     @property
     def costs(self) -> dict[str, float]:
-        """The mean of the episodes' totals of each cost that has a limit."""
+        """The mean of the episodes' totals of each cost that has a limit. In a game, that over all seats."""
         infos = [info for each in self.seeds or [self] for info in each.infos]
-        return {key: float(np.mean([info.get(total_key(key), 0.0) for info in infos])) for key in self.limits}
+        return {key: _mean_total(infos, total_key(key)) for key in self.limits}
 
     @property
     def within_limits(self) -> bool:
@@ -126,6 +126,11 @@ class Evaluation:
     @property
     def _first(self) -> dict[str, np.ndarray]:
         return next(iter(self.results.values()))
+
+
+def _mean_total(infos: list[dict[str, Any]], key: str) -> float:
+    totals = [value for info in infos for name, value in info.items() if f".{name}".endswith(f".{key}")]
+    return float(np.mean(totals)) if totals else 0.0
 
 
 def _mean(rows: list[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from rollick.errors import UsageError
 from rollick.experience.columns import DISCOUNT, NEXT, REWARD
 from rollick.experience.replay import ReplayBuffer
-from rollick.experience.returns import discount
+from rollick.experience.returns import PRICES, discount, priced
 from rollick.experience.rows import COMPLETE, LANES, TERMINAL, fetch
 from rollick.native import Kernel, Records, at, helper, next_below, next_uniform, record, record_at
 from rollick.spaces.goals import Judge
@@ -19,7 +19,7 @@ from rollick.spaces.layout import Leaf
 # A pair is an achieved goal and a desired one, which the environment is asked about.
 _PLAN = record(
     "lanes stream rows width n_steps starts pairs into_achieved into_desired into_own into_batch batch_count "
-    "rewards ends scale reward discount",
+    "rewards ends scale prices reward discount",
     "share",
 )
 _FARTHEST = 256  # steps to a goal; an episode is walked link by link
@@ -81,7 +81,7 @@ def _add_up(context: int) -> int:
             continue
         total, weight = 0.0, 1.0
         for pair in range(start, start + _later(lanes, row, plan.n_steps)[1]):
-            total += weight * at(plan.rewards, np.float64)[pair]
+            total += weight * priced(record_at(plan.prices, PRICES, 0), lanes, row, at(plan.rewards, np.float64)[pair])
             following = np.int64(at(lanes.next, np.int32)[row])
             goes_on = at(lanes.kind, np.uint8)[following] == TERMINAL and ends[pair + 1]
             weight *= 0.0 if ends[pair] else lanes.gamma if goes_on else discount(lanes, row)
@@ -115,6 +115,7 @@ class Hindsight:
             "lanes": replay.records,
             "stream": replay.stream,
             "scale": replay.reward_scale,
+            "prices": replay.price_records,
             "share": self._share,
             "rows": rows,
             "width": len(rows),

@@ -7,8 +7,11 @@ import numpy as np
 from rollick.capacity import TooLargeError, free_memory, in_units
 from rollick.experience.lanes import Lanes, LaneSpec, saved_column
 from rollick.experience.priorities import Priorities
+from rollick.experience.returns import PRICES
 from rollick.experience.rows import HISTORY
+from rollick.native import Records
 from rollick.runs import Segments
+from rollick.spaces.seat import COSTS
 
 _MOST_ROWS = 2**31 - 1  # links between rows are int32
 _TREE_BYTES = 32  # per row, at most
@@ -33,6 +36,10 @@ class ReplayBuffer(Lanes):
         self.stream = np.array([seed], np.uint64)
         #: What the rewards of a batch are multiplied by. Those in the buffer stay as they came.
         self.reward_scale = np.ones(1)
+        #: The weights in a batch of the reward, and of each cost that is taken off it.
+        self.prices = np.eye(1, 1 + len(spec.seat.costs))[0]
+        costs = {"count": len(spec.seat.costs), "totals": self.columns.get(COSTS, 0), "weights": self.prices}
+        self.price_records = Records(PRICES, [costs])
         self.priorities = None if alpha is None else Priorities(self.records, capacity, alpha)
 
     @property

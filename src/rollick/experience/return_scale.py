@@ -1,11 +1,11 @@
 """Reward normalisation for a replay buffer."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from rollick.experience.replay import ReplayBuffer
+from rollick.experience.returns import count_returns
 from rollick.experience.rows import LANES
 from rollick.native import Kernel, Records, at, record, record_at
 
@@ -17,18 +17,10 @@ _LARGEST_RETURN = 5.0
 def _track(context: int) -> int:
     tracked = record_at(context, _SCALE, 0)
     lanes = record_at(tracked.lanes, LANES, 0)
-    running, moments = at(tracked.running, np.float64), at(tracked.moments, np.float64)
-    for index in range(lanes.fresh_count):
-        row = at(lanes.fresh, np.int32)[index]
-        lane = at(lanes.lane, np.int32)[row]
-        before = 0.0 if at(lanes.first, np.uint8)[row] else running[lane]
-        running[lane] = total = before * lanes.gamma + at(lanes.reward, np.float32)[row]
-        moments[0] += 1
-        shift = total - moments[1]
-        moments[1] += shift / moments[0]
-        moments[2] += shift * (total - moments[1])
-        moments[3] = max(moments[3], abs(total))
-    unit = max(math.sqrt(moments[2] / max(moments[0], 1.0)), moments[3] / _LARGEST_RETURN)
+    fresh, moments = at(lanes.fresh, np.int32), at(tracked.moments, np.float64)
+    deviation, largest = count_returns(lanes, fresh, lanes.fresh_count, at(tracked.running, np.float64), moments)
+    moments[3] = max(moments[3], largest)
+    unit = max(deviation, moments[3] / _LARGEST_RETURN)
     at(tracked.scale, np.float64)[0] = 1 / unit if unit > 0 else 1.0
     return 0
 

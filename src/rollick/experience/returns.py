@@ -1,15 +1,18 @@
-"""Returns along a lane, compiled: generalised advantage estimation, and n-step returns."""
+"""Returns along a lane, compiled: generalised advantage estimation, n-step returns, and their spread."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from rollick.experience.rows import COLUMN, COMPLETE, LANES, TERMINAL
+from rollick.experience.rows import COMPLETE, LANES, TERMINAL
 from rollick.native import Kernel, at, helper, record, record_at
 
-#: `order` lists `count` rows, lane by lane. `reward`, `value`, `advantage` and `target` are indices of columns.
+#: `order` lists `count` rows, lane by lane. `value`, `advantage` and `target` are the addresses of columns.
 #: Rewards are multiplied by `scale` and clipped to `limit`. `explained` is a result.
-GAE = record("lanes order count reward value advantage target", "gae_lambda scale limit explained")
+GAE = record("lanes order count value advantage target", "gae_lambda scale limit explained")
+#: `totals` is the column COSTS, for `count` costs. `weights` are the reward's and then each cost's.
+PRICES = record("count totals weights")
 
 
 @helper
@@ -21,19 +24,47 @@ def discount(lanes: Any, row: int) -> float:
 
 
 @helper
-def n_step_return(lanes: Any, row: int, most: int) -> tuple[float, float, int, int]:
+def priced(prices: Any, lanes: Any, row: int, reward: float) -> float:
+    """A complete row's reward less its costs, at the prices that they have now."""
+    if not prices.count:
+        return reward
+    weights, totals = at(prices.weights, np.float64), at(prices.totals, np.float64)
+    before, after = 2 * prices.count * row, 2 * prices.count * at(lanes.next, np.int32)[row]
+    reward *= weights[0]
+    for index in range(prices.count):
+        reward -= weights[1 + index] * (totals[after + index] - totals[before + index])
+    return reward
+
+
+@helper
+def n_step_return(prices: Any, lanes: Any, row: int, most: int) -> tuple[float, float, int, int]:
     """The discounted rewards of up to `most` steps, the discount after them, the row they end on, and their number."""
     total, weight, steps = 0.0, 1.0, 0
     while steps < most and at(lanes.kind, np.uint8)[row] == COMPLETE:
-        total += weight * at(lanes.reward, np.float32)[row]
+        total += weight * priced(prices, lanes, row, np.float64(at(lanes.reward, np.float32)[row]))
         weight *= discount(lanes, row)
         row, steps = np.int64(at(lanes.next, np.int32)[row]), steps + 1  # type: ignore[assignment]
     return total, weight, row, steps
 
 
 @helper
-def _floats(lanes: Any, column: int) -> Any:
-    return at(record_at(lanes.columns, COLUMN, column).address, np.float32)
+def count_returns(lanes: Any, rows: Any, count: int, running: Any, moments: Any) -> tuple[float, float]:
+    """Carry each lane's discounted sum of rewards over some rows, and add it to the count, mean and squared deviations.
+
+    Returns the deviation of all sums so far, and the largest size of the new ones.
+    """
+    largest = 0.0
+    for index in range(count):
+        row = rows[index]
+        lane = at(lanes.lane, np.int32)[row]
+        before = 0.0 if at(lanes.first, np.uint8)[row] else running[lane]
+        running[lane] = total = before * lanes.gamma + at(lanes.reward, np.float32)[row]
+        moments[0] += 1
+        shift = total - moments[1]
+        moments[1] += shift / moments[0]
+        moments[2] += shift * (total - moments[1])
+        largest = max(largest, abs(total))
+    return math.sqrt(moments[2] / max(moments[0], 1.0)), largest
 
 
 @Kernel
@@ -41,8 +72,8 @@ def gae(context: int) -> int:
     """Generalised advantage estimation (Schulman et al. 2016, eq. 16), backwards along each lane."""
     self = record_at(context, GAE, 0)
     lanes = record_at(self.lanes, LANES, 0)
-    rewards, value = _floats(lanes, self.reward), _floats(lanes, self.value)
-    advantage, returns = _floats(lanes, self.advantage), _floats(lanes, self.target)
+    rewards, value = at(lanes.reward, np.float32), at(self.value, np.float32)
+    advantage, returns = at(self.advantage, np.float32), at(self.target, np.float32)
     errors = error_squares = targets = target_squares = 0.0
     for index in range(self.count - 1, -1, -1):
         row = np.int64(at(self.order, np.int32)[index])

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rollick.experience.columns import ADVANTAGE, RETURN, REWARD, VALUE
+from rollick.experience.columns import ADVANTAGE, RETURN, VALUE
 from rollick.experience.lanes import Lanes, LaneSpec, resized
-from rollick.experience.returns import GAE, gae
+from rollick.experience.returns import GAE, count_returns, gae
 from rollick.experience.rows import COLUMN, COMPLETE, LANES, NONE, OPEN
 from rollick.native import Kernel, Records, at, copy_bytes, helper, record, record_at
 
@@ -51,24 +51,6 @@ def _list_sequences(rollout: Any, lanes: Any) -> None:
     rollout.count, rollout.sequences = count, sequences
 
 
-@helper
-def _track_scale(rollout: Any, lanes: Any) -> None:
-    """Keep the deviation of the discounted sum of rewards, by which they are divided (Engstrom et al. 2020, A.2)."""
-    running, moments = at(rollout.running, np.float64), at(rollout.moments, np.float64)
-    for index in range(rollout.count):
-        row = at(rollout.order, np.int32)[index]
-        lane = at(lanes.lane, np.int32)[row]
-        before = 0.0 if at(lanes.first, np.uint8)[row] else running[lane]
-        running[lane] = total = before * lanes.gamma + at(lanes.reward, np.float32)[row]
-        moments[0] += 1
-        shift = total - moments[1]
-        moments[1] += shift / moments[0]
-        moments[2] += shift * (total - moments[1])
-    deviation = math.sqrt(moments[2] / max(moments[0], 1.0))
-    # Where every sum has been the same, there is no deviation to divide by.
-    rollout.scale = 1 / deviation if deviation > 1e-6 * abs(moments[1]) + 1e-12 else 1.0
-
-
 @Kernel
 def _select(context: int) -> int:
     rollout = record_at(context, ROLLOUT, 0)
@@ -76,7 +58,10 @@ def _select(context: int) -> int:
     _mark_kept(rollout, lanes)
     _list_sequences(rollout, lanes)
     if rollout.normalize:
-        _track_scale(rollout, lanes)
+        order, moments = at(rollout.order, np.int32), at(rollout.moments, np.float64)
+        deviation, _ = count_returns(lanes, order, rollout.count, at(rollout.running, np.float64), moments)
+        # Where every sum has been the same, there is no deviation to divide by.
+        rollout.scale = 1 / deviation if deviation > 1e-6 * abs(moments[1]) + 1e-12 else 1.0
     return 0
 
 
@@ -121,7 +106,7 @@ class RolloutBuffer(Lanes):
     ) -> None:
         self.sequence_length = sequence_length
         self.plan = Records(ROLLOUT, [{}])
-        self._gae_records = Records(GAE, [{}])
+        self._gae_records = Records(GAE, [{"limit": _CLIP_SCALED_REWARD if normalize_rewards else math.inf}])
         self._lists = {name: np.zeros(0, np.int32) for name in ("kept", "order", "starts")}
         super().__init__(spec, quota + quota // 8 + 4 * spec.count, quota)
         for name in (VALUE, ADVANTAGE, RETURN):
@@ -150,15 +135,10 @@ class RolloutBuffer(Lanes):
         """Choose the `rows` to learn from, and count their rewards toward `reward_scale`."""
         self._select.run()
 
-    def compute_advantages(
-        self, gae_lambda: float, reward: str = REWARD, value: str = VALUE, into: tuple[str, str] = (ADVANTAGE, RETURN)
-    ) -> None:
-        """Fill the advantages and returns of `rows` by GAE. Every row needs its value. Only REWARD is ever scaled."""
-        fields, index = self._gae, list(self.columns).index
-        scaled = self._plan["normalize"][0] and reward == REWARD
-        fields["scale"][0], fields["limit"][0] = (self.reward_scale, _CLIP_SCALED_REWARD) if scaled else (1.0, math.inf)
-        fields["reward"][0], fields["value"][0] = index(reward), index(value)
-        fields["advantage"][0], fields["target"][0] = map(index, into)
+    def compute_advantages(self, gae_lambda: float) -> None:
+        """Fill the advantages and returns of `rows` by GAE. Every row needs its value."""
+        fields = self._gae
+        fields["scale"][0] = self.reward_scale
         fields["gae_lambda"][0], fields["count"][0] = gae_lambda, self._plan["count"][0]
         self._run_gae()
 
@@ -178,7 +158,7 @@ class RolloutBuffer(Lanes):
 
     @property
     def reward_scale(self) -> float:
-        """What rewards are multiplied by, and so the unit of the values."""
+        """What rewards are multiplied by, and so the unit of the values (Engstrom et al. 2020, A.2)."""
         return self._plan["scale"][0]
 
     def release(self) -> None:
@@ -197,4 +177,6 @@ class RolloutBuffer(Lanes):
         super()._allocate(capacity)
         self._lists = {name: resized(array, capacity + 1) for name, array in self._lists.items()}
         self.plan.set(0, column_count=len(self.columns), **self._lists)
-        self._gae_records.set(0, lanes=self.records, order=self._lists["order"])
+        results = {"value": VALUE, "advantage": ADVANTAGE, "target": RETURN}
+        columns = {field: self.columns.get(name, 0) for field, name in results.items()}
+        self._gae_records.set(0, lanes=self.records, order=self._lists["order"], **columns)

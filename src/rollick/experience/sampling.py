@@ -9,7 +9,7 @@ import numpy as np
 from rollick.experience.columns import ACTION, AHEAD, DISCOUNT, FIRST, MEMORY, NEXT, REWARD, WEIGHT
 from rollick.experience.priorities import PRIORITIES, find, put, rate
 from rollick.experience.replay import ReplayBuffer
-from rollick.experience.returns import n_step_return
+from rollick.experience.returns import PRICES, n_step_return
 from rollick.experience.rows import COMPLETE, LANES, fetch, is_whole
 from rollick.native import (
     Kernel,
@@ -26,7 +26,7 @@ from rollick.native import (
 from rollick.spaces import MASK, Columns
 
 _SAMPLER = record(
-    "lanes priorities stream scale width n_steps length burn_in in_order cursor rows errors "
+    "lanes priorities stream scale prices width n_steps length burn_in in_order cursor rows errors "
     "observation observation_count following following_count action memory reward discount weight ahead first "
     "mask mask_rows mask_size ends choices copies copy_count"
 )
@@ -102,7 +102,7 @@ def _weigh(sampler: Any, count: int) -> None:
 def _look_ahead(sampler: Any, lanes: Any, row: int, position: int) -> tuple[int, int]:
     """Write a row's action, n-step reward and discount. Returns the row that they end on, and how far ahead it is."""
     fetch(lanes, sampler.action, 1, row, position)
-    total, weight, row, steps = n_step_return(lanes, row, sampler.n_steps)
+    total, weight, row, steps = n_step_return(record_at(sampler.prices, PRICES, 0), lanes, row, sampler.n_steps)
     at(sampler.reward, np.float32)[position] = total * at(sampler.scale, np.float64)[0]
     at(sampler.discount, np.float32)[position] = weight
     return row, steps
@@ -254,6 +254,7 @@ class Sampler:
             "priorities": 0 if replay.priorities is None else replay.priorities.records,
             "stream": replay.stream,
             "scale": replay.reward_scale,
+            "prices": replay.price_records,
             "in_order": in_order,
             "rows": self.rows,
             "observation": observation,

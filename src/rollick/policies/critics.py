@@ -114,7 +114,7 @@ class QActorCritic(ExploringPolicy):
     def values(self, batch: Batch) -> Tensor:
         """The lowest critic's value of the action that is taken without exploring."""
         move = self.move(self.decide(batch, explore=False).action)
-        return self.unscaled(self.critics.lowest(self.recall(batch, self.inputs.preprocessors)[0], move))
+        return self.critics.lowest(self.recall(batch, self.inputs.preprocessors)[0], move)
 
     def move(self, action: Tensor) -> Move:
         return as_move(self.layout, action)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,22 +19,17 @@ from rollick.policies.settings import ModelSettings
 from rollick.policies.weights import Transfer
 from rollick.spaces import MASK, Seat
 
-_SET_BY_LEARNER = ("randomness", "reward_scale")
+_SET_BY_LEARNER = "randomness"
 
 
 class ExploringPolicy(Policy):
-    """Its learner sets `randomness`, the chance of a random action: 1 in the warm-up, and afterwards epsilon or 0.
-
-    A learner that normalises rewards also sets `reward_scale`, so that values can be given in the rewards' own units.
-    """
+    """Its learner sets `randomness`, the chance of a random action: 1 in the warm-up, and afterwards epsilon or 0."""
 
     randomness: Tensor
-    reward_scale: Tensor | None
 
     def __init__(self, seat: Seat, settings: ModelSettings, seed: int, seats: int = 1) -> None:
         super().__init__(seat, settings, seed, seats)
         self.register_buffer("randomness", torch.zeros(1))
-        self.register_buffer("reward_scale", torch.ones(1) if getattr(settings, "normalize_rewards", False) else None)
         self.layout = Distributions(seat.action)
         kind, action = getattr(settings, "random_actions", "independent"), seat.action
         self._draw_sizes = [size for size in (action.mask_size, action.continuous_size, action.width) if size]
@@ -71,13 +67,13 @@ class ExploringPolicy(Policy):
             parts.append(2 * draws[-2] - 1)
         return torch.where(draws[-1] < self.randomness, self.layout.join(parts), action)
 
-    def unscaled(self, values: Tensor) -> Tensor:
-        """Learned values in the units of the rewards."""
-        return values if self.reward_scale is None else values / self.reward_scale
+    def value(self, observation: Any, *, state: Any = None, seat: int = 0) -> np.ndarray:
+        """The critic's estimate of the return, in the units of the rewards. A central critic also needs the `state`."""
+        return super().value(observation, state=state, seat=seat) / self.value_scale.item()
 
     def take_weights(self, state: Mapping[str, Any], only: str | None = None) -> Transfer:
-        transfer = super().take_weights({name: state[name] for name in state if name not in _SET_BY_LEARNER}, only)
-        transfer.fresh[:] = [name for name in transfer.fresh if name not in _SET_BY_LEARNER]
+        transfer = super().take_weights({name: state[name] for name in state if name != _SET_BY_LEARNER}, only)
+        transfer.fresh[:] = [name for name in transfer.fresh if name != _SET_BY_LEARNER]
         return transfer
 
     def _lasting_draws(self, batch: Batch, state: Tensor) -> tuple[list[Tensor], Tensor]:

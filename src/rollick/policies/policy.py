@@ -195,6 +195,7 @@ class Policy(nn.Module, ABC):
             twin = make(own, self.seed, self.seats) if make else type(self)(own, self.settings, self.seed, self.seats)
         twin.to(self.device).search = self.search
         twin.adapted_by, twin.wrapped_in, twin.needs_mask = self.adapted_by, self.wrapped_in, self.needs_mask
+        twin.value_scale = self.value_scale
         return share_state(self, twin)
 
     def state_dict(self, *args: Any, **options: Any) -> Any:  # type: ignore[override]

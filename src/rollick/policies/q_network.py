@@ -103,7 +103,7 @@ class QPolicy(ExploringPolicy):
 
     def values(self, batch: Batch) -> Tensor:
         returns, _ = self._returns(batch)
-        return self.unscaled(self.taken(returns, self.greedy(returns, batch.get(MASK))).flatten(1).mean(1))
+        return self.taken(returns, self.greedy(returns, batch.get(MASK))).flatten(1).mean(1)
 
     def prior_and_value(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Epsilon-greedy play says nothing of the second best move, so the logits are the standardised values."""
@@ -124,7 +124,7 @@ class QPolicy(ExploringPolicy):
         inference = self._episode()
         columns, leading = inference.read(observation, mask, advance=False)
         batch = inference.tensors(columns)
-        values = self.unscaled(averaged(self._returns(batch)[0], 2))
+        values = averaged(self._returns(batch)[0], 2) / self.value_scale
         values = values.masked_fill(batch[MASK] == 0, -torch.inf) if MASK in batch else values
         return self.seat.as_declared(shaped(values, leading))
 

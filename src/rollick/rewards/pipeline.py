@@ -1,13 +1,13 @@
 """Rewards that are added for learning alone. Reports and evaluation keep the environment's own."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from rollick.engine import Engine
 from rollick.experience import REWARD, Lanes
+from rollick.experience.replay import ReplayBuffer
 from rollick.means import RunningMeans
 from rollick.policies import Policy
 from rollick.rewards.intrinsic import IntrinsicReward, make_bonuses
@@ -28,7 +28,7 @@ class RewardPipeline:
         policy: Policy,
         engine: Engine,
         seed: int,
-        limits: Mapping[str, float],
+        limits: Lagrangian | None,
     ) -> None:
         self._settings, self._buffer, self._policy = settings, buffer, policy
         seed, n_lanes = derive(seed, "motivation"), buffer.spec.count
@@ -41,7 +41,7 @@ class RewardPipeline:
         self._functions = {name: UserFunction(name, part) for name, part in parts.items() if part is not None}
         self._lengths = np.zeros(n_lanes, np.int64)
         self._means = RunningMeans()
-        self.limits = Lagrangian(limits) if limits else None
+        self.limits = limits
 
     def pay(self, steps: int, progress: float) -> None:
         """Change the rewards of the buffer's fresh rows, just before they are learned from."""
@@ -57,7 +57,13 @@ class RewardPipeline:
                 rewards += added
         for reward in self._intrinsic:
             rewards += reward.pay(rows, count, steps, progress)
-        buffer.set_rewards(fresh, rewards if self.limits is None else self.limits.penalised(rewards, rows))
+        if self.limits is not None:
+            costs, prices = self.limits.count(rewards, rows), self.limits.prices
+            if isinstance(buffer, ReplayBuffer):
+                buffer.prices[:] = prices  # a row is replayed long after, at the prices of that time
+            else:
+                rewards = prices[0] * rewards - costs @ prices[1:]
+        buffer.set_rewards(fresh, rewards)
 
     def describe(self) -> list[str]:
         settings = self._settings

@@ -47,6 +47,8 @@ def upgrade_part(name: str, state: State, version: int) -> State:
     """One part of a checkpoint, such as "trainer" or "policy.agent", that was written in format `version`."""
     if version < 2:
         _part_from_1(name, state)
+    if name.startswith("policy.") and "reward_scale" in state.get("weights", ()):  # as format 2 first had it
+        state["value_scale"] = state["weights"].pop("reward_scale").item()
     return state
 
 

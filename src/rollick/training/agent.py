@@ -4,7 +4,7 @@ import heapq
 import math
 import reprlib
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -14,10 +14,12 @@ from gymnasium import Space
 from rollick.collector.loop import LARGEST_REWARD
 from rollick.config.config import Config
 from rollick.envs.outside import OutsideSettings
+from rollick.envs.values import as_number
 from rollick.errors import EnvError, UsageError
 from rollick.runs import RunFolder, Which
 from rollick.spaces import TERMINATED, TRUNCATED
 from rollick.spaces.layout import MASK_KEY
+from rollick.spaces.seat import total_key
 from rollick.training.session import Announce
 from rollick.training.stages.outside_stage import OutsideStage
 from rollick.training.trainer import Trainer
@@ -57,6 +59,9 @@ class Agent(Trainer):
         self._episodes: dict[Hashable, int] = {}
         self._free = list(range(config.run.outside.open_episodes))
         self._takes_masks, self._paid = config.run.outside.masked, False
+        #: The costs of each open episode, as an environment's `info` would hold them.
+        self._charged: dict[int, dict[str, Any]] = {}
+        self._limited = tuple(config.run.cost_limit)
         endless = dict.fromkeys(("steps", "episodes", "time", "target_return"), math.inf)
         self._budget = self.budget = replace(self._plan(), **endless)  # type: ignore[arg-type]
         self._settle(keep=True)
@@ -80,8 +85,11 @@ class Agent(Trainer):
                 self._episodes[episode] = heapq.heappop(self._free)
             return self._worlds.rows[world].action()
 
-    def tell(self, reward: float, episode: Hashable = None) -> None:
-        """Add a reward to an open episode's latest action. It may come in parts, and as late as the episode's end."""
+    def tell(self, reward: float, episode: Hashable = None, *, cost: float | Mapping[str, float] | None = None) -> None:
+        """Add a reward to an open episode's latest action. It may come in parts, and as late as the episode's end.
+
+        So may a `cost` that has a `cost_limit`: a number, or one for each name.
+        """
         with self._lock:
             self._require_sound()
             world = self._world_of(episode)
@@ -91,6 +99,8 @@ class Agent(Trainer):
                 is_sound = False
             if not is_sound:
                 raise UsageError(f"A reward is one finite number, not {reward!r}. Nothing was learned from it.")
+            if cost is not None:
+                self._charge(world, cost if isinstance(cost, Mapping) else {"cost": cost})
             self._rewards[world] += float(reward)
             self._paid = True
 
@@ -100,7 +110,11 @@ class Agent(Trainer):
         If it was only stopped, as by a time limit, and could have gone on, give its last observation as `cut_off_at`.
         """
         with self._lock:
-            self._tick(self._world_of(episode), cut_off_at, mask, TERMINATED if cut_off_at is None else TRUNCATED)
+            world = self._world_of(episode)
+            self._tick(world, cut_off_at, mask, TERMINATED if cut_off_at is None else TRUNCATED)
+            charged = self._charged.pop(world, _NO_INFO)
+            for key in map(total_key, self._limited):
+                self._worlds.numbers.add(key, charged.get(key, 0.0))
             heapq.heappush(self._free, self._episodes.pop(episode))
 
     def close(self) -> None:
@@ -118,6 +132,16 @@ class Agent(Trainer):
             raise UsageError(f"{which}. An episode lasts from its first ask until end, so tell comes between.{others}")
         return self._episodes[episode]
 
+    def _charge(self, world: int, costs: Mapping[str, Any]) -> None:
+        for key, cost in costs.items():
+            if key not in self._limited:
+                raise UsageError(f"The cost {key!r} has no limit. Give one, as in cost_limit={{{key!r}: 25}}.")
+            if as_number(cost) is None:
+                raise UsageError(f"A cost is one finite number, not {cost!r}. Nothing was learned from it.")
+        info = self._charged.setdefault(world, {})
+        for key, cost in costs.items():
+            info[key], info[total_key(key)] = cost, info.get(total_key(key), 0.0) + float(cost)
+
     def _attach(self) -> None:
         """Take up the session's worlds, and bring its collector to where it waits for a tick."""
         self._attached, stage = self.session, self.stage
@@ -134,7 +158,9 @@ class Agent(Trainer):
         self._require_sound()
         if self.session is not self._attached:
             self._attach()
-        worlds, info = self._worlds, _NO_INFO if mask is None else {MASK_KEY: mask}
+        worlds, info = self._worlds, self._charged.get(world, _NO_INFO)
+        if mask is not None:
+            info = info | {MASK_KEY: mask}
         try:
             if ending:
                 worlds.rows[world].finish(observation, info, 0)

@@ -7,7 +7,7 @@ from typing import Any
 from gymnasium import ActionWrapper, ObservationWrapper
 from gymnasium.wrappers import NormalizeObservation
 
-from rollick.algorithms import Learner, Setup
+from rollick.algorithms import Algorithm, Learner, Setup
 from rollick.collector.actor import Actor
 from rollick.collector.collector import Collector
 from rollick.config.config import Config, PlayerConfig
@@ -24,6 +24,7 @@ from rollick.players.network import NetworkActor
 from rollick.players.scripted import PythonActor
 from rollick.policies import Policy, restoring
 from rollick.policies.preprocessing.inputs import short_name
+from rollick.rewards.limits import Lagrangian
 from rollick.rewards.pipeline import RewardPipeline
 from rollick.seeds import derive
 from rollick.selfplay.matchmaking import Matchmaker
@@ -164,7 +165,8 @@ class Roster:
         learner = algorithm.make_learner(policy, replace(setup, judge=judge))
         rewarder = None
         if config.settings.changes_rewards or run.cost_limit:
-            rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed, run.cost_limit)
+            limits = self._make_limits(algorithm, taken) if run.cost_limit else None
+            rewarder = RewardPipeline(config.settings, learner.lanes, policy, self.engine, setup.seed, limits)
         if optimizers is not None:
             try:
                 learner.load_optimizers(optimizers)
@@ -179,6 +181,11 @@ class Roster:
                 rewarder.load_state_dict(saved[REWARDER + name])
         actor = NetworkActor(name, policy, policy.seat, self.engine, True, learner.lanes)
         return Player(name, len(self.players), taken, actor, policy, learner, rewarder)
+
+    def _make_limits(self, algorithm: Algorithm, taken: list[int]) -> Lagrangian:
+        if len(taken) < len(self.seats):
+            raise UsageError("cost_limit does not combine with several policies. Let one policy play every seat.")
+        return Lagrangian(self.config.run.cost_limit, getattr(algorithm, "updates_per_step", 0))
 
     def _make_policy(
         self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None

@@ -1,6 +1,5 @@
 """A Gymnasium environment as a world with one seat."""
 
-from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -38,7 +37,6 @@ class GymnasiumAdapter(EnvAdapter):
         place = find_mask(env.observation_space, env.action_space, start[1] or {}, lambda name: asker(env, name)())
         state = describe_state(env, factory.name) if factory.state else None
         seat = describe_seat(factory.settings, env.observation_space, env.action_space, place, state, self._padding())
-        seat = replace(seat, costs=tuple(factory.settings.cost_limit))
         self._same_actions, self._watched = SameActions(env.action_space), 0
         self._missions = watch_missions(env.observation_space, factory.settings)
         if factory.atari:

@@ -55,6 +55,8 @@ class SeatRows:
         """Write the last observation of the seat's episode. None keeps the one before."""
         if observation is not None:
             checksum = self.show(observation, info, checksum, last=True)
+        elif self.seat.costs:
+            self._note_costs(info)
         for key, row in self._final_observation.items():
             row[...] = self._observation[key]
         self.fresh = True
@@ -90,9 +92,8 @@ class SeatRows:
             if not self.place:
                 self._observation[MASK][...] = 1
             self.seat.forbid_absent(self._observation)
-        for index, key in enumerate(self.seat.costs):
-            total = 0.0 if self.fresh else info[total_key(key)]
-            self._observation[COSTS][:, index] = total, not self.fresh and (key in info or total != 0)
+        if self.seat.costs:
+            self._note_costs(info)
         self.fresh = False
         if self.seat.state and self.state_method:
             state = self.state_method()
@@ -109,6 +110,11 @@ class SeatRows:
         for row in self._small:
             checksum = digest(row, checksum)
         return checksum
+
+    def _note_costs(self, info: Mapping[str, Any]) -> None:
+        for index, key in enumerate(self.seat.costs):
+            total = 0.0 if self.fresh else info.get(total_key(key), 0.0)
+            self._observation[COSTS][:, index] = total, not self.fresh and (key in info or total != 0)
 
     def _mask(self, place: MaskPlace, observation: Any, info: Mapping[str, Any], last: bool) -> np.ndarray | int:
         try:

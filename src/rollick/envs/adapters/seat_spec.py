@@ -44,6 +44,7 @@ def describe_seat(
     if state is not None:
         pictures = pictures | find_pictures(state.leaves)
     seat = Seat(layout, action, masked, state, stacks, pictures, preprocessing, settings.frame_skip)
+    seat = replace(seat, costs=tuple(settings.cost_limit))
     if picks and (settings.frame_skip or 1) > 1:
         raise UsageError("frame_skip does not combine with an action that picks an item, as that may be gone next.")
     return replace(seat, masked=True, picks=picks, only_picks=not masked) if picks else seat

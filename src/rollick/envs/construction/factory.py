@@ -242,10 +242,8 @@ class EnvFactory:
             from rollick.envs.construction.multi_agent import DictGame, TupleGame
 
             env = DictGame(env) if kind == "dict" else TupleGame(env)
-        if kind_of(env, self.name) != "gymnasium" or self.atari:
-            refuse(self.settings, _OBJECTIVES, f"{self.name}: it needs a single Gymnasium environment, and no Atari")
-        elif in_use(self.settings, _OBJECTIVES):
-            env = with_objectives(env, self.settings.cost_limit, self.settings.reward_weights)
+        if in_use(self.settings, _OBJECTIVES):
+            env = self._with_objectives(env)
         if self.atari:
             if any(isinstance(layer, gymnasium.wrappers.AtariPreprocessing) for layer in layers(env)):
                 raise UsageError(f"{self.name} is preprocessed already. Set atari_preprocessing=false to use your own.")
@@ -254,6 +252,17 @@ class EnvFactory:
         elif (self.settings.frame_skip or 1) > 1:
             env = FrameSkip(env, self.settings.frame_skip or 1)
         return env
+
+    def _with_objectives(self, env: Any) -> Any:
+        kind, objectives = kind_of(env, self.name), (self.settings.cost_limit, self.settings.reward_weights)
+        if kind == "parallel":
+            from rollick.envs.construction.multi_agent import GameObjectives
+
+            return GameObjectives(env, *objectives)
+        if kind != "gymnasium" or self.atari:
+            what = f"{self.name}: it needs a single Gymnasium environment or a simultaneous game, and no Atari"
+            refuse(self.settings, _OBJECTIVES, what)
+        return with_objectives(env, *objectives)
 
     def _explain(self, error: Exception, index: int) -> RollickError:
         text = " ".join(str(error).split(" was raised from the environment creator")[0].split())

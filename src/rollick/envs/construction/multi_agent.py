@@ -1,12 +1,16 @@
-"""Games of several agents in other interfaces than PettingZoo's, behind its parallel one."""
+"""Games of several agents in other interfaces than PettingZoo's, behind its parallel one, and their objectives."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
+from rollick.envs.construction.objectives import Tally
 from rollick.errors import UsageError
 
 _ALL = "__all__"
@@ -31,6 +35,28 @@ class _Foreign(ParallelEnv):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+
+class GameObjectives(BaseParallelWrapper):
+    """Weighs each agent's vector reward, and keeps its totals of objectives and costs in its `info`."""
+
+    def __init__(self, env: ParallelEnv, costs: Iterable[str], weights: Sequence[float]) -> None:
+        super().__init__(env)
+        self._tallies: defaultdict[Any, Tally] = defaultdict(partial(Tally, list(costs), weights))
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        self._tallies.clear()
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: dict[Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        observations, given, terminated, truncated, infos = self.env.step(actions)
+        rewards, infos = dict(given), dict(infos)
+        for agent in dict.fromkeys([*actions, *observations, *given]):
+            tally = self._tallies[agent]
+            rewards[agent], infos[agent] = tally.add(given.get(agent, tally.no_reward), infos.get(agent) or {})
+            if terminated.get(agent) or truncated.get(agent):
+                del self._tallies[agent]
+        return observations, rewards, terminated, truncated, infos
 
 
 class DictGame(_Foreign):
