@@ -55,7 +55,7 @@ class Engines(gymnasium.Env):
 class Convoy(ParallelEnv):
     """`Speeding` with a toll of 1 for two drivers. The first leaves unseen after 2 steps, and the second after 4."""
 
-    possible_agents, metadata = ("a", "b"), {}  # noqa: RUF012
+    possible_agents, metadata = ("a", "b"), {}
 
     def observation_space(self, agent):
         return Speeding.observation_space
@@ -97,8 +97,8 @@ def episodes(totals):
 def test_the_prices_are_those_of_a_hand_calculation_in_any_units(unit):
     limits = Lagrangian({"cost": unit})
     limits.count(np.full(1000, 2.0), episodes(np.full(1000, 1.8 * unit)))
-    # The error is 1, and smoothed 0.3, so the multiplier is 0.015 + (0.8 + 0.1) * 0.3. A cost is worth a reward.
-    np.testing.assert_allclose(limits.prices, [1 / 1.285, 0.285 * 2 / (1.8 * unit) / 1.285])
+    # The error is 1, and smoothed 0.3, so the multiplier is 0.025 + (0.5 + 0.1) * 0.3. A cost is worth a reward.
+    np.testing.assert_allclose(limits.prices, [1 / 1.205, 0.205 * 2 / (1.8 * unit) / 1.205])
 
 
 def test_a_rare_accident_counts_in_full():
@@ -170,7 +170,7 @@ def test_a_cost_that_never_appears_is_named():
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        (Convoy, PPO | {"policies": {"fast": {"plays": "a"}, "slow": {"plays": "b"}}}, "several policies"),
+        (Convoy, PPO | {"policies": {"fast": {"seats": "a"}, "slow": {"seats": "b"}}}, "several policies"),
         ("rollick/TicTacToe-v0", PPO, "cost_limit does not combine with .* single Gymnasium"),
     ],
 )
@@ -197,6 +197,12 @@ def test_neither_the_best_policy_nor_the_target_is_one_above_the_limit(tmp_path)
     )
     compared = rollick.compare([tmp_path, lambda observation: 1], episodes=2)
     assert [note for note in compared.notes if note.endswith("with cost 20.")] == compared.notes != []
+
+
+def test_a_policy_is_chosen_only_if_its_cost_is_a_standard_error_under_the_limit():
+    infos = [{"episode_cost": cost} for cost in (2, 2, 6, 6)]  # 4, give or take 1
+    near, far = (rollick.Evaluation({}, infos=infos, limits={"cost": limit}) for limit in (4.9, 5))
+    assert near.within_limits and not near.safely_within_limits and far.safely_within_limits
 
 
 def test_a_search_that_a_broken_limit_would_win_is_refused(tmp_path):

@@ -148,3 +148,11 @@ def test_a_resumed_run_ends_at_the_same_step(tmp_path):
         resumed.train()
     assert resumed.steps == whole.steps
     assert_same(resumed.policy.state_dict(), whole.policy.state_dict())
+
+
+def test_a_run_on_recordings_gives_its_best_policy_too(tmp_path):
+    demos = rollick.record(Lever, lambda observation: 1, 20, out=tmp_path / "demos")
+    settings = {"eval_every": 1000, "net_arch": [], "learning_rate": 0.01, "callbacks": [Sabotage()]}
+    with rollick.Trainer(Lever, "bc", dataset=demos, out=tmp_path / "run", **settings) as trainer:
+        trainer.train(5000)
+    assert (trainer.policy.act([0.0]), rollick.load(tmp_path / "run").act([0.0])) == (0, 1)

@@ -125,6 +125,10 @@ def _stopping(algo: str, situation: Situation) -> dict[str, Any]:
         settings["report_every"] = 1000 if cost < 10 * SLOW else 100
     if situation.cost >= SLOW and task.length and not situation.named:
         settings["eval_episodes"] = min(max(400 // task.length, 4), 10)
+    elif task.length and situation.given.get("cost_limit") not in (None, {}):
+        # The best policy is the nearest to its limit, and among few episodes that would be one which breaks it.
+        steps = min(5 * _EVALUATION_STEPS, (situation.steps or math.inf) / 50)
+        settings["eval_episodes"] = max(min(int(steps / (task.horizon or 4 * task.length)), 200), 10)
     elif task.length and not (situation.named or situation.is_game):
         # Ten episodes often miss a fall that comes in one of twenty, and ten short ones are mostly luck.
         falls = minutes == 1 and task.ending == "early" and situation.steps is None

@@ -83,13 +83,18 @@ class Evaluation:
     @property
     def costs(self) -> dict[str, float]:
         """The mean of the episodes' totals of each cost that has a limit. In a game, that over all seats."""
-        infos = [info for each in self.seeds or [self] for info in each.infos]
-        return {key: _mean_total(infos, total_key(key)) for key in self.limits}
+        return {key: float(self._totals(key).mean()) for key in self.limits}
 
     @property
     def within_limits(self) -> bool:
         """Whether none of `costs` is above its limit."""
         return all(cost <= self.limits[key] for key, cost in self.costs.items())
+
+    @property
+    def safely_within_limits(self) -> bool:
+        """Whether they stay within by a standard error. Of many policies, the best that only seems to would not."""
+        totals = {key: self._totals(key) for key in self.limits}
+        return all(each.mean() + each.std() / len(each) ** 0.5 <= self.limits[key] for key, each in totals.items())
 
     def describe(self, policy: str | None = None) -> dict[str, float]:
         """The means of a policy's episodes, and the interval of its mean return where there is one."""
@@ -123,14 +128,13 @@ class Evaluation:
         figures = self.metrics() | {"episodes": self.episodes}
         return f"Evaluation({', '.join(f'{name}={value:.5g}' for name, value in figures.items())})"
 
+    def _totals(self, cost: str) -> np.ndarray:
+        infos, ending = (info for each in self.seeds or [self] for info in each.infos), f".{total_key(cost)}"
+        return np.array([value for info in infos for name, value in info.items() if f".{name}".endswith(ending)] or [0])
+
     @property
     def _first(self) -> dict[str, np.ndarray]:
         return next(iter(self.results.values()))
-
-
-def _mean_total(infos: list[dict[str, Any]], key: str) -> float:
-    totals = [value for info in infos for name, value in info.items() if f".{name}".endswith(f".{key}")]
-    return float(np.mean(totals)) if totals else 0.0
 
 
 def _mean(rows: list[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,7 @@ from rollick.experience import NEXT
 from rollick.experience.rows import CUT, TERMINAL
 from rollick.spaces.seat import COSTS
 
-_PROPORTIONAL, _INTEGRAL, _DERIVATIVE = 0.8, 0.015, 0.1
+_PROPORTIONAL, _INTEGRAL, _DERIVATIVE = 0.5, 0.025, 0.1
 _SMOOTHING = 0.3  # the newest error's share
 _AIM = 0.9  # of the limit, since a controller swings around its aim
 _LARGEST_ERROR, _LARGEST_DEBT = 2.0, 200.0

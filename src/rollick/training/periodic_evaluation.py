@@ -41,7 +41,7 @@ class PeriodicEvaluation(Callback):
         trainer.log({f"eval/{name}": value for name, value in evaluation.metrics().items()})
         followed = self.followed(evaluation)
         score = float(followed.results[self._reporter.lead]["return"].mean())
-        self._reporter.rate(score, trainer.steps, followed.within_limits)
+        self._reporter.rate(score, trainer.steps, followed.safely_within_limits)
 
     def run(self, episodes: int | None = None, **options: Any) -> Evaluation:
         evaluation = self.open().run(USUAL_SEED, episodes, **options)
@@ -71,7 +71,7 @@ class PeriodicEvaluation(Callback):
                 warnings.filterwarnings("ignore", ".* were cut off")  # nobody reads these returns as a result
                 evaluation = self.open().run(seed, fresh, max_steps, only=only)
         followed = self.followed(evaluation)
-        return followed.results[self._reporter.lead]["return"] if followed.within_limits else None
+        return followed.results[self._reporter.lead]["return"] if followed.safely_within_limits else None
 
     def describe(self) -> list[str]:
         run = self.settings

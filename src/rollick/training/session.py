@@ -144,7 +144,7 @@ class Session:
         for key, callback in by_key(self.callbacks).items():
             if key in own["callbacks"]:
                 callback.load_state_dict(own["callbacks"][key])
-            elif callback in self._built_in:  # any other may be new at this resume
+            elif callback in self._built_in and callback is not self.validation:  # any other may be new
                 raise StorageError(f"The checkpoint has no state for {key}, which the run's settings call for.")
         self.stage.load_state_dict(saved["stage"])
 

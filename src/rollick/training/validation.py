@@ -33,7 +33,7 @@ def is_validated(config: Config) -> bool:
     """Whether the run has one score, which means the same throughout and is what it learns for."""
     run = config.run
     moving = run.self_play or run.ladder or run.curriculum or (run.task is not None and run.task.rivals)
-    apart = run.env is None or config.offline or run.collectors
+    apart = run.env is None or (config.offline and not run.eval_every) or run.collectors
     one_aim = len(config.learners) == 1 and config.learners[0].settings.extrinsic_scale != 0
     validated = bool(run.eval_share and one_aim and not (moving or apart))
     if run.validation_set and not (validated or run.eval_every):
