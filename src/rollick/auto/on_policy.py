@@ -47,6 +47,8 @@ def on_policy(algo: str, situation: Situation) -> dict[str, Any]:
 
 def _horizon(situation: Situation) -> int:
     task, length = situation.task, situation.task.horizon or 0
+    if _is_errand(situation):
+        return min(max((length or task.length or 0) // 5, 20), 100)
     if situation.sees_the_end:
         return 10_000
     if situation.wait:
@@ -68,6 +70,8 @@ def _update(situation: Situation) -> _Update:
         return _Update(copies=64, rows=2048, batch=512, epochs=3, rate=2e-3, lookahead=5)
     if task.pictures == "screen":
         return _Update(copies=8, rate=3e-4, lookahead=20)
+    if _is_errand(situation):
+        return _Update(rate=2e-3, lookahead=5)
     if task.pictures == "board" or situation.is_control:
         return _Update(rows=2048, rate=1e-3, lookahead=20)
     if task.ending == "early" or not length:
@@ -79,6 +83,12 @@ def _update(situation: Situation) -> _Update:
     if situation.wait:  # a critic cannot tell an action's small effect from its own errors
         return replace(update, lookahead=min(max(length, 5), 200))
     return replace(update, lookahead=max(length / 40, 2), activation="tanh") if _has_many_dials(situation) else update
+
+
+def _is_errand(situation: Situation) -> bool:
+    """A board, and a text that says what to do on it. Unless dawdling costs, the likeliest actions go in circles."""
+    task = situation.task
+    return task.pictures == "board" and task.sets and task.ending == "early" and not situation.is_game
 
 
 def _has_many_dials(situation: Situation) -> bool:
