@@ -1,6 +1,7 @@
-"""Sets, graphs and text: python benchmarks/sets.py jobs paths fetch door attention [--seeds 1 2 3] [--seconds N]
+"""Sets, graphs and text: python benchmarks/sets.py jobs paths fetch door [--seeds 1 2 3] [--seconds N]
 
-Each task trains for a budget of CPU seconds, and is then scored. NAME=VALUE gives a setting. `fetch` and `door` need
+Each task is scored at intervals, until it is past its floor or its CPU seconds are spent.
+ NAME=VALUE gives a setting. `fetch` and `door` need
 `pip install minigrid`.
 """
 
@@ -21,6 +22,9 @@ import rollick
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 from sets_of_jobs import Workshop, mean_cost
+
+#: Whether a policy is past the floor, and its figures.
+Score = tuple[bool, str]
 
 
 class Roads(gym.Env):
@@ -64,7 +68,7 @@ class Roads(gym.Env):
         return spaces.GraphInstance(nodes, self.edges, self.links), {"action_mask": np.isfinite(self.lengths[self.at])}
 
 
-def score_jobs(policy: rollick.Policy) -> str:
+def score_jobs(policy: rollick.Policy) -> Score:
     def weighted_shortest(jobs: np.ndarray) -> int:
         return (jobs[:, 1] / jobs[:, 0]).argmax()
 
@@ -73,28 +77,24 @@ def score_jobs(policy: rollick.Policy) -> str:
         return (weight / length * np.exp(-np.maximum(due - length, 0) / (2 * length.mean()))).argmax()
 
     own, first, second = (mean_cost(rule, 200) for rule in (policy.act, weighted_shortest, apparent_tardiness))
-    return (
-        f"a cost of {own:.0f} with 20 jobs; weighted-shortest-first {first:.0f}, apparent tardiness cost {second:.0f}"
-    )
+    rules = f"weighted-shortest-first {first:.0f}, apparent tardiness cost {second:.0f}"
+    return own < second, f"a cost of {own:.0f} with 20 jobs; {rules}"
 
 
-def score_paths(policy: rollick.Policy) -> str:
-    results = []
-    for towns in (10, 20):
-        env, act, driven, best, lost = Roads(towns), policy.resized(towns).act, 0.0, 0.0, 0
-        for seed in range(300):
-            (observation, info), arrived, cut = env.reset(seed=seed), False, False
-            best += env.shortest()
-            while not (arrived or cut):
-                observation, reward, arrived, cut, info = env.step(act(observation, info["action_mask"]))
-                driven -= reward
-            lost += not arrived
-        results.append(f"{driven / best - 1:.1%} longer than the shortest with {towns} towns ({lost} of 300 lost)")
-    return "; ".join(results)
+def score_paths(policy: rollick.Policy) -> Score:
+    env, act, driven, best, lost = Roads(20), policy.resized(20).act, 0.0, 0.0, 0
+    for seed in range(300):
+        (observation, info), arrived, cut = env.reset(seed=seed), False, False
+        best += env.shortest()
+        while not (arrived or cut):
+            observation, reward, arrived, cut, info = env.step(act(observation, info["action_mask"]))
+            driven -= reward
+        lost += not arrived
+    return driven < 1.1 * best, f"{driven / best - 1:.1%} longer than the shortest with 20 towns ({lost} of 300 lost)"
 
 
-def score_mission(name: str) -> Callable[[rollick.Policy], str]:
-    def score(policy: rollick.Policy) -> str:
+def score_mission(name: str) -> Callable[[rollick.Policy], Score]:
+    def score(policy: rollick.Policy) -> Score:
         env, successes = gym.make(name), 0
         for seed in range(200):
             (observation, _), ended, cut = env.reset(seed=seed), False, False
@@ -102,40 +102,33 @@ def score_mission(name: str) -> Callable[[rollick.Policy], str]:
             while not (ended or cut):
                 observation, reward, ended, cut, _ = env.step(policy.act(observation))
             successes += reward > 0
-        return f"{successes / 200:.1%} success"
+        return successes >= 180, f"{successes / 200:.1%} success"
 
     return score
 
 
 _FETCH, _DOOR = "MiniGrid-Fetch-5x5-N2-v0", "MiniGrid-GoToDoor-5x5-v0"
-#: The environment, the CPU seconds, and the score.
-TASKS: dict[str, tuple[Any, int, Callable[[rollick.Policy], str]]] = {
-    "jobs": (lambda: Workshop(choices=30), 120, score_jobs),
-    "paths": (Roads, 120, score_paths),
-    "fetch": (_FETCH, 300, score_mission(_FETCH)),
-    "door": (_DOOR, 300, score_mission(_DOOR)),
+#: The environment, the CPU seconds, the steps between scores, and the score.
+TASKS: dict[str, tuple[Any, int, int, Callable[[rollick.Policy], Score]]] = {
+    "jobs": (lambda: Workshop(choices=30), 120, 50_000, score_jobs),
+    "paths": (Roads, 120, 30_000, score_paths),
+    "fetch": (_FETCH, 300, 80_000, score_mission(_FETCH)),
+    "door": (_DOOR, 300, 40_000, score_mission(_DOOR)),
 }
 
 
 def train(task: str, seed: int, seconds: float | None, settings: dict[str, Any]) -> None:
-    env, budget, score = TASKS[task]
-    start = time.process_time()
-    with rollick.Trainer(env, seed=seed, **settings) as trainer:
-        for _ in trainer.iterate():
-            if time.process_time() - start > (seconds or budget):
-                break
-    spent = time.process_time() - start
-    print(f"{task} seed {seed}, {trainer.steps:,} steps in {spent:.0f} s: {score(trainer.policy)}", flush=True)
-
-
-def attention() -> None:
-    """PPO's steps a CPU second with one block of attention over 16 jobs, on the tape and eagerly."""
-    for engine, steps in (("tape", 4096), ("eager", 1024)):
-        settings = {"attention_layers": 1, "n_envs": 8, "n_steps": 64, "engine": engine, "report_every": steps}
-        with rollick.Trainer(lambda: Workshop(16, 16), "ppo", steps=10 * steps, **settings) as trainer:
-            reports = trainer.iterate()
-            first, start = next(reports).steps, time.process_time()
-            print(f"{engine}: {(next(reports).steps - first) / (time.process_time() - start):,.0f} steps a second")
+    env, budget, every, score = TASKS[task]
+    with rollick.Trainer(env, seed=seed, eval_share=0, **settings) as trainer:
+        spent, due, start = 0.0, every, time.process_time()
+        for report in trainer.iterate(time="10h"):
+            if report.steps >= due:
+                spent, due = spent + time.process_time() - start, due + every
+                is_past, figures = score(trainer.policy)
+                print(f"{task} seed {seed}, {report.steps:,} steps in {spent:.0f} s: {figures}", flush=True)
+                if is_past or spent > (seconds or budget):
+                    return
+                start = time.process_time()
 
 
 if __name__ == "__main__":
@@ -147,7 +140,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     given = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in arguments.words) if value}
     for task in (word for word in arguments.words if "=" not in word):
-        for seed in arguments.seeds if task != "attention" else ():
+        for seed in arguments.seeds:
             train(task, seed, arguments.seconds, given)
-        if task == "attention":
-            attention()

@@ -20,6 +20,10 @@ def test_twenty_bits_are_flipped_by_hindsight():
     assert score("reach_a_goal.py") > 0.9  # random play matches about one goal in 50,000
 
 
+def test_sac_remembers_how_fast_the_puck_slides():
+    assert score("remember_the_speed.py") > -6  # a push that goes by the place alone cannot brake
+
+
 def test_the_courier_earns_nearly_all_that_its_fuel_allows():
     earned, fuel = score("keep_a_limit.py")
     # At best the speed is proportional to the pay, which earns sqrt(20 * fuel / 3). One speed earns 87% of that.
