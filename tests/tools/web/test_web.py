@@ -1,4 +1,5 @@
 import http.client
+import importlib.util
 import json
 import shutil
 import threading
@@ -14,6 +15,7 @@ import rollick
 from rollick.tools.web.server import open_server
 
 TIC_TAC_TOE = "rollick/TicTacToe-v0"
+BREAKTHROUGH = "openspiel:breakthrough(rows=6,columns=4)"
 
 
 def trained(folder, env, **settings):
@@ -93,6 +95,31 @@ def test_a_game_with_secrets_shows_only_the_persons_own(tmp_path):
         assert list(view["log"][0]) == ["seat", "name"]
 
 
+def test_openspiels_grid_games_get_a_board_with_their_moves_on_it(tmp_path):
+    pytest.importorskip("pyspiel")
+    with open_server(trained(tmp_path / "four", "openspiel:connect_four")) as server:
+        server.answer({"move": 2})
+        board = server.answer({"do": "swap"})["board"]
+        assert np.argwhere(board["cells"]).tolist() == [[5, 2]]
+        assert (board["cells"][5][2], board["places"][4][2], board["places"][5][:3]) == (1, 2, [0, 1, -1])
+    with open_server(trained(tmp_path / "hex", "openspiel:hex(board_size=3)")) as server:
+        for move in (0, 2, 3, 5, 6):
+            server.answer({"move": move})
+            view = server.answer({"do": "swap"})
+        assert (view["turn"], view["board"]["cells"]) == ("over", [[1, 0, -1], [1, 0, -1], [1, 0, 0]])
+        assert view["board"]["hexagonal"]
+
+
+def test_a_piece_that_moves_has_a_square_to_leave_and_one_to_reach(tmp_path):
+    pytest.importorskip("pyspiel")
+    with open_server(trained(tmp_path, BREAKTHROUGH)) as server:
+        view = server.answer({})
+        assert view["board"]["cells"] == [[1] * 4] * 2 + [[0] * 4] * 2 + [[-1] * 4] * 2
+        names = {move["index"]: move["name"] for move in view["moves"]}
+        slides = {slide["index"]: (*slide["from"], *slide["to"]) for slide in view["board"]["slides"]}
+        assert names == {move: f"{'abcd'[x]}{6 - y}{'abcd'[b]}{6 - a}" for move, (y, x, a, b) in slides.items()}
+
+
 def test_only_this_machines_own_page_is_answered(against_a_bot):
     def status(method, path, body=None, **headers):
         with closing(http.client.HTTPConnection(*server.server_address)) as connection:
@@ -132,4 +159,11 @@ def test_in_a_browser_clicks_play_on_a_board_and_on_buttons(against_a_bot, tmp_p
             assert page.value("document.querySelector('#moves button').firstChild.textContent") == names[0]
             page.click("#moves button")
             page.wait_for("document.querySelectorAll('#log li').length == 2")
+        if importlib.util.find_spec("pyspiel"):
+            with serving(trained(tmp_path / "slides", BREAKTHROUGH)) as server:
+                page.open(server.url)
+                says("You are player_0")
+                page.click("[aria-label='The piece at 1,0']")
+                page.click("[aria-label='a5b4']")
+                page.wait_for("view.board.cells[2][1] == 1")
         assert page.errors == []

@@ -1,4 +1,4 @@
-"""OpenSpiel's games of turns, played without the dictionaries of PettingZoo's interface, which cost more than a move."""
+"""OpenSpiel's games of turns, without the dictionaries of PettingZoo's interface, which cost more than a move."""
 
 import sys
 from typing import Any

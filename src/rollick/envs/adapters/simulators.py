@@ -71,6 +71,10 @@ class _PythonSimulator(Simulator):
     def _view(self, position: Any) -> tuple[int, Any, Any]:
         """The seat to move or OVER, its observation, and its mask."""
 
+    @abstractmethod
+    def seen_by(self, slot: int, seat: int) -> Any:
+        """A position as any seat observes it, on turn or not."""
+
     def copy(self, worlds: np.ndarray, slots: np.ndarray) -> None:
         for row in np.flatnonzero((slots >= 0) & (worlds >= 0)).tolist():
             self._keep(row, slots[row], self._position(self._game_of(int(worlds[row]))))
@@ -109,6 +113,9 @@ class _SpielSimulator(_PythonSimulator):
 
     def _position(self, game: Any) -> Any:
         return game.position.clone()
+
+    def seen_by(self, slot: int, seat: int) -> Any:
+        return self._observer(self._positions[slot], seat)
 
     def _after(self, position: Any, move: int | None, seed: int) -> tuple[Any, np.ndarray, bool]:
         after = position.clone()
@@ -149,6 +156,9 @@ class _AECSimulator(_PythonSimulator):
         if not self._trusted and self._turn(game) != OVER:
             self._check_copy(game, position)
         return position
+
+    def seen_by(self, slot: int, seat: int) -> Any:
+        return self._positions[slot].observe(self._agents[seat])
 
     def _check_copy(self, game: Any, position: Any) -> None:
         def look(each: Any) -> bytes:

@@ -111,6 +111,8 @@ class CompiledSimulator(Simulator):
         require_memory(n_slots * definition.dtype.itemsize, f"{n_slots:,} positions of {definition.name}")
         self._play = compile_env(definition)
         self._given = {name: np.zeros(n_rows, np.int64) for name in ("sources", "slots", "moves", "seeds")}
+        #: The record in each slot.
+        self.positions = np.zeros(n_slots, definition.dtype)
         self._returns = np.zeros((n_rows, n_seats))
         offsets = {name: field[1] for name, field in (definition.dtype.fields or {}).items()}
         columns = [
@@ -120,7 +122,7 @@ class CompiledSimulator(Simulator):
         batch = self._given | {
             "play": self._play.address,
             "worlds": worlds,
-            "positions": np.zeros(n_slots, definition.dtype),
+            "positions": self.positions,
             "spare": definition.blank(1),
             "size": definition.dtype.itemsize,
             "n_rows": n_rows,

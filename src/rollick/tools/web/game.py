@@ -24,6 +24,7 @@ from rollick.policies import Policy
 from rollick.search.lookahead import require_searchable, with_search
 from rollick.spaces.layout import MASK_KEY
 from rollick.tools.moves import Moves, guest_seat
+from rollick.tools.web.boards import Board
 
 #: As a strength, drawing moves from the policy. 0 is its best guess, and more are simulations of a search.
 SAMPLING = -1
@@ -66,6 +67,7 @@ class WebGame(StepObserver):
         self._collector = Collector(worlds, [make_actor("random", worlds)], [[0] * len(worlds.seats)])
         self._collector.observers = [self]
         self._replay([])
+        self._board = Board(worlds, self._moves)
         self._strengths = sorted({SAMPLING, 0, strength, *(_SIMULATIONS if self._can_search() else ())})
         self.set_strength(strength)
 
@@ -105,7 +107,8 @@ class WebGame(StepObserver):
     def view(self) -> dict[str, Any]:
         """All that the page shows. What the agent makes of its own secrets is kept back until the end."""
         worlds, moves = self._worlds, self._legal_moves()
-        board = self._board()
+        is_over = self._ended is not None
+        board = self._board.view(0 if is_over else self._acting()[0], is_over, [move["index"] for move in moves])
         is_open = bool(worlds.perfect_information or board or self._ended)
         notes = [note for tick in self._ticks for note in tick.notes]
         return {
@@ -115,7 +118,7 @@ class WebGame(StepObserver):
             "turn": self._turn(),
             "returns": None if self._ended is None else self._ended.returns[0].tolist(),
             "board": board,
-            "drawing": None if board else self._drawing(),
+            "drawing": None if board and not self._board.is_inferred else self._drawing(board is None),
             "moves": moves,
             "estimate": self._estimate(self._person) if moves else None,
             "log": notes if is_open else [{"seat": note["seat"], "name": note["name"]} for note in notes],
@@ -232,18 +235,7 @@ class WebGame(StepObserver):
                 return value if np.isfinite(value) else None
         return None
 
-    def _viewer(self) -> int:
-        return 0 if self._ended is not None else self._acting()[0]
-
-    def _board(self) -> dict[str, Any] | None:
-        game = self._moves.board
-        if game is None or game.grid is None:
-            return None
-        cells = game.cells(self._moves.position(self._viewer(), self._ended is not None))
-        places = None if game.grid.moves is None else game.grid.moves.tolist()
-        return {"cells": np.asarray(cells).tolist(), "places": places, "hexagonal": game.grid.hexagonal}
-
-    def _drawing(self) -> dict[str, str] | None:
+    def _drawing(self, is_alone: bool) -> dict[str, str] | None:
         """The game's own picture or text, or else what the person observes. None while that may be the agent's view."""
         if self._turn() == "agent" and not self._worlds.perfect_information:
             return None
@@ -251,7 +243,10 @@ class WebGame(StepObserver):
         with suppress(RollickError):
             frame = self._worlds.render() if self._ended is None else self._worlds.render_ending()
         if not isinstance(frame, np.ndarray):
-            return {"text": frame or ("" if self._ended else f"You see {self._moves.observation(self._person)}")}
+            return {
+                "text": frame
+                or (f"You see {self._moves.observation(self._person)}" if is_alone and not self._ended else "")
+            }
         file = io.BytesIO()
         require("PIL.Image", extra="media", purpose="A game's picture").fromarray(frame).save(file, "PNG")
         return {"image": f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"}

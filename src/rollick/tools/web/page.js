@@ -7,6 +7,7 @@ const signed = value => (value > 0 ? "+" : "") + Number(value.toFixed(2));
 
 let view = null;
 let waiting = false;
+let lifted = null; // the square whose piece is about to move
 
 // Whatever comes from the game is set as text, never as markup.
 function add(parent, tag, attributes = {}, text = "") {
@@ -23,6 +24,7 @@ async function send(request) {
     do {
       const headers = { "Content-Type": "application/json" };
       view = await (await fetch("game", { method: "POST", headers, body: JSON.stringify(request) })).json();
+      lifted = null;
       draw();
       request = { do: "reply" };
     } while (view.turn === "agent" && !view.error);
@@ -57,7 +59,7 @@ function status() {
   return `${own >= Math.max(...others) ? "You win" : "You lose"}, with ${signed(own)}.`;
 }
 
-function drawBoard({ cells, places, hexagonal }) {
+function drawBoard({ cells, places, slides, hexagonal }) {
   const board = byId("board");
   const [rows, columns] = [cells.length, cells[0].length];
   const centre = (row, column) => (hexagonal ? [column + row / 2, row * ROW_HEIGHT] : [column, row]);
@@ -68,10 +70,10 @@ function drawBoard({ cells, places, hexagonal }) {
   if (hexagonal) drawEdges(board, centre, rows, columns);
   const legal = new Map(view.moves.map(move => [move.index, move]));
   const squares = cells.flatMap((line, row) => line.map((piece, column) => ({ row, column, piece })));
-  const moveOf = ({ row, column }) => places?.[row][column];
+  const moveOf = ({ row, column }) => places[row][column];
   // Where a move is a whole column, its piece falls to the lowest empty square, and the latest lies on top.
   const targets = new Map(squares.filter(square => !square.piece).map(square => [moveOf(square), square]));
-  const latest = places && squares.find(square => square.piece && moveOf(square) === view.log.at(-1)?.index);
+  const latest = squares.find(square => square.piece && moveOf(square) === view.log.at(-1)?.index);
   for (const square of squares) {
     const group = add(board, "g", { transform: `translate(${centre(square.row, square.column)})` });
     if (hexagonal) add(group, "path", { class: "square", d: "M0-.55.476-.275V.275L0 .55-.476.275V-.275Z" });
@@ -80,7 +82,11 @@ function drawBoard({ cells, places, hexagonal }) {
     if (Math.abs(square.piece) > 1) add(group, "text", { class: "kind" }, Math.abs(square.piece));
     else if (square === latest) add(group, "circle", { class: "latest", r: 0.07 });
     const move = legal.get(moveOf(square));
-    if (move) offer(group, move, (targets.get(move.index) ?? square) === square);
+    const here = String([square.row, square.column]);
+    const slide = slides.find(({ from, to }) => String(from) === lifted && String(to) === here);
+    if (slide) offer(group, legal.get(slide.index), true);
+    else if (move) offer(group, move, (targets.get(move.index) ?? square) === square);
+    else if (slides.some(({ from }) => String(from) === here)) offerPiece(group, here);
   }
 }
 
@@ -94,14 +100,27 @@ function drawEdges(board, centre, rows, columns) {
   add(board, "path", { class: "edge seat-1", d: down });
 }
 
+function asButton(group, label) {
+  for (const [name, value] of [["role", "button"], ["tabindex", 0], ["aria-label", label]]) {
+    group.setAttribute(name, value);
+  }
+  group.onkeydown = event => [" ", "Enter"].includes(event.key) && group.onclick();
+}
+
+function offerPiece(group, square) {
+  group.setAttribute("class", lifted === square ? "legal lifted" : "legal");
+  group.onclick = () => {
+    lifted = lifted === square ? null : square;
+    draw();
+  };
+  asButton(group, `The piece at ${square}`);
+}
+
 function offer(group, move, isTarget) {
   group.setAttribute("class", "legal");
   group.onclick = () => send({ move: move.index });
   if (!isTarget) return;
-  for (const [name, value] of [["role", "button"], ["tabindex", 0], ["aria-label", move.name]]) {
-    group.setAttribute(name, value);
-  }
-  group.onkeydown = event => [" ", "Enter"].includes(event.key) && group.onclick();
+  asButton(group, move.name);
   const shown = byId("hints").checked && move.chance !== null;
   const strength = shown ? 0.1 + 0.5 * move.chance : 0.15;
   add(group, "circle", { class: `hint seat-${view.person}`, r: shown ? 0.38 : 0.12, opacity: strength });
@@ -117,7 +136,9 @@ function drawOwn({ image, text }) {
 
 function drawButtons() {
   byId("moves").replaceChildren();
-  for (const move of view.board?.places ? [] : view.moves) {
+  const { places = [], slides = [] } = view.board ?? {};
+  const onBoard = new Set([...places.flat(), ...slides.map(slide => slide.index)]);
+  for (const move of view.moves.filter(move => !onBoard.has(move.index))) {
     const button = add(byId("moves"), "button", {}, move.name);
     if (byId("hints").checked && move.chance !== null) add(button, "small", {}, ` ${percent(move.chance)}`);
     button.onclick = () => send({ move: move.index });
