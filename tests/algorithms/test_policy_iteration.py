@@ -76,10 +76,16 @@ def test_a_turned_row_is_still_a_legal_move_in_its_position():
     assert sum(checked) > 150
 
 
-@pytest.mark.parametrize("algo", ["klent", {"name": "alphazero", "simulations": 4}])
-def test_it_resumes_exactly_and_exports(tmp_path, algo):
+@pytest.mark.parametrize(
+    ("algo", "network"),
+    [
+        ("klent", {"encoder": {"name": "board", "blocks": 1}, "net_arch": [], "dueling": True}),
+        ({"name": "alphazero", "simulations": 4}, {}),
+    ],
+)
+def test_it_resumes_exactly_and_exports(tmp_path, algo, network):
     self_play = {"opponents": ["mcts:4"], "snapshot_every": 200, "swap_every": 100}
-    assert_resumes_exactly(tmp_path, TIC_TAC_TOE, algo, steps=1400, self_play=self_play, **TINY)
+    assert_resumes_exactly(tmp_path, TIC_TAC_TOE, algo, steps=1400, self_play=self_play, **TINY | network)
     assert rollick.export(tmp_path / "run", tmp_path / "policy.onnx")[0].path.exists()
 
 
@@ -98,7 +104,13 @@ def test_what_it_cannot_do_is_refused_at_the_start(env, algo, settings, named):
 
 
 @pytest.mark.parametrize(
-    ("given", "algo"), [({}, "klent"), ({"simulations": 4}, "alphazero"), ({"perfect_information": False}, None)]
+    ("given", "algo"),
+    [
+        ({}, "klent"),
+        ({"n_steps": 8}, "klent"),
+        ({"simulations": 4}, "alphazero"),
+        ({"perfect_information": False}, None),
+    ],
 )
 def test_auto_takes_them_for_a_game_that_is_known_to_hide_nothing(given, algo):
     with rollick.Trainer(TIC_TAC_TOE, steps=100_000, **given) as trainer:

@@ -89,3 +89,10 @@ def test_every_choice_is_valid_and_needs_no_budget(algo):
         RunSettings(**run)
         algorithm_class(Part(algo))(**settings)
         assert not Schedule.of(settings.get("learning_rate", 0)).needs_horizon
+
+
+@pytest.mark.parametrize("game", [{"open_board": True}, {"zero_sum": True}])
+def test_a_game_on_a_board_gets_the_board_network_unless_layers_are_given(game):
+    task = Task(**GAME | game | {"pictures": "board", "inputs": 72})
+    plain, given = (choose(task, None, ["klent", "mmd"], each).settings for each in ({}, {"net_arch": [32]}))
+    assert (plain["encoder"], plain.get("net_arch"), given.get("encoder")) == ("board", None, None)

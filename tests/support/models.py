@@ -135,5 +135,6 @@ def built_in_models():
         "central": {"seat": make_seat(state=VECTOR), "seats": 2, "central_critic": True, **small},
         "cnn": {"observation": spaces.Dict(view=pixels(26, 26, 3), speed=VECTOR), "init": "torch", **small},
         "spatial": {"observation": board, "action": spaces.Discrete(25), "head": "spatial", **small},
+        "board": {"observation": spaces.Dict(a=board, b=VECTOR), "action": spaces.Discrete(25), "encoder": "board"},
         "own": {"encoder": Residual, "head": TwoLayerHead, **small},
     }

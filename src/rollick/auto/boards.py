@@ -1,5 +1,6 @@
 """Settings for learning a game of turns that hides nothing."""
 
+import math
 from typing import Any
 
 from rollick.auto.situation import Situation
@@ -8,7 +9,9 @@ ALGORITHMS = ("klent", "alphazero")
 
 _RATES = {0: 2e-3, 3_000_000: 2e-3, 15_000_000: 6e-4, 60_000_000: 2e-4}
 _ROWS = 4096  # of a rollout
-_SEARCH_COST = 10  # how many of KLENT's steps one of AlphaZero's is worth
+# How many steps of KLENT with an MLP one step is worth: with a search, and with the board network.
+_SEARCH_WORTH, _BOARD_WORTH = 10, 4
+_SMALLEST_BOARD = 25  # numbers; an MLP learns tic-tac-toe by heart sooner
 
 
 def suits(situation: Situation) -> bool:
@@ -18,17 +21,27 @@ def suits(situation: Situation) -> bool:
     return task.rivals and task.open_board and not (apart or given.get("init_from"))
 
 
+def has_board(situation: Situation) -> bool:
+    """Whether the board network is to read the observation. Layers that the user gives are meant for another."""
+    task = situation.task
+    is_own = situation.remembers or not situation.given.keys().isdisjoint(("net_arch", "encoder", "encoder_weights"))
+    return task.turns and task.pictures == "board" and task.inputs >= _SMALLEST_BOARD and not (task.sets or is_own)
+
+
 def board_game(algo: str, situation: Situation) -> dict[str, Any]:
-    task, searches = situation.task, algo == "alphazero"
-    copies = situation.copies(128 if task.compiled else 32)
-    rows = _ROWS // 2 if searches or not task.compiled else _ROWS
-    rates = {step // (_SEARCH_COST if searches else 1): rate for step, rate in _RATES.items()}
-    return {
+    task, searches, on_board = situation.task, algo == "alphazero", has_board(situation)
+    copies = situation.copies(32 if not task.compiled else 64 if on_board else 128)
+    rows = _ROWS // 2 if searches or on_board or not task.compiled else _ROWS
+    worth = (_SEARCH_WORTH if searches else 1) * (_BOARD_WORTH if on_board else 1)
+    settings = {
         "n_envs": copies,
         "n_steps": max(rows // (copies * task.seats), 8),
-        "learning_rate": situation.learning_rate(rates, 2e-3),
-        # In the time of one step of a convolution, these layers take several.
-        "encoder": "flatten",
-        "net_arch": [256, 128],
-        **({} if task.compiled or searches else {"n_epochs": 3}),
+        "learning_rate": situation.learning_rate({step // worth: rate for step, rate in _RATES.items()}, 2e-3),
+        **({"encoder": "board", "batch_size": 128} if on_board else {"encoder": "flatten", "net_arch": [256, 128]}),
     }
+    if searches:
+        return settings
+    # With few moves, the same weight would leave self-play too few different games.
+    entropy_weight = min(max(0.3 / math.log(max(task.categories, 2)), 0.1), 0.15)
+    reuse = {} if task.compiled else {"n_epochs": 2 if on_board else 3}
+    return settings | {"dueling": True, "entropy_weight": round(entropy_weight, 2)} | reuse

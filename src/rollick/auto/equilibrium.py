@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rollick.auto.boards import has_board
 from rollick.auto.situation import Situation
 from rollick.settings import piecewise
 
@@ -32,6 +33,6 @@ def mmd(situation: Situation) -> dict[str, Any]:
         # In a game of few situations every row pushes the same logits, which then swing and need more damping.
         "magnet_coef": 0.4 if task.inputs <= 16 else 0.1,
         "activation": "relu",
-        "net_arch": [256, 64] if task.inputs > 64 else [128, 64],
+        **({"encoder": "board"} if has_board(situation) else {"net_arch": [256 if task.inputs > 64 else 128, 64]}),
         **({"log_std_init": -0.5} if task.continuous else {}),
     }

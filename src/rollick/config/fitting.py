@@ -14,6 +14,7 @@ AUTO = "auto"
 #: The algorithms that have settings chosen for them. Where nothing else decides, the first is taken.
 ADAPTIVE = ("ppo", "sac", "dqn", "td3", "trpo", "a2c", "rainbow", "ddpg", "mmd", "klent", "alphazero")
 _ON_POLICY = ("ppo", "trpo", "a2c", "mmd")
+_FROM_ROLLOUTS = (*_ON_POLICY, "klent", "alphazero")
 #: Off-policy algorithms have these too, but mean other things by them: a rollout of 2,048 is no 2,048-step return.
 _MEANT_ON_POLICY = {"n_steps", "ent_coef"}
 #: The algorithms that can take all of another's weights.
@@ -42,7 +43,7 @@ def allowed_algorithms(given: Mapping[str, Any], source: type | None) -> list[st
         allowed = [name for name in allowed if name in _HEIRS.get(algorithm_name(source) or "", _ON_POLICY)] or allowed
     if "ent_coef" in given.keys() - _decided(given).keys():
         return ["sac"]  # which alone learns it
-    return [name for name in allowed if name in _ON_POLICY and names & _MEANT_ON_POLICY] or allowed
+    return [name for name in allowed if name in _FROM_ROLLOUTS and names & _MEANT_ON_POLICY] or allowed
 
 
 def choice_for(run: RunSettings, algorithms: list[str], given: Mapping[str, Any], named: bool) -> Choice | None:

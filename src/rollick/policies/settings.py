@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from rollick.settings import Field, Part, Settings
 
-BUILT_IN_ENCODERS = ("auto", "flatten", "cnn", "pretrained")
+BUILT_IN_ENCODERS = ("auto", "flatten", "cnn", "board", "pretrained")
 
 Width = Annotated[int, Field(gt=0)]
 
@@ -17,7 +17,7 @@ class ModelSettings(Settings):
     net_arch: list[Width] | None = Field(
         None,
         description="Widths of the hidden layers; [] is a linear model. "
-        "The default is [64, 64], or [] after a CNN that reads the whole observation.",
+        "The default is [64, 64], or [] after a CNN or a board encoder that reads the whole observation.",
     )
     critic_arch: list[Width] | None = Field(None, description="The critic's hidden layers, if not those of net_arch.")
     activation: Part = Field(
@@ -27,7 +27,7 @@ class ModelSettings(Settings):
         "orthogonal", description="How the built-in layers start. Your own modules keep their own weights."
     )
     encoder: Part = Field(
-        "auto", description="What reads the observation: auto, flatten, cnn, pretrained or your own module."
+        "auto", description="What reads the observation: auto, flatten, cnn, board, pretrained or your own module."
     )
     encoder_weights: str | None = Field(None, description="A safetensors file of weights for the encoder.")
     freeze_encoder: bool = Field(False, description="Keep the encoder's weights and statistics as they start.")

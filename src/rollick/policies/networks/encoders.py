@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.decision import Batch
+from rollick.policies.networks.board import BoardNet
 from rollick.policies.networks.cnn import Cnn
 from rollick.policies.networks.layers import flat
 from rollick.policies.networks.parts import TRIAL_ROWS, build, check_options, dry_run, shape_of
@@ -134,6 +135,19 @@ def _deserves_cnn(picture: Picture) -> bool:
     return not picture.is_table and math.prod(picture.shape[1:]) > _LARGEST_FLAT_BOARD
 
 
+class Board(Encoder):
+    is_cnn = True
+
+    def __init__(self, inputs: Inputs, settings: ModelSettings, options: dict[str, Any]) -> None:
+        super().__init__(inputs.actor_keys)
+        check_options("encoder", BoardNet, options)
+        self.network = BoardNet(inputs, settings, **options)
+        self.size, self.label = self.network.size, self.network.name
+
+    def forward(self, prepared: Batch) -> Tensor:
+        return self.network(prepared)
+
+
 class Own(Encoder):
     """The user's module. It is built from the input's shape and called with a tensor; for several, with dicts."""
 
@@ -161,7 +175,9 @@ def make_encoder(inputs: Inputs, settings: ModelSettings) -> Encoder:
     """The encoder that the settings name, for what the actor sees."""
     target, options = settings.encoder.resolve(_BUILT_IN, "encoder"), settings.encoder.options
     encoder: Encoder
-    if isinstance(target, str):
+    if target == "board":
+        encoder = Board(inputs, settings, options)
+    elif isinstance(target, str):
         encoder = Joined(inputs, inputs.actor_keys, settings, target, options)
     else:
         encoder = Own(inputs, inputs.actor_keys, target, options)

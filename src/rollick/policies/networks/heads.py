@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rollick.errors import UsageError
 from rollick.policies.decision import Batch
+from rollick.policies.networks.board import SquareScores, is_board_output
 from rollick.policies.networks.layers import ACTION_GAIN, HIDDEN_GAIN, LinearClass, initialised, mlp
 from rollick.policies.networks.parts import (
     TRIAL_ROWS,
@@ -205,4 +206,8 @@ def make_head(
     if target not in HEADS.values():
         return OwnHead(request, target, options)
     check_options("head", target, options)
+    if target is LinearHead and is_board_output(inputs, settings, features):
+        return SquareScores(
+            inputs, features, per_action, request.size, lambda *sizes: initialised(linear(*sizes), settings, gain)
+        )
     return PickingHead(request) if target is LinearHead and inputs.seat.picks else target(request, **options)
