@@ -11,10 +11,18 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-#: The options of `Popen` that keep a Ctrl-C in the terminal from a child, whose parent decides what it means.
-APART: dict[str, Any] = {"start_new_session": True}
-if sys.platform == "win32":
-    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+
+def start_python(arguments: list[str], variables: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
+    """A new interpreter that a Ctrl-C in the terminal does not reach, so that its parent decides what one means."""
+    if sys.platform != "win32":
+        return subprocess.Popen([sys.executable, *arguments], env=variables, start_new_session=True, **options)
+    # A virtual environment's python.exe only starts the real one, which is the process to time and to kill.
+    return subprocess.Popen(
+        [getattr(sys, "_base_executable", sys.executable), *arguments],
+        env=variables | {"__PYVENV_LAUNCHER__": sys.executable},
+        creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,
+        **options,
+    )
 
 
 def quoted(argument: str) -> str:

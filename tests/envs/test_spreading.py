@@ -37,6 +37,8 @@ def spread(worlds, cores=3):
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Hopper-v5", "BipedalWalker-v3", "ALE/Breakout-v5"])
 def test_copies_move_to_workers_and_back_and_nothing_shows_it(make, monkeypatch, env):
+    if env.startswith("Bipedal"):
+        pytest.importorskip("Box2D")
     alone, moving = make(env, n_envs=3, workers=0), make(env, n_envs=3)
     assert spread(moving, 2) == play(alone, 30)
     assert len(workers()) == 1

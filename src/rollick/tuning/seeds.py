@@ -19,7 +19,7 @@ from typing import Any
 from rollick.activity import working
 from rollick.cores import count_cores, share_of_cores
 from rollick.errors import RollickError, UsageError
-from rollick.processes import APART, end_with_parent, quoted
+from rollick.processes import end_with_parent, quoted, start_python
 from rollick.runs import RunFolder, read_metrics
 from rollick.runs.folder import has_checkpoint, new_folder
 from rollick.startup import importing
@@ -105,15 +105,13 @@ class _Child:
     def __init__(self, settings: Mapping[str, Any], seed: int, path: Path, width: int, **options: bool) -> None:
         self.seed, self.path = seed, path
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH],
+        self.process = start_python(
+            ["-c", _LAUNCH],
+            os.environ | share_of_cores(width) | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
             bufsize=0,
-            env=os.environ | share_of_cores(width) | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
-            # Otherwise one Ctrl-C would reach it twice, which means "leave without saving".
-            **APART,
         )
         assert self.process.stdin is not None
         self._line = self.process.stdin

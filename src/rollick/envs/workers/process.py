@@ -18,7 +18,7 @@ from rollick.envs.workers import system
 from rollick.envs.workers.child import TICK, Watch
 from rollick.envs.workers.memory import nameless_file
 from rollick.errors import EnvError, UsageError
-from rollick.processes import APART
+from rollick.processes import start_python
 
 # A new interpreter, and not `multiprocessing`, which would run the user's script again or fork PyTorch's threads.
 _LAUNCH = (
@@ -47,11 +47,11 @@ class Worker:
         self._connection, theirs = multiprocessing.Pipe()
         self._stack_file = nameless_file()
         numbers, inheriting = system.hand_down(theirs.fileno(), [memory, self._stack_file])
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH, json.dumps([sys.path, sys.argv, numbers], default=str)],
+        self.process = start_python(
+            ["-c", _LAUNCH, json.dumps([sys.path, sys.argv, numbers], default=str)],
+            _ONE_THREAD | dict(os.environ),
             stdin=subprocess.DEVNULL,
-            env=_ONE_THREAD | dict(os.environ),
-            **inheriting | APART,
+            **inheriting,
         )
         theirs.close()
         OWN_PROCESSES.add(self.process.pid)
