@@ -1,15 +1,17 @@
 """Layer, batch and group normalisation, with their backward passes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rollick.engine.memory import View
-from rollick.engine.tape.builder import ZERO, Builder, count_of, require
+from rollick.engine.tape.builder import ZERO, Builder, require
 from rollick.engine.tape.rules.pointwise import rsqrt
 from rollick.engine.tape.rules.registry import rule
 from rollick.engine.tape.steps import Fixed
 
 Gradients = list[View | None]
+#: Takes a number for each channel of each row to the mean over those that are normalised together.
+Average = Callable[[View], View]
 
 
 def _wanted(results: Sequence[View], wanted: Sequence[bool]) -> Gradients:
@@ -48,23 +50,35 @@ def layer_norm_backward(
     return _wanted(results, wanted)
 
 
-def _beside(x: View, axis: int, values: View) -> View:
-    """`values` with axes of length 1 around its own, which then stand where `x` has `axis` and those after it."""
-    rest = len(x.shape) - axis - len(values.shape)
-    return values.spliced(len(values.shape), 0, [1] * rest).spliced(0, 0, [1] * axis)
+def _by_channel(x: View, values: View | None, otherwise: float = 0) -> View:
+    """[C] values as they stand beside `x`, which is [N, C, ...]."""
+    return (values or View.constant(otherwise).expanded(x.shape[1:2])).fitted((1, x.shape[1], *[1] * len(_cells(x))))
 
 
-def _centred(b: Builder, x: View, axes: Sequence[int]) -> tuple[View, View, View]:
-    """`x` less its mean, that mean, and its variance."""
-    mean = b.mean(x, axes)
+def _standardized(b: Builder, x: View, average: Average, eps: float) -> tuple[View, View, View, View]:
+    """`x` less its mean, the reciprocal of its deviation, that mean, and its variance."""
+    mean = average(b.mean(x, _cells(x)))
     centred = b.map("sub", x, mean)
-    return centred, mean, b.mean(b.map("mul", centred, centred), axes)
+    variance = average(b.mean(b.map("mul", centred, centred), _cells(x)))
+    return centred, rsqrt(b, b.map("add", variance, eps)), mean, variance
 
 
-def _through_moments(b: Builder, scaled: View, centred: View, inverse: View, level: View, along: View) -> View:
-    """The input's gradient. `level` and `along` are the means of `scaled`, and of its product with `centred`."""
-    slope = b.map("neg", b.map("mul", b.map("mul", along, inverse), inverse))
-    return b.map("add", scaled, b.map("multiply_add", centred, slope, b.map("neg", level)))
+def _cells(x: View) -> range:
+    return range(2, len(x.shape))
+
+
+def _backward(
+    b: Builder, gradient: View, centred: View, inverse: View, weight: View, average: Average | None
+) -> list[View]:
+    """For the input, the weight and the bias. Without `average`, the statistics did not depend on the input."""
+    sums = [b.sum(each, _cells(each)) for each in (b.map("mul", gradient, centred), gradient)]
+    rest = ZERO
+    if average is not None:
+        share = b.map("mul", b.map("mul", inverse, weight), -1 / math.prod(gradient.shape[2:]))
+        along, level = (average(b.map("mul", each, share)) for each in sums)
+        rest = b.map("multiply_add", centred, b.map("mul", b.map("mul", along, inverse), inverse), level)
+    for_x = b.map("multiply_add", gradient, b.map("mul", inverse, weight), rest)
+    return [for_x, b.sum(b.map("mul", sums[0], inverse), 0), b.sum(sums[1], 0)]
 
 
 @rule("native_batch_norm")
@@ -79,20 +93,27 @@ def batch_norm(
     momentum: float,
     eps: float,
 ) -> tuple[View, View, View]:
-    axes = [0, *range(2, len(x.shape))]
+    x, count = _with_cells(x), x.size // x.shape[1]
     if training:
-        (centred, mean, variance), count = _centred(b, x, axes), count_of(x, axes)
         require(count > 1)
+        centred, inverse, mean, variance = _standardized(b, x, lambda each: b.mean(each, 0), eps)
         for running, latest in (running_mean, mean), (running_variance, b.scale(variance, count / (count - 1))):
             if running is not None:
                 b.copy(running, b.map("lerp", running, latest.fitted(running.shape), momentum))
     else:
-        assert running_mean is not None and running_variance is not None
-        mean, variance = _beside(x, 1, running_mean), _beside(x, 1, running_variance)
-        centred = b.map("sub", x, mean)
-    inverse = rsqrt(b, b.map("add", variance, eps))
-    gain = b.scale(inverse, _beside(x, 1, weight) if weight else 1)
-    return b.map("multiply_add", centred, gain, _beside(x, 1, bias) if bias else ZERO), mean, inverse
+        mean = _by_channel(x, running_mean)
+        centred, inverse = b.map("sub", x, mean), rsqrt(b, b.map("add", _by_channel(x, running_variance), eps))
+    return _scaled(b, centred, inverse, weight, bias), mean, inverse
+
+
+def _with_cells(x: View) -> View:
+    """To reduce no axes would be to reduce all, so [N, C] gets one of length 1."""
+    return x if len(x.shape) > 2 else x.spliced(2, 0)
+
+
+def _scaled(b: Builder, centred: View, inverse: View, weight: View | None, bias: View | None) -> View:
+    gain = b.map("mul", inverse, _by_channel(centred, weight, 1))
+    return b.map("multiply_add", centred, gain, _by_channel(centred, bias)).fitted(b.out.shape)
 
 
 @rule("native_batch_norm_backward")
@@ -101,43 +122,47 @@ def batch_norm_backward(
     gradient: View,
     x: View,
     weight: View | None,
-    running_mean: View,
-    running_variance: View,
+    running_mean: View | None,
+    running_variance: View | None,
     mean: View,
     inverse: View,
     training: bool,
     eps: float,
     wanted: Sequence[bool],
 ) -> Gradients:
-    if not training:
-        mean, inverse = running_mean, rsqrt(b, b.map("add", running_variance, eps))
-    axes, inverse = [0, *range(2, len(x.shape))], _beside(x, 1, inverse)
-    centred = b.map("sub", x, _beside(x, 1, mean))
-    sums = b.sum(gradient, axes), b.sum(b.map("mul", gradient, centred), axes)
-    if training:
-        gradient = _through_moments(b, gradient, centred, inverse, *(b.map("div", s, count_of(x, axes)) for s in sums))
-    for_x = b.map("mul", gradient, b.scale(inverse, _beside(x, 1, weight) if weight else 1))
-    return _wanted([for_x, b.map("mul", sums[1], inverse), sums[0]], wanted)
+    x, average = _with_cells(x), (lambda each: b.mean(each, 0)) if training else None
+    centred = b.map("sub", x, _by_channel(x, mean if training else running_mean))
+    given = _by_channel(x, inverse) if training else rsqrt(b, b.map("add", _by_channel(x, running_variance), eps))
+    return _wanted(_backward(b, _with_cells(gradient), centred, given, _by_channel(x, weight, 1), average), wanted)
 
 
-def _grouped(x: View, axis: int, groups: int) -> View:
-    """With its channels as two axes: the group, and the channel within it."""
-    size, step = x.shape[axis] // groups, x.strides[axis]
-    shape, strides = list(x.shape), list(x.strides)
-    shape[axis : axis + 1], strides[axis : axis + 1] = (groups, size), (size * step, step)
-    return x.strided(shape, strides)
+def _grouped(values: View, groups: int) -> View:
+    """[N, C, 1, ...] as [N, groups, channels in a group]."""
+    size, (down, along, *_) = values.shape[1] // groups, values.strides
+    return values.strided((values.shape[0], groups, size), (down, size * along, along))
+
+
+def _to_channels(b: Builder, x: View, values: View) -> View:
+    """Each of [N, groups] values, for each channel of its group. Then the large steps see no groups."""
+    out = View.new((*x.shape[:2], *[1] * len(_cells(x))))
+    b.copy(_grouped(out, values.shape[1]), values.fitted((*values.shape[:2], 1)))
+    return out
+
+
+def _within_groups(b: Builder, x: View, groups: int) -> Average:
+    return lambda values: _to_channels(b, x, b.mean(_grouped(values, groups), 2))
 
 
 @rule("native_group_norm")
 def group_norm(
-    b: Builder, x: View, weight: View | None, bias: View | None, _n: int, _c: int, _cells: int, groups: int, eps: float
-) -> tuple[View, View, View]:
-    x = _grouped(x, 1, groups)
-    centred, mean, variance = _centred(b, x, range(2, len(x.shape)))
-    inverse = rsqrt(b, b.map("add", variance, eps))
-    weight, bias = (each and _beside(x, 1, _grouped(each, 0, groups)) for each in (weight, bias))
-    b.copy(_grouped(b.out, 1, groups), b.map("multiply_add", centred, b.scale(inverse, weight or 1), bias or ZERO))
-    return b.out, mean, inverse
+    b: Builder, x: View, weight: View | None, bias: View | None, _n: int, _c: int, _size: int, groups: int, eps: float
+) -> list[View]:
+    x = _with_cells(x)
+    centred, inverse, mean, _ = _standardized(b, x, _within_groups(b, x, groups), eps)
+    return [
+        _scaled(b, centred, inverse, weight, bias),
+        *(_grouped(e, groups).narrowed(2, 0, 1) for e in (mean, inverse)),
+    ]
 
 
 @rule("native_group_norm_backward")
@@ -150,18 +175,11 @@ def group_norm_backward(
     weight: View | None,
     _n: int,
     _c: int,
-    _cells: int,
+    _size: int,
     groups: int,
     wanted: Sequence[bool],
-) -> None:
-    gradient, x = _grouped(gradient, 1, groups), _grouped(x, 1, groups)
-    axes, inverse = range(2, len(x.shape)), _beside(x, 0, inverse)
-    centred = b.map("sub", x, _beside(x, 0, mean))
-    scaled = b.scale(gradient, _beside(x, 1, _grouped(weight, 0, groups)) if weight else 1)
-    means = b.mean(scaled, axes), b.mean(b.map("mul", scaled, centred), axes)
-    for_x = b.map("mul", _through_moments(b, scaled, centred, inverse, *means), inverse)
-    parts = b.map("mul", b.map("mul", gradient, centred), inverse), gradient
-    results = for_x, *(b.sum(part, [0, *axes[1:]]) for part in parts)
-    for out, result in zip(b.results, filter(None, _wanted(results, wanted)), strict=True):
-        out = _grouped(out, int(result is for_x), groups)
-        b.copy(out, result.fitted(out.shape))
+) -> Gradients:
+    x = _with_cells(x)
+    centred, inverse = b.map("sub", x, _to_channels(b, x, mean)), _to_channels(b, x, inverse)
+    average = _within_groups(b, x, groups)
+    return _wanted(_backward(b, _with_cells(gradient), centred, inverse, _by_channel(x, weight, 1), average), wanted)
