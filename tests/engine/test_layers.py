@@ -9,7 +9,7 @@ from support.tapes import SPECIALS, assert_matches_torch, floats, named, taped, 
 from torch import nn
 from torch.nn import functional as F
 
-from rollick.engine import Engine
+from rollick.engine import Adam, Engine
 
 
 def pictures(rng, seed, *shape, special=False):
@@ -155,6 +155,27 @@ def test_scattered_reductions_and_their_gradients(reduce, include_self):
     program.inputs["2"][4, 0] = 6
     with pytest.raises(IndexError, match="out of range"):
         program()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_network_of_them_all_stays_on_the_tape_from_an_example_of_equal_rows_on(seed):
+    """Equal rows have no variance, so normalising them blows rounding errors up."""
+    torch.manual_seed(seed)
+    net = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(3, 2, 1), nn.Conv2d(8, 8, 1)),
+        *(nn.GroupNorm(2, 8), nn.AdaptiveAvgPool2d(2), nn.Flatten(2)),
+        *(nn.TransformerEncoderLayer(4, 2, 8, 0.1 * (seed % 2), batch_first=True), nn.Flatten(), nn.BatchNorm1d(32)),
+    )
+    optimizer, x = Adam(net.parameters(), 1e-3), floats(np.random.default_rng(seed), 16, 3, 6, 7)
+
+    def update(x):
+        return optimizer.minimize((net(x) - x.flatten(1)[:, :32]).square().mean())
+
+    program = taped(update, x * 0)
+    for _ in range(3):
+        program(named([x]))
+        assert program.verify()
+    assert program.callbacks == ()
 
 
 def dropping(engine):

@@ -21,7 +21,10 @@ _INEXACT = {
     *("linalg_vector_norm", "logsumexp", "_softmax", "_log_softmax", "native_layer_norm", "lerp", "addcmul", "pow"),
     *("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "lgamma", "digamma", "polygamma", "softplus", "elu"),
     *("gelu", "silu", "tanh_backward", "_softmax_backward_data", "_log_softmax_backward_data"),
-    *("convolution", "convolution_backward"),
+    *("convolution", "convolution_backward", "native_batch_norm", "native_batch_norm_backward", "native_group_norm"),
+    *("native_group_norm_backward", "native_layer_norm_backward", "_safe_softmax", "scatter_reduce"),
+    *("_scaled_dot_product_flash_attention_for_cpu", "_scaled_dot_product_flash_attention_for_cpu_backward"),
+    *(f"{kind}avg_pool{axes}d{way}" for kind in ("", "_adaptive_") for axes in (2, 3) for way in ("", "_backward")),
 }
 
 
@@ -82,9 +85,11 @@ def _shaker(seed: int) -> Runner:
                 yield value
 
     def run(operation: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if schema_of(operation).family not in _INEXACT:
+        schema = schema_of(operation)
+        if schema.family not in _INEXACT:
             return operation(*args, **options)
-        result = operation(*shaken(args), **options)
+        pairs = zip(schema.arguments, args, shaken(args), strict=False)
+        result = operation(*(given if name in schema.written else other for name, given, other in pairs), **options)
         return tuple(shaken(result)) if isinstance(result, tuple) else next(shaken([result]))
 
     return run
