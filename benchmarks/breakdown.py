@@ -32,16 +32,17 @@ def peak_flops() -> float:
 
 
 class Clock:
-    """Adds up the time of the functions that it wraps."""
+    """Adds up the time of the functions that it wraps, less what it takes to read the clock."""
 
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()
+        self._reading = min(timeit.repeat(time.thread_time, number=100)) / 100
 
     def wrap(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*arguments: Any) -> Any:
             started = time.thread_time()
             result = function(*arguments)
-            self.seconds[name] += time.thread_time() - started
+            self.seconds[name] += time.thread_time() - started - self._reading
             return result
 
         return timed
@@ -55,47 +56,40 @@ def compiled_tick_seconds(worlds: Any) -> float:
 
 def breakdown(workload: Workload, rounds: int, peak: float) -> list[float]:
     trainer: Any = make_trainer(workload, report_every=workload.chunk)
-    reports, learner, clock = trainer.iterate(), trainer.roster.learning[0].learner, Clock()
+    reports, learner, worlds = trainer.iterate(), trainer.roster.learning[0].learner, trainer.stage.worlds
     trainer.engine.verify = lambda: True  # it thins out over a run, and would loom large in so short a one
     warm_up(workload, lambda: next(reports))
-    trainer.stage.collect, learner.learn = (
-        clock.wrap("collect", trainer.stage.collect),
-        clock.wrap("learn", learner.learn),
-    )
-    worlds = trainer.stage.worlds
-    if worlds.routine is None:
-        worlds.step = clock.wrap("step", worlds.step)
-    optimizer = next(part for name, part in learner.parts().items() if name.startswith("optimizer"))
+    optimizer, clock = next(part for name, part in learner.parts().items() if name.startswith("optimizer")), Clock()
 
-    def counts() -> tuple[int, int, int]:
+    def counts() -> Counter[str]:
         """RMSprop counts no gradient steps, but A2C takes one per update."""
-        return (
-            trainer.steps,
-            trainer.stage.ticks,
-            optimizer.state_dict()["steps"].item() or trainer.session.loop.updates,
-        )
+        updates = optimizer.state_dict()["steps"].item() or trainer.session.loop.updates
+        return Counter(ticks=trainer.stage.ticks, updates=updates) + clock.seconds
 
-    def one_round() -> tuple[float, list[int], Counter[str]]:
-        clock.seconds, before, started = Counter(), counts(), time.thread_time()
+    def per_step() -> dict[str, float]:
+        before, steps, started = counts(), trainer.steps, time.thread_time()
         while (spent := time.thread_time() - started) < 0.1:
             next(reports)
-        return spent, [now - then for now, then in zip(counts(), before, strict=True)], clock.seconds
+        return {name: each / (trainer.steps - steps) for name, each in dict(counts() - before, total=spent).items()}
 
-    measured = [one_round() for _ in range(rounds)]
-    total, (steps, ticks, updates), seconds = min(measured, key=lambda each: each[0] / each[1][0])
-    collecting, learning = seconds["collect"], seconds["learn"]
-    learned = [program for program in trainer.engine.programs if program.name.startswith("update")]
-    timings = [timing for program in learned for timing in program.profile(1)]
-    environment = seconds["step"] if worlds.routine is None else compiled_tick_seconds(worlds) * ticks
-    products = 2 * sum(each.multiplications for each in timings) * updates / peak
-    parts = environment, collecting - environment, learning, total - collecting - learning, environment + products
-    return [*(1e6 * each / steps for each in (total, *parts)), total / parts[-1]]
+    total = min(per_step()["total"] for _ in range(rounds))  # before the clock adds to it
+    learner.learn = clock.wrap("learning", learner.learn)
+    if worlds.routine is None:
+        worlds.step = clock.wrap("environment", worlds.step)
+    parts = min((per_step() for _ in range(rounds)), key=lambda each: each["total"])
+    environment = parts["environment"] if worlds.routine is None else compiled_tick_seconds(worlds) * parts["ticks"]
+    updates = [program for program in trainer.engine.programs if program.name.startswith("update")]
+    multiplications = sum(timing.multiplications for program in updates for timing in program.profile(1))
+    limit = environment + 2 * multiplications * parts["updates"] / peak
+    trainer.close()
+    seconds = total, environment, parts["learning"], total - environment - parts["learning"], limit
+    return [*(1e6 * each for each in seconds), total / limit]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="*", help="patterns for workloads")
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--avx2", action="store_true", help="hold everything to AVX2, on an x86 processor")
     arguments = parser.parse_args()
     if _RESTARTED not in os.environ:  # libraries read these variables as they are imported
@@ -103,9 +97,9 @@ def main() -> None:
         os.execve(sys.executable, [sys.executable, *sys.argv], variables)
     peak = peak_flops()
     print(f"The peak is {peak / 1e9:.0f} GFLOP/s.\n")
-    headings = ["Total", "Environment", "Acting", "Learning", "Trainer", "Limit", "Over the limit"]
+    headings = ["Total", "Environment", "Learning", "The rest", "Limit", "Over the limit"]
     print(f"| Workload | {' | '.join(headings)} |\n{'|---' * (len(headings) + 1)}|")
-    for name in chosen(arguments.only):
+    for name in chosen(arguments.only, arguments.avx2):
         figures = breakdown(WORKLOADS[name], arguments.rounds, peak)
         cells = (f"{each:,.0f}" if each >= 100 else f"{each:.2f}" for each in figures)
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)

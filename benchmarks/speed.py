@@ -89,8 +89,10 @@ def rows(turns: dict[str, list[tuple[float, float]]]) -> Iterator[list[str]]:
         ]
 
 
-def chosen(patterns: str) -> list[str]:
-    return [name for name in WORKLOADS if any(fnmatch.fnmatch(name, pattern) for pattern in patterns.split(","))]
+def chosen(patterns: str, avx2: bool) -> list[str]:
+    """AVX2 has no bfloat16."""
+    names = [name for name in WORKLOADS if not (avx2 and name.endswith("bf16"))]
+    return [name for name in names if any(fnmatch.fnmatch(name, pattern) for pattern in patterns.split(","))]
 
 
 def main() -> None:
@@ -103,7 +105,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, on an x86 processor")
     arguments = parser.parse_args()
     print(f"| Workload | Rollick | Peer | Ratio | MB, Rollick / peer |\n{'|---' * 5}|")
-    for name in chosen(arguments.only):
+    for name in chosen(arguments.only, arguments.avx2):
         processes: dict[str, subprocess.Popen[str]] = {}
         with ExitStack() as stack:
             try:
