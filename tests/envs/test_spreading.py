@@ -5,7 +5,8 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
-from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
+from gymnasium.envs.registration import EnvSpec
 from support.toy_envs import Counter, as_saved, play
 
 from rollick.envs.workers import process, spreading
@@ -18,6 +19,10 @@ def _anything_pays(monkeypatch):
     for name, value in {"_TO_START": 1e-9, "_LEAST_SHARE": 1e-9, "_LEAST_PART": 0, "_ROOM_PER_WORKER": 1}.items():
         monkeypatch.setattr(spreading, name, value)
     monkeypatch.setattr(spreading, "_TO_JUDGE", np.inf)
+
+
+class Heavier(PendulumEnv):
+    pass
 
 
 def workers():
@@ -91,6 +96,7 @@ def test_a_run_goes_on_here_if_no_worker_can_start_or_plays_differently(make, mo
         (Counter, {}),
         (lambda: gymnasium.make("CartPole-v1"), {}),
         ("CartPole-v1", {"wrappers": [functools.partial(gymnasium.wrappers.TransformReward, func=abs)]}),
+        (gymnasium.make("CartPole-v1"), {}),
         ("CartPole-v1", {"workers": 0}),
         ("Pendulum-v1", {"env_kwargs": {"g": np.ones(())}}),
     ],
@@ -98,6 +104,17 @@ def test_a_run_goes_on_here_if_no_worker_can_start_or_plays_differently(make, mo
 def test_what_holds_code_or_objects_of_the_users_stays_here(make, env, settings):
     spread(make(env, n_envs=2, **settings))
     assert not workers()
+
+
+@pytest.mark.parametrize(
+    ("entry_point", "moves"), [("gymnasium.envs.classic_control:PendulumEnv", True), (f"{__name__}:Heavier", False)]
+)
+def test_an_id_of_the_users_moves_only_if_it_names_a_librarys_class(make, monkeypatch, entry_point, moves):
+    monkeypatch.setitem(gymnasium.registry, "Own-v0", EnvSpec("Own-v0", entry_point, 0, False, 40, kwargs={"g": 3.0}))
+    alone, moving = make("Own-v0", n_envs=2, workers=0), make("Own-v0", n_envs=2)
+    assert spread(moving) == play(alone, 30)
+    assert len(workers()) == moves
+    assert play(moving, 30) == play(alone, 30)
 
 
 def test_an_environment_that_the_user_has_patched_stays_here(make, monkeypatch):

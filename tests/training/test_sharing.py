@@ -4,6 +4,7 @@ import time
 import numpy as np
 import pytest
 from support.runs import assert_same, learning_metrics
+from support.toys import Constant
 
 import rollick
 from rollick.engine import threads
@@ -84,6 +85,14 @@ def test_no_thread_is_started_for_a_small_network_or_kept_on_a_busy_machine(monk
     trainer = rollick.Trainer("Pendulum-v1", "sac", preset=False, adapt=False, learning_starts=5, steps=10, **settings)
     assert finish(trainer)[1] == [0, 0]
     threads.set_library_threads(1)
+
+
+@pytest.mark.parametrize(("cores", "cost", "advised"), [(3, 0.002, True), (1, 0.002, False), (3, 1e-5, False)])
+def test_the_header_advises_workers_for_a_dear_environment_of_the_users(monkeypatch, cores, cost, advised):
+    Free(monkeypatch, cores)
+    with rollick.Trainer(Constant, "ppo", adapt=False, n_envs=4, task={"cost": cost}, net_arch=[8]) as trainer:
+        notes = trainer.describe().get("Notes", [])
+    assert notes == ["a step takes 2 ms, so workers=3 should be quicker, with the same result"] * advised
 
 
 def test_helpers_are_kept_only_while_they_make_updates_quicker():

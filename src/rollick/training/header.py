@@ -57,6 +57,7 @@ def header(session: Session, path: Path | None, budget: Budget | None) -> dict[s
         latest = f"{timedelta(seconds=round(budget.time))} of training"
         lines["Run"].append(f"ends {'when it stops improving, or ' * bool(session.validation)}after {latest}")
     notes = [*roster.notes, *(line for callback in session.callbacks for line in callback.describe()), *session.notes]
+    notes += session.cores.advice(config.run)
     if path is not None and (objects := supplied_in_python(config.to_data())):
         notes.append(f"supplied in Python, so to be passed again to load or resume: {', '.join(objects)}")
     return lines | ({"Notes": notes} if notes else {})

@@ -5,12 +5,14 @@ import math
 from rollick.config.run import RunSettings
 from rollick.cores import FreeCores, cores_for_one_run
 from rollick.engine import threads
+from rollick.envs.adapters.local import LocalWorlds
 from rollick.training.stages.stage import Stage
 
 _MOST_BY_DEFAULT = 16  # threads; few products have more parts
 _TRIAL = 0.05  # seconds of updates, at the least
 _BETWEEN_TRIALS = 30  # times as long
 _LEAST_GAIN = 1.1
+_DEAR_TICK = 1e-3  # seconds
 
 
 class Payoff:
@@ -68,6 +70,16 @@ class CoreSharing:
     def note_update(self, seconds: float) -> None:
         if self._usable > 1 and self._payoff.note(seconds):
             self._staff()
+
+    def advice(self, run: RunSettings) -> list[str]:
+        """For the header, since the user's own environment never moves to workers unasked."""
+        worlds, cost = self._worlds, run.task and run.task.cost
+        if run.workers is not None or type(worlds) is not LocalWorlds or not cost:
+            return []
+        workers = min(self._cores, worlds.count)
+        if workers < 2 or cost * worlds.count < _DEAR_TICK:
+            return []
+        return [f"a step takes {cost * 1000:.2g} ms, so workers={workers} should be quicker, with the same result"]
 
     def close(self) -> None:
         threads.use_threads(1)
