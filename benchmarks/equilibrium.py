@@ -73,16 +73,21 @@ def main() -> None:
         env, measure, seconds, floor, aim = TASKS[name]
         seconds, enough = arguments.seconds or seconds, floor if arguments.floor else aim
         for seed in arguments.seeds:
-            with rollick.Trainer(env, seed=seed, **parse_overrides(arguments.set)) as trainer:
-                spent, figures = 0.0, []
+            settings = {"report_every": 10_000, "max_time": "10h"} | parse_overrides(arguments.set)
+            with rollick.Trainer(env, seed=seed, **settings) as trainer:
+                reports, spent, figures = trainer.iterate(10**10), 0.0, []
                 # Two figures in a row, so that a policy which only passes by does not count.
                 while spent < seconds and (len(figures) < 2 or max(figures[-2:]) > enough):
-                    began = time.process_time()
-                    trainer.train(trainer.steps + max(trainer.steps // 5, 20_000))
-                    spent += time.process_time() - began
+                    until = max(1.2 * spent, spent + seconds / 30)
+                    while spent < min(until, seconds):
+                        began = time.process_time()
+                        next(reports)
+                        spent += time.process_time() - began
                     figures.append(measure(trainer.policy))
-                course = " ".join(f"{figure:.3f}" for figure in figures)
-                print(f"{name}, seed {seed}: {trainer.steps:,} steps in {spent:.0f} s: {course}", flush=True)
+                    print(
+                        f"{name}, seed {seed}: {figures[-1]:.3f} after {spent:.0f} s, {trainer.steps:,} steps",
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":

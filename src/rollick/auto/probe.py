@@ -104,6 +104,7 @@ def _of_spaces(worlds: Worlds) -> dict[str, Any]:
     seat = worlds.seats[0]
     return {
         "inputs": sum(leaf.size for leaf in seat.observation.leaves),
+        "unit_range": all(leaf.low.min() >= 0 and leaf.high.max() <= 1 for leaf in seat.observation.leaves),
         "pictures": _pictures(seat),
         "items": _has_items(seat) and not seat.picks,
         "sets": bool(seat.capacities),

@@ -17,6 +17,7 @@ class Task(Settings):
     zero_sum: bool = Field(False, description="Whether they are several, and some win just what the others lose.")
     perfect_information: bool | None = Field(None, description="Whether the game hides nothing, if that is known.")
     inputs: Count = Field(1, description="The numbers in an observation.")
+    unit_range: bool = Field(False, description="Whether all of them lie from 0 to 1.")
     pictures: Literal["none", "board", "screen"] = Field("none", description="The largest kind of picture in it.")
     items: bool = Field(False, description="Whether it has a row of numbers for each action, of which some are legal.")
     sets: bool = Field(False, description="Whether it has a set, a graph or a text.")
