@@ -61,8 +61,16 @@ def mixed(folder: Path, seed: int) -> Figures:
     good = record(POLE, balance, 1, out=folder / "good", seed=seed)
     bad = record(POLE, topple, 500, out=folder / "bad", seed=seed)
     share = {"expert's share of steps": good.steps / (good.steps + bad.steps)}
-    scores = {algo: cloned(POLE, algo, [good, bad], seed) for algo in ("bc", "marwil", "iql")}
-    return share | scores | {"iql, raw": cloned(POLE, "iql", [good, bad], seed, normalize_observations=False)}
+    scores = {algo: cloned(POLE, algo, [good, bad], seed) for algo in ("bc", "marwil")}
+    return share | scores | mixed_iql(folder, seed, [good, bad])
+
+
+def mixed_iql(folder: Path, seed: int, dataset: Any) -> Figures:
+    """Of the policy that the run gives, which its evaluations choose, and of its last. These episodes are others."""
+    with rollick.Trainer(POLE, "iql", dataset=dataset, seed=seed, out=folder / "iql") as trainer:
+        trainer.train()
+    policies = {"iql": rollick.load(folder / "iql"), "iql, last": trainer.policy}
+    return {name: rollick.evaluate(each, POLE, EPISODES, seed=1000).mean_return for name, each in policies.items()}
 
 
 @functools.cache
