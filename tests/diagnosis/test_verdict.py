@@ -185,6 +185,13 @@ def test_the_curve_decides_what_comes_next(curve, faults, improving, command):
     assert (found.faults, found.improving, found.lines["Next"]) == (faults, improving, [command])
 
 
+@pytest.mark.parametrize(("algo", "faults"), [({"algo": "bc"}, ["overfitting"]), ({"algo": "iql", "beta": 3}, [])])
+def test_only_a_clone_must_fit_the_episodes_that_were_held_out_and_either_can_be_estimated(algo, faults):
+    reports = [{"steps": step, "held_out_loss": loss} for step, loss in enumerate([2, 1, 2, 3, 4], start=1)]
+    found = judge(Record("run", {"dataset": ["log.csv"], **algo}, reports, {"steps": 5}, {}))
+    assert (found.faults, found.lines["Next"]) == (faults, ["rollick estimate run", "rollick export run"])
+
+
 @pytest.mark.parametrize(("end", "faults"), [(79, []), (20, ["collapse"])])
 def test_a_fall_back_is_a_collapse_only_after_a_large_drop(end, faults):
     run = record([10, 50, 80, 80, 80, 80, end, end], agent=80, random=0)

@@ -148,7 +148,8 @@ def _collapse(run: Record) -> Fault | None:
 def _overfitting(run: Record) -> Fault | None:
     held_out = run.series("held_out_loss")[1]
     lowest = held_out.min(initial=np.inf)
-    if len(held_out) > 3 and held_out[-1] - lowest > 0.5 * max(held_out[0] - lowest, abs(lowest)):
+    clones = not run.config.get("beta")  # one that prefers the better actions is meant to depart from its log
+    if clones and len(held_out) > 3 and held_out[-1] - lowest > 0.5 * max(held_out[0] - lowest, abs(lowest)):
         return Fault(
             "It has learned its data set by heart: its error on episodes that were held out fell to "
             f"{number(lowest)} and then rose to {number(held_out[-1])}. Use more data, or fewer steps."

@@ -165,4 +165,6 @@ def _next(run: Record, faults: Mapping[str, Fault], against: Mapping[str, str]) 
         return [f"rollick resume {run.where} --steps {max(2 * run.steps, 1000)}"]
     if against.get(BASELINE) == "close":
         return [f"rollick resume {run.where} eval_episodes={10 * len(run.returns[AGENT])}"]
-    return [f"rollick export {run.where}"]
+    unplayed = run.config.get("dataset") and not run.assessment and run.config.get("holdout") != 0
+    can_estimate = unplayed and run.config.get("memory") in (None, "none")
+    return [f"rollick estimate {run.where}"] * bool(can_estimate) + [f"rollick export {run.where}"]
