@@ -95,7 +95,7 @@ def episodes(totals):
 
 @pytest.mark.parametrize("unit", [1e-3, 1e6])
 def test_the_prices_are_those_of_a_hand_calculation_in_any_units(unit):
-    limits = Lagrangian({"cost": unit})
+    limits = Lagrangian({"cost": unit}, period=1000)
     limits.count(np.full(1000, 2.0), episodes(np.full(1000, 1.8 * unit)))
     # The error is 1, and smoothed 0.3, so the multiplier is 0.025 + (0.5 + 0.1) * 0.3. A cost is worth a reward.
     np.testing.assert_allclose(limits.prices, [1 / 1.205, 0.205 * 2 / (1.8 * unit) / 1.205])
@@ -103,7 +103,7 @@ def test_the_prices_are_those_of_a_hand_calculation_in_any_units(unit):
 
 def test_a_rare_accident_counts_in_full():
     """One episode in 20 has it, where one in 50 may. Each moves the controller."""
-    limits = Lagrangian({"crash": 0.02}, updates_per_step=100)
+    limits = Lagrangian({"crash": 0.02}, period=1)
     for episode in range(200):
         limits.count(np.ones(1), episodes([episode % 20 == 0]))
     assert limits.metrics()["multiplier/crash"] > 10

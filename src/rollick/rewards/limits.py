@@ -1,5 +1,6 @@
 """Keeps episode costs within limits, by a penalty whose weight a PID controller sets (Stooke et al. 2020)."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,22 +15,27 @@ _PROPORTIONAL, _INTEGRAL, _DERIVATIVE = 0.5, 0.025, 0.1
 _SMOOTHING = 0.3  # the newest error's share
 _AIM = 0.9  # of the limit, since a controller swings around its aim
 _LARGEST_ERROR, _LARGEST_DEBT = 2.0, 200.0
-_UPDATES_PER_PERIOD, _LONGEST_PERIOD = 100, 1000  # gradient steps of replay, and rows
-_LONGEST_MOVE = 3  # periods
+_LONGEST_MOVE = 4  # periods
 _RECENT_EPISODES = 20
 _ROWS_TO_APPEAR = 1000
 _LARGEST = 1e4  # where no policy keeps a limit, the reward must not be rounded away
 
 
+def control_period(steps: int | None, updates_per_step: float | None) -> float:
+    """The rows in which a policy can answer a new multiplier: fewer with replay's updates, or a small budget."""
+    if updates_per_step is None:
+        return min(max((steps or math.inf) / 100, 250), 1000)
+    return min(100 / updates_per_step, 1000)
+
+
 class Lagrangian:
     """Errors are counted in limits, and multipliers in a step's usual reward per usual cost, so no unit matters.
 
-    It moves when an episode has ended and a period has passed, which is shorter where replay learns much from a step.
+    It moves when an episode has ended and a `period` of rows has passed.
     """
 
-    def __init__(self, limits: Mapping[str, float], updates_per_step: float = 0) -> None:
-        self._keys, self._limits = list(limits), np.array(list(limits.values()))
-        self._period = _UPDATES_PER_PERIOD / max(updates_per_step, _UPDATES_PER_PERIOD / _LONGEST_PERIOD)
+    def __init__(self, limits: Mapping[str, float], period: float) -> None:
+        self._keys, self._limits, self._period = list(limits), np.array(list(limits.values())), period
         per_cost = ("multiplier", "integral", "error", "debt", "mean", "ended", "cost", "costly_rows", "given")
         self._state = {name: np.zeros(len(limits)) for name in per_cost}
         #: All rows, the size of their rewards and their episodes; then the rows and episodes since the last move.

@@ -24,7 +24,7 @@ from rollick.players.network import NetworkActor
 from rollick.players.scripted import PythonActor
 from rollick.policies import Policy, restoring
 from rollick.policies.preprocessing.inputs import short_name
-from rollick.rewards.limits import Lagrangian
+from rollick.rewards.limits import Lagrangian, control_period
 from rollick.rewards.pipeline import RewardPipeline
 from rollick.seeds import derive
 from rollick.selfplay.matchmaking import Matchmaker
@@ -185,7 +185,8 @@ class Roster:
     def _make_limits(self, algorithm: Algorithm, taken: list[int]) -> Lagrangian:
         if len(taken) < len(self.seats):
             raise UsageError("cost_limit does not combine with several policies. Let one policy play every seat.")
-        return Lagrangian(self.config.run.cost_limit, getattr(algorithm, "updates_per_step", 0))
+        run = self.config.run
+        return Lagrangian(run.cost_limit, control_period(run.steps, getattr(algorithm, "updates_per_step", None)))
 
     def _make_policy(
         self, name: str, config: PlayerConfig, taken: list[int], saved: Mapping[str, Any] | None

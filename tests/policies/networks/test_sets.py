@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from pettingzoo import ParallelEnv
 from support.sets import Largest, largest
 
 import rollick
@@ -17,6 +18,40 @@ def trained(steps=64, **settings):
     with rollick.Trainer(steps=steps, **settings) as trainer:
         trainer.train()
     return trainer.policy
+
+
+class Pair(ParallelEnv):
+    """Two seats, each with its own game of `Largest`."""
+
+    possible_agents, metadata = ("a", "b"), {}
+
+    def __init__(self):
+        self.games = {"a": Largest(), "b": Largest()}
+
+    def observation_space(self, agent):
+        return self.games[agent].observation_space
+
+    def action_space(self, agent):
+        return self.games[agent].action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["a", "b"]
+        seeds = {"a": seed, "b": None if seed is None else seed + 1}
+        return {agent: game.reset(seed=seeds[agent])[0] for agent, game in self.games.items()}, {}
+
+    def step(self, actions):
+        results = zip(*(self.games[agent].step(actions[agent]) for agent in "ab"), strict=True)
+        seen, paid, ended, cut, infos = (dict(zip("ab", each, strict=True)) for each in results)
+        self.agents = [] if ended["a"] else self.agents
+        return seen, paid, ended, cut, infos
+
+
+@pytest.mark.heavy
+def test_several_seats_learn_to_pick_from_their_own_sets_in_a_worker():
+    settings = ON_POLICY | {"n_epochs": 4, "learning_rate": 0.01, "workers": 1}
+    with rollick.Trainer(Pair, **settings) as trainer:
+        trainer.train(3000)
+        assert trainer.evaluate(50).mean_return > 1.5  # of 2; chance is 0.64
 
 
 def dealt(form, most=5, count=4):
