@@ -1,11 +1,12 @@
 """Scores the defaults on tasks that have no preset, against CPU seconds and simulator calls, beside Stable-Baselines3.
 
 A score runs from random play (0) to a task's rule or target (1). Every second and every call counts, from making the
-learner to having its policy: probes, evaluations and saving too. Only importing, the one-time compile and this
-script's own scoring do not. Results are appended to a file, and runs that it already holds are not repeated.
+learner to having its policy: probes, evaluations and saving too. Only importing, the one-time compile, the
+verdict and this script's own scoring do not. Results are appended to a file, and runs that it already holds are not repeated.
 """
 
 import argparse
+import contextlib
 import fnmatch
 import functools
 import json
@@ -13,7 +14,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,10 @@ from untuned_report import draw, tables
 
 import rollick
 
-EPISODES, CURVE_EPISODES = 100, 10
 SLOW_CALLS = 8000
 PEER_FACTOR = 10  # times the CPU seconds
 MARKS = (0.1, 0.2, 0.4, 0.7)  # shares of the budget at which a curve has its points
+LARGE_MARKS = tuple(seconds / 600 for seconds in range(30, 600, 30))
 
 Act = Callable[[Any], Any]
 
@@ -45,6 +46,13 @@ class Row:
     anchors: tuple[float, float] | None = None
     units: dict[str, float] = field(default_factory=dict)
     kept_back: bool = False  # no setting was chosen by its results
+    enough: float = math.inf  # the score on its curve that ends a run of Rollick's early
+    most: float = math.inf  # the seconds that do
+
+    @property
+    def episodes(self) -> tuple[int, int]:
+        """Those that score a point on the curve, and the end."""
+        return (4, 20) if self.group == "large" else (10, 100)
 
     def make(self) -> Any:
         env = gymnasium.make(self.task, disable_env_checker=True) if isinstance(self.task, str) else self.task()
@@ -109,7 +117,8 @@ class Clock:
 
     def __init__(self, row: Row, factor: float = 1) -> None:
         self.row, self.factor, self.curve = row, factor, []
-        self.marks = list(MARKS) if factor == 1 else [mark / factor for mark in (*MARKS, 1, 2, 4, 7)]
+        marks = LARGE_MARKS if row.group == "large" else MARKS
+        self.marks = list(marks) if factor == 1 else [mark / factor for mark in (*marks, 1, 2, 4, 7)]
         self._started, Clock.calls = time.process_time(), 0
 
     def make(self) -> Any:
@@ -126,15 +135,20 @@ class Clock:
     def look(self, act: Act) -> None:
         if self.marks and (share := self.share) >= self.marks[0]:
             self.marks = [mark for mark in self.marks if mark > share]
-            self.score(act, CURVE_EPISODES)
+            self.score(act, self.row.episodes[0])
 
     def score(self, act: Act, episodes: int) -> None:
-        row, seconds = self.row, self.seconds
-        earned = mean_return(row.make(), act, episodes) / row.units.get("rewards", 1)
-        low, high = row.anchors or rule_anchors(row.task, episodes)
-        point = {"seconds": seconds, "calls": Clock.calls, "return": earned, "score": (earned - low) / (high - low)}
-        self.curve.append(point)
-        self._started = time.process_time() - seconds
+        row, spent = self.row, {"seconds": self.seconds, "calls": Clock.calls}
+        with self.paused():
+            earned = mean_return(row.make(), act, episodes) / row.units.get("rewards", 1)
+            low, high = row.anchors or rule_anchors(row.task, episodes)
+        self.curve.append(spent | {"return": earned, "score": (earned - low) / (high - low)})
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        seconds, calls = self.seconds, Clock.calls
+        yield
+        self._started, Clock.calls = time.process_time() - seconds, calls
 
 
 class Counted(gymnasium.Wrapper):
@@ -150,9 +164,13 @@ class Timekeeper(rollick.Callback):
         self.clock = clock
 
     def on_interval(self, trainer: Any) -> None:
-        self.clock.look(trainer.policy.act)
+        clock, row = self.clock, self.clock.row
+        clock.look(trainer.policy.act)
+        if row.seconds is None:
+            return
         # The rest is for the last evaluation and for saving.
-        if self.clock.row.seconds and self.clock.seconds >= 0.96 * self.clock.row.seconds - 0.2:
+        is_late = clock.seconds >= 0.96 * min(row.seconds, row.most) - 0.2
+        if is_late or (clock.curve and clock.curve[-1]["score"] >= row.enough):
             trainer.stop()
 
 
@@ -163,8 +181,10 @@ def run_rollick(row: Row, seed: int) -> dict[str, Any]:
         clock, out = Clock(row), Path(folder, "run")
         with rollick.Trainer(clock.make, seed=seed, out=out, callbacks=[Timekeeper(clock)], **limit) as trainer:
             trainer.train()
-        clock.score(rollick.load(out).act, EPISODES)
-    return {"algo": trainer.config.run.algo.name, "curve": clock.curve}
+            with clock.paused():
+                faults = list(trainer.verdict().faults)
+        clock.score(rollick.load(out).act, row.episodes[1])
+    return {"algo": trainer.config.run.algo.name, "curve": clock.curve, "faults": faults}
 
 
 class Unmasked(gymnasium.Wrapper):
@@ -205,7 +225,7 @@ def run_peer(row: Row, seed: int, on_policy: bool) -> dict[str, Any]:
 
     # DQN spreads its exploration over the budget, so it is told about as many steps as it will get.
     model.learn(row.calls or math.ceil(3000 * PEER_FACTOR * row.seconds) * (1 if learner is peer.DQN else 100), goes_on)
-    clock.score(act, EPISODES)
+    clock.score(act, row.episodes[1])
     return {"algo": learner.__name__.lower(), "curve": clock.curve}
 
 
@@ -221,12 +241,15 @@ def main() -> None:
     parser.add_argument("--only", default="simple,hard,slow,classic,rescaled", help="patterns for rows or groups")
     parser.add_argument("--sides", default="rollick", help=f"any of {', '.join(SIDES)}")
     parser.add_argument("--seeds", default="1,2,3")
+    parser.add_argument("--enough", type=float, default=math.inf, help="end a run once its curve shows this score")
+    parser.add_argument("--most", type=float, default=math.inf, help="end a run after these CPU seconds at the latest")
     parser.add_argument("--results", type=Path, default=Path("runs/untuned.jsonl"), help="default: %(default)s")
     parser.add_argument("--show", action="store_true", help="train nothing; print what the file holds")
     parser.add_argument("--picture", type=Path, help="draw the results in this file")
     arguments = parser.parse_args()
     patterns = arguments.only.split(",")
     rows = [row for row in _rows() if any(each == row.group or fnmatch.fnmatch(row.name, each) for each in patterns)]
+    rows = [replace(row, enough=arguments.enough, most=arguments.most) for row in rows]
     path = arguments.results
     results = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
     done = {(each["row"], each["side"], each["seed"]) for each in results}
@@ -247,6 +270,7 @@ def main() -> None:
             result = about | {"limit": row.calls or row.seconds} | SIDES[side](row, seed)
             scores, last = " ".join(f"{each['score']:.2f}" for each in result["curve"]), result["curve"][-1]
             spent = f"{last['seconds']:.1f} s, {last['calls']:,} calls"
+            spent += "".join(f"; the verdict names {fault}" for fault in result.get("faults", ()))
             print(f"{row.name}, {side} {result['algo']}, seed {seed}: {scores} in {spent}", flush=True)
             results.append(result)
             with path.open("a") as file:

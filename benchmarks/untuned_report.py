@@ -55,7 +55,9 @@ def tables(results: list[Result]) -> str:
             *(_listed(_of(results, row=row, side=side)) for side in list(_SIDES)[1:]),
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+    own = _of(results, side="rollick")
+    named = [f"{each['row']}, seed {each['seed']}: {', '.join(each['faults'])}" for each in own if each["faults"]]
+    return "\n".join([*lines, "", f"The verdict named a fault in {len(named)} of {len(own)} runs.", *named])
 
 
 def draw(results: list[Result], path: Path) -> None:
