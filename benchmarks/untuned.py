@@ -175,8 +175,8 @@ class Timekeeper(rollick.Callback):
 
 
 def run_rollick(row: Row, seed: int) -> dict[str, Any]:
-    # A fifth of the calls is left for the probe and the evaluations. The run's own time limit is by the wall clock.
-    limit = {"steps": row.calls * 4 // 5} if row.calls else {"max_time": "10h"}
+    # Some calls are left for the probe and the evaluations. The run's own time limit is by the wall clock.
+    limit = {"steps": row.calls * 85 // 100} if row.calls else {"max_time": "10h"}
     with tempfile.TemporaryDirectory() as folder:
         clock, out = Clock(row), Path(folder, "run")
         with rollick.Trainer(clock.make, seed=seed, out=out, callbacks=[Timekeeper(clock)], **limit) as trainer:

@@ -62,7 +62,7 @@ def test_dearer_steps_are_replayed_more():
         settings = choose(Task(**VALVE), steps, ["sac"], named=True).settings
         return settings["batch_size"] * settings["gradient_steps"] / settings["train_freq"]
 
-    assert [rows_per_step(steps) for steps in (1_000_000, 100_000, 8000)] == [32, 128, 256]
+    assert [rows_per_step(steps) for steps in (1_000_000, 100_000, 8000)] == [32, 64, 256]
 
 
 def test_a_simulator_of_21_steps_a_second_gets_ten_minutes():

@@ -17,7 +17,7 @@ from rollick.engine import stop_if
 from rollick.errors import UsageError
 from rollick.experience import ACTION, ADVANTAGE, LOG_PROB, RETURN, VALUE, WEIGHT
 from rollick.policies import ActorCritic, Batch
-from rollick.settings import Count, Field, NonNegativeScheduled
+from rollick.settings import Count, Field, NonNegativeScheduled, Schedule
 
 
 class PPO(OnPolicy):
@@ -34,6 +34,9 @@ class PPO(OnPolicy):
     desired_kl: Positive | None = Field(
         None, description="The actor's learning rate is held back while updates move it by a larger KL divergence."
     )
+    min_entropy: Positive | None = Field(
+        None, description="ent_coef is raised, up to 30 times, while the policy's entropy is below this."
+    )
     kl_coef: float = Field(0.0, ge=0, description="The first weight of a KL penalty, which then adapts; 0 is none.")
     kl_target: Positive = Field(0.01, description="The KL divergence per update that the penalty's weight aims for.")
 
@@ -43,6 +46,12 @@ class PPO(OnPolicy):
             raise UsageError(
                 "A lone advantage is standardised to 0. Raise batch_size, or set normalize_advantage=false."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _min_entropy_has_a_bonus_to_raise(self) -> Self:
+        if self.min_entropy and self.ent_coef == Schedule.of(0.0):
+            raise UsageError("min_entropy raises ent_coef, which is 0. Add ent_coef=0.01, or leave it out.")
         return self
 
     def make_learner(self, policy: ActorCritic, setup: Setup) -> "PPOLearner":
@@ -82,6 +91,11 @@ def adapted_rate_share(share: float, kl: float, desired: float) -> float:
     return min(max(share * factor, 0.01), 1.0)
 
 
+def adapted_entropy_factor(factor: float, entropy: float, least: float) -> float:
+    """The factor on the entropy bonus after an update that left the policy with `entropy`. It is at least 1."""
+    return min(max(factor * 1.1 ** min(max(1 - entropy / least, -1), 1), 1.0), 30.0)
+
+
 class PPOLearner(OnPolicyLearner):
     settings: PPO
 
@@ -96,6 +110,8 @@ class PPOLearner(OnPolicyLearner):
         self.recent_kl = torch.zeros((), device=policy.device)
         self.kl_rate = min(2 * settings.batch_size / self.lanes.quota, 1.0)
         self.rate_share = 1.0
+        self.latest_entropy = torch.zeros((), device=policy.device)
+        self.entropy_factor = torch.ones((), device=policy.device)
         self.losses = self.meter("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
         self.passes = self.descent(self.step, settings.batch_size)
 
@@ -107,6 +123,9 @@ class PPOLearner(OnPolicyLearner):
         self.passes.run(settings.n_epochs)
         if desired_kl:
             self.rate_share = adapted_rate_share(self.rate_share, self.recent_kl.item(), desired_kl)
+        if settings.min_entropy and not self.warming_up:
+            factor, entropy = self.entropy_factor.item(), self.latest_entropy.item()
+            self.entropy_factor.fill_(adapted_entropy_factor(factor, entropy, settings.min_entropy))
         if settings.kl_coef and not self.warming_up:
             self.kl_coef.fill_(adapted_kl_coef(self.kl_coef.item(), self.recent_kl.item(), settings.kl_target))
 
@@ -132,9 +151,12 @@ class PPOLearner(OnPolicyLearner):
             value_loss = mean((value - batch[RETURN]).square(), weight)
         else:
             value_loss = mean(clipped_value_loss(value, batch[VALUE], batch[RETURN], self.clip_range_vf), weight)
-        entropy = mean(distribution.entropy(), weight)
+        entropy, ent_coef = mean(distribution.entropy(), weight), self.ent_coef
+        if settings.min_entropy:
+            self.latest_entropy.copy_(entropy.detach())
+            ent_coef = ent_coef * self.entropy_factor
 
-        loss = policy_loss + self.vf_coef * value_loss - self.ent_coef * entropy
+        loss = policy_loss + self.vf_coef * value_loss - ent_coef * entropy
         if settings.kl_coef:
             loss = loss + self.kl_coef * kl
         grad_norm = self.optimizer.minimize(loss)
@@ -156,6 +178,8 @@ class PPOLearner(OnPolicyLearner):
 
     def state_dict(self) -> dict[str, Any]:
         own = {"kl_coef": self.kl_coef.item(), "recent_kl": self.recent_kl.item()}
+        if self.settings.min_entropy:
+            own |= {"entropy_factor": self.entropy_factor.item(), "latest_entropy": self.latest_entropy.item()}
         return super().state_dict() | own | ({"rate_share": self.rate_share} if self.settings.desired_kl else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -163,3 +187,6 @@ class PPOLearner(OnPolicyLearner):
         self.kl_coef.fill_(state["kl_coef"] or self.settings.kl_coef)
         self.recent_kl.fill_(state["recent_kl"])
         self.rate_share = state["rate_share"] if self.settings.desired_kl else 1.0
+        if self.settings.min_entropy:
+            self.entropy_factor.fill_(state["entropy_factor"])
+            self.latest_entropy.fill_(state["latest_entropy"])

@@ -19,6 +19,9 @@ _EPSILON = ("exploration_initial_eps", "exploration_final_eps", "exploration_fra
 _GIVES_WAY_TO = {
     "desired_kl": ("learning_rate", "kl_coef", "target_kl"),
     "normalize_rewards": ("ent_coef",),  # a given temperature is in the rewards' own units
+    "min_entropy": ("ent_coef", "curriculum"),
+    "center_entropy": ("ent_coef",),
+    "target_entropy": ("ent_coef", "target_entropy_share"),
     "train_freq": ("gradient_steps",),
     "gradient_steps": ("train_freq",),
     "tau": ("target_update_interval", "target_network"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from rollick.auto.situation import DEAR, SLOW, Situation
 
-_BATCH, _SEQUENCE = 128, 8
+_BATCH, _SEQUENCE, _NARROW = 128, 8, 64
 #: By gradient step.
 _RATES = {0: 3e-3, 3000: 3e-3, 30_000: 1e-3, 300_000: 3e-4}
 
@@ -15,7 +15,7 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "gamma": situation.discount(horizon),
         "normalize_rewards": True,
-        "n_envs": situation.copies(1 if situation.cost >= DEAR else 4),
+        "n_envs": situation.copies(1 if situation.cost >= (SLOW if situation.has_motors else DEAR) else 4),
         **({"ent_coef_init": 0.01} if algo == "sac" else {}),  # 1 would swamp normalised rewards
     }
     # These batches are far dearer than a row of numbers, or are no replay at all.
@@ -25,17 +25,17 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         or situation.count("buffer_size") == 0
     ):
         return settings
-    rows = _rows_per_step(situation)
+    rows, falls = _rows_per_step(situation), task.ending == "early"
+    wide = situation.has_motors and _critic_width(situation) > _NARROW
     period, updates = max(_BATCH // rows, 1), max(rows // _BATCH, 1)
     rates = {count * period // updates: rate for count, rate in _RATES.items()}
     settings |= _warm_up(situation) | {
         "batch_size": _BATCH,
         "train_freq": period,
         "gradient_steps": updates,
-        # The later actions in a return are exploratory, which biases it. That pays only where values must travel far.
-        "n_steps": 1 if horizon < 100 else 3 if task.continuous >= 3 else min(horizon // 25, 8),
-        "learning_rate": situation.learning_rate(rates, 3e-3 if horizon < 100 else 2e-3),
-        "net_arch": [128, 128] if task.inputs > 40 else [64, 64],
+        "n_steps": _return_steps(situation, horizon),
+        "learning_rate": situation.learning_rate(rates, 1e-3 if wide else 3e-3 if horizon < 100 else 2e-3),
+        "net_arch": [128, 128] if task.inputs > 40 or (wide and task.continuous >= 6) else [64, 64],
     }
     if situation.remembers:
         settings |= {"batch_size": _BATCH // _SEQUENCE, "sequence_length": _SEQUENCE, "memory_size": 32}
@@ -48,9 +48,31 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         fall = min(5000 * period // updates, (situation.steps or 10**9) // 3 + 2)
         epsilon = {"exploration_initial_eps": 0.05 if task.sparse else 0.5, "exploration_steps": fall}
         return settings | (epsilon if algo == "dqn" else {})
-    if task.inputs + task.continuous > 12:
-        settings["critic_arch"] = [256, 256] if task.inputs > 100 else [128, 128]
-    return settings | {"tau": 0.02} | ({"policy_delay": 2} if algo == "sac" else {})
+    if (width := _critic_width(situation)) > _NARROW:
+        settings["critic_arch"] = [width, width]
+    if algo != "sac":
+        return settings | {"tau": 0.02}
+    settings |= {"tau": 0.02, "policy_delay": 2, "center_entropy": True}
+    if situation.has_motors and not (task.categories or situation.is_game):
+        # A body that narrows its noise early keeps the first gait that it finds.
+        settings |= {"target_entropy": -task.continuous / 2, "ent_coef_init": 0.01 if falls else 0.05}
+    return settings
+
+
+def _critic_width(situation: Situation) -> int:
+    task = situation.task
+    if task.inputs > 100 and situation.cost >= SLOW:
+        return 256
+    return 128 if task.inputs + task.continuous > 12 else _NARROW
+
+
+def _return_steps(situation: Situation, horizon: int) -> int:
+    """The later actions in a return are exploratory, which biases it. That pays only where values must travel far."""
+    task, falls = situation.task, situation.task.ending == "early"
+    if horizon < 100 or (situation.has_motors and not falls):
+        return 1
+    # Where one careless action can end an episode, long returns blame the careful ones before it.
+    return 3 if task.continuous >= 3 or (falls and not task.sparse) else min(horizon // 25, 8)
 
 
 def _horizon(situation: Situation) -> int:
@@ -68,13 +90,18 @@ def _horizon(situation: Situation) -> int:
 
 
 def _rows_per_step(situation: Situation) -> int:
-    """Learning from a row takes about a microsecond, so a dear step gets about as long as it took."""
-    return 2 ** round(math.log2(min(situation.cost * 1e6, 256))) if situation.cost >= DEAR else 32
+    """A step is learned from for about as long as it took. In narrow networks, a row takes a microsecond."""
+    width = _critic_width(situation)
+    if situation.steps is None and width > _NARROW and situation.has_motors:
+        row = 1e-6 * width * (width + situation.task.inputs) / _NARROW**2
+        return 2 ** int(math.log2(min(max(situation.cost / row, 16), 256)))
+    return 2 ** int(math.log2(min(situation.cost * 1e6, 256))) if situation.cost >= DEAR else 32
 
 
 def _warm_up(situation: Situation) -> dict[str, Any]:
-    task, motors = situation.task, situation.is_control and situation.task.continuous > 0
-    steps = 500 if situation.cost >= SLOW else 5000 if motors else 1000
+    task, motors = situation.task, situation.has_motors
+    slow, quick = (500, 5000) if motors else (200, 1000)
+    steps = slow if situation.cost >= SLOW else quick
     if situation.has_head_start and not motors:
         steps = 500 if task.sparse else 100  # a rule finds a rare reward at once
     elif task.sparse and not situation.relabels:

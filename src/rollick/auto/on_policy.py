@@ -72,6 +72,8 @@ def _update(situation: Situation) -> _Update:
         return _Update(copies=8, rate=3e-4, lookahead=20)
     if _is_errand(situation):
         return _Update(rate=2e-3, lookahead=5)
+    if _is_arcade(situation):
+        return _Update(copies=32, epochs=2, rate=2e-3, lookahead=5)  # a pass through a CNN costs more than a step
     if task.pictures == "board" or situation.is_control:
         return _Update(rows=2048, rate=1e-3, lookahead=20)
     if task.ending == "early" or not length:
@@ -89,6 +91,12 @@ def _is_errand(situation: Situation) -> bool:
     """A board, and a text that says what to do on it. Unless dawdling costs, the likeliest actions go in circles."""
     task = situation.task
     return task.pictures == "board" and task.sets and task.ending == "early" and not situation.is_game
+
+
+def _is_arcade(situation: Situation) -> bool:
+    """Whether one player scores now and then on a board."""
+    task = situation.task
+    return task.pictures == "board" and not (task.sparse or task.sets or situation.is_game)
 
 
 def _has_many_dials(situation: Situation) -> bool:
@@ -115,6 +123,9 @@ def _exploration(situation: Situation) -> dict[str, Any]:
         settings["ent_coef"] = linear(0.15, 0.05, over or 4_000_000).to_data()
     elif task.categories and task.pictures != "none":
         settings["ent_coef"] = 0.01
+        if _is_arcade(situation):
+            # Where a game is nearly deterministic, the policy settles on the first line of play that scores.
+            settings["min_entropy"] = 0.4
     elif task.categories and not situation.is_long:
         settings["ent_coef"] = linear(0.01, 0, over or 200_000).to_data()
     return settings

@@ -58,6 +58,10 @@ class Situation:
         return task.inputs >= 8 and task.pictures == "none" and long and (falls or task.continuous >= 4)
 
     @property
+    def has_motors(self) -> bool:
+        return self.is_control and self.task.continuous > 0
+
+    @property
     def is_long(self) -> bool:
         """Whether every episode is long, so that a decision may pay off hundreds of steps later."""
         task = self.task
