@@ -1,8 +1,8 @@
 """Scores the defaults on tasks that have no preset, against CPU seconds and simulator calls, beside Stable-Baselines3.
 
 A score runs from random play (0) to a task's rule or target (1). Every second and every call counts, from making the
-learner to having its policy: probes, evaluations and saving too. Only importing, the one-time compile, the
-verdict and this script's own scoring do not. Results are appended to a file, and runs that it already holds are not repeated.
+learner to having its policy: probes, evaluations and saving too. Only importing, the one-time compile, the verdict
+and this script's own scoring do not. Results are appended to a file, and runs that it already holds are not repeated.
 """
 
 import argparse

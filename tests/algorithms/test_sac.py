@@ -48,6 +48,13 @@ def test_continuous_losses_equal_a_hand_calculation():
     assert metrics["mean_q"] == 1.625
 
 
+def test_centred_entropy_adds_to_a_value_only_what_is_above_its_target():
+    learner = continuous_learner(ent_coef_init=0.5, target_entropy=0.6, center_entropy=True, learning_rate=0)
+    metrics = metrics_of(learner, [learner.step], action=[0.25], **ROW)
+    target = 1 + 0.9 * (1 - math.tanh(0.8) + 0.5 * (surprise(0.8) - 0.6))
+    assert metrics["critic_loss"] == pytest.approx(((1.5 - target) ** 2 + (1.75 - target) ** 2) / 2, rel=1e-4)
+
+
 @pytest.mark.parametrize(("target", "direction"), [("auto", -1), (0.6, 1)])
 def test_temperature_moves_entropy_towards_its_target(target, direction):
     learner = continuous_learner(ent_coef_init=0.5, target_entropy=target, learning_rate=0.1)

@@ -65,6 +65,20 @@ def test_dearer_steps_are_replayed_more():
     assert [rows_per_step(steps) for steps in (1_000_000, 100_000, 8000)] == [32, 64, 256]
 
 
+def test_wider_critics_replay_a_step_of_the_same_cost_less():
+    def rows_per_step(inputs, cost):
+        settings = choose(Task(**ROBOT | {"inputs": inputs, "cost": cost}), None, ALL).settings
+        return settings["batch_size"] * settings["gradient_steps"] / settings["train_freq"]
+
+    assert [rows_per_step(*each) for each in ((17, 1e-5), (17, 3e-4), (350, 3e-4), (17, 0.1))] == [16, 64, 16, 256]
+
+
+def test_a_given_temperature_is_joined_by_no_target_for_the_entropy():
+    assert choose(Task(**ROBOT), None, ["sac"]).settings["target_entropy"] == -3
+    settings = choose(Task(**ROBOT), None, ["sac"], {"ent_coef": 0.2}).settings
+    assert not settings.keys() & {"target_entropy", "center_entropy"}
+
+
 def test_a_simulator_of_21_steps_a_second_gets_ten_minutes():
     assert choose(Task(**VALVE | {"cost": 1 / 21}), None, ALL).settings["max_time"] == 600
 
