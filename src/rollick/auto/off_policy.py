@@ -105,7 +105,7 @@ def _warm_up(situation: Situation) -> dict[str, Any]:
     if situation.has_head_start and not motors:
         steps = 500 if task.sparse else 100  # a rule finds a rare reward at once
     elif task.sparse and not situation.relabels:
-        steps = 2000 if situation.cost >= SLOW else 10_000
+        steps = 2000 if situation.cost >= SLOW else 5000 if (task.cost or 0) >= DEAR / 3 else 10_000
         situation.reasons.append("random controllers explore first, as random actions hardly change the reward")
     return {
         "learning_starts": steps if situation.steps is None else min(steps, situation.steps // 4),
