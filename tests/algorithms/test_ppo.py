@@ -61,11 +61,11 @@ def test_a_desired_kl_tames_a_learning_rate_that_is_far_too_large():
 
 
 def test_min_entropy_keeps_a_policy_from_settling_and_resumes_exactly(tmp_path):
-    settings = {"n_steps": 32, "n_epochs": 4, "learning_rate": 0.01, "ent_coef": 0.05, "net_arch": [], "adapt": False}
+    settings = {"n_steps": 32, "n_epochs": 4, "learning_rate": 0.01, "ent_coef": 0.1, "net_arch": [], "adapt": False}
 
     def last_entropy(**more):
         with rollick.Trainer(Cue, "ppo", report_every=1000, **settings | more) as trainer:
-            return trainer.train(steps=4000).metrics["entropy"]
+            return trainer.train(steps=8000).metrics["entropy"]
 
     assert last_entropy() < 0.15 < 0.3 < last_entropy(min_entropy=0.4) < 0.5
     assert_resumes_exactly(tmp_path, Cue, algo="ppo", steps=640, min_entropy=5, **settings)

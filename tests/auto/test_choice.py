@@ -65,6 +65,11 @@ def test_dearer_steps_are_replayed_more():
     assert [rows_per_step(steps) for steps in (1_000_000, 100_000, 8000)] == [32, 64, 256]
 
 
+def test_few_steps_with_discrete_actions_are_replayed_less_and_one_reward_at_a_time():
+    settings = choose(Task(**SWITCH | {"ending": "early"}), 8000, ALL).settings
+    assert [settings[name] for name in ("batch_size", "train_freq", "gradient_steps", "n_steps")] == [128, 2, 1, 1]
+
+
 def test_wider_critics_replay_a_step_of_the_same_cost_less():
     def rows_per_step(inputs, cost):
         settings = choose(Task(**ROBOT | {"inputs": inputs, "cost": cost}), None, ALL).settings

@@ -71,6 +71,8 @@ def _return_steps(situation: Situation, horizon: int) -> int:
     task, falls = situation.task, situation.task.ending == "early"
     if horizon < 100 or (situation.has_motors and not falls):
         return 1
+    if falls and situation.cost >= SLOW and not (task.limit or task.sparse or situation.is_control):
+        return 1  # each further reward adds its noise, which few steps cannot average out
     # Where one careless action can end an episode, long returns blame the careful ones before it.
     return 3 if task.continuous >= 3 or (falls and not task.sparse) else min(horizon // 25, 8)
 
@@ -91,17 +93,19 @@ def _horizon(situation: Situation) -> int:
 
 def _rows_per_step(situation: Situation) -> int:
     """A step is learned from for about as long as it took. In narrow networks, a row takes a microsecond."""
-    width = _critic_width(situation)
+    task, width = situation.task, _critic_width(situation)
     if situation.steps is None and width > _NARROW and situation.has_motors:
-        row = 1e-6 * width * (width + situation.task.inputs) / _NARROW**2
+        row = 1e-6 * width * (width + task.inputs) / _NARROW**2
         return 2 ** int(math.log2(min(max(situation.cost / row, 16), 256)))
-    return 2 ** int(math.log2(min(situation.cost * 1e6, 256))) if situation.cost >= DEAR else 32
+    # Each category's value rests on its own few rewards, and thousands of updates would learn their noise by heart.
+    overfits = task.categories and (situation.steps or 0) >= 4000 and not (task.sparse or situation.relabels)
+    return 2 ** int(math.log2(min(situation.cost * 1e6, 64 if overfits else 256))) if situation.cost >= DEAR else 32
 
 
 def _warm_up(situation: Situation) -> dict[str, Any]:
     task, motors = situation.task, situation.has_motors
     slow, quick = (500, 5000) if motors else (200, 1000)
-    steps = slow if situation.cost >= SLOW else quick
+    steps = max(slow, (situation.steps or 0) // 16) if situation.cost >= SLOW else quick
     if situation.has_head_start and not motors:
         steps = 500 if task.sparse else 100  # a rule finds a rare reward at once
     elif task.sparse and not situation.relabels:
