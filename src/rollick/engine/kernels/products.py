@@ -25,10 +25,13 @@ class Finish(IntEnum):
     TANH_BACKWARD = 3
 
 
-def tile_shapes() -> dict[int, tuple[int, ...]]:
-    """For each width of tile in vectors, its heights. The sums, one row of `right` and a factor fill the registers."""
+def tile_shapes(flat: bool = False) -> dict[int, tuple[int, ...]]:
+    """For each width of tile in vectors, its heights. The sums, one row of `right` and a factor fill the registers.
+
+    A `flat` product has so few rows that only a wider tile has enough sums to keep the multipliers busy.
+    """
     if cpu().registers == 16:
-        return {2: (6, 4, 2, 1), 1: (8, 4, 2, 1)}
+        return ({8: (1,)} if flat else {}) | {2: (6, 4, 2, 1), 1: (8, 4, 2, 1)}
     return {4: (6, 4, 2, 1), 2: (8, 4, 2, 1), 1: (8, 4, 2, 1)}
 
 
@@ -236,9 +239,10 @@ def _interleave(planes: int, code: Code) -> None:
 
 def kernels() -> Iterator[tuple[str, Writer]]:
     for paired in (False, True)[: 1 + cpu().multiplies_pairs]:
-        for width in (*tile_shapes(), 0):
-            for height in tile_shapes()[width or 1]:
+        for width in (*tile_shapes(flat=True), 0):
+            for height in tile_shapes(flat=True)[width or 1]:
                 yield tile_name(height, width, paired), functools.partial(_tile, height, width, paired)
+        for width in (*tile_shapes(), 0):
             yield window_name(width, paired), functools.partial(_window, width, paired)
     for height, width in itertools.product(dot_heights(), dot_widths()):
         yield f"dot.{height}x{width}", functools.partial(_dot, height, width)

@@ -27,10 +27,10 @@ def pieces(total: int, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
             start += covered
 
 
-def column_groups(columns: int) -> list[tuple[int, int, int]]:
+def column_groups(columns: int, flat: bool = False) -> list[tuple[int, int, int]]:
     """Each width of tile in vectors, with its first column and how many it covers. A width of 0 is masked."""
     lanes = cpu().lanes
-    sizes = [width * lanes for width in tile_shapes()]
+    sizes = [width * lanes for width in tile_shapes(flat)]
     groups = [(size // lanes, start, covered) for size, start, covered in pieces(columns, sizes)]
     rest = columns % lanes
     return [*groups, (0, columns - rest, rest)] if rest else groups

@@ -130,7 +130,7 @@ class _Planner(Packer):
         threads = team_for(rows * columns * depth)
         height = rows if threads is None or is_packed else -(-rows // (12 * threads.size)) * 12
         tasks = []
-        for width, start, covered in column_groups(columns):
+        for width, start, covered in column_groups(columns, flat=rows < 4):
             step = width * lanes if is_large and width else covered
             for row, column in itertools.product(range(0, rows, height), range(start, start + covered, step)):
                 part = whole.part(row, min(height, rows - row), column, step)
@@ -150,7 +150,7 @@ class _Planner(Packer):
             addend = given.out if start else given.addend
             block = Operands(given.out, given.left.narrowed(-1, start, length), right, addend, given.result)
             ending = finish if start + length == depth else Finish.NOTHING
-            for height, row, covered in pieces(rows, tile_shapes()[width or 1]):
+            for height, row, covered in pieces(rows, tile_shapes(flat=True)[width or 1]):
                 out, left, right, addend, result = views = block.part(row, covered, 0, columns)
                 strides = out.strides[-2], *left.strides[-2:], right.strides[-2], addend.strides[-2], result.strides[-2]
                 name = tile_name(height, width, paired)
