@@ -4,7 +4,6 @@
 """
 
 import argparse
-import os
 import resource
 import statistics
 import subprocess
@@ -15,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -90,14 +88,10 @@ def memory() -> None:
 
 
 def cores(rounds: int, names: Sequence[str], overrides: Sequence[str]) -> None:
-    def side(name: str, cap: str, **settings: Any) -> Callable[..., tuple[float, float]]:
-        with mock.patch.dict(os.environ, OMP_NUM_THREADS=cap):
-            advance = started(name, **settings)
-        return partial(by_the_clock, advance)
-
+    unpinned = {"threads": None, "workers": None} | parse_overrides(overrides)
     print("| Workload | One core | By default | Ratio | CPU time |\n|---|---|---|---|---|")
     for name in names:
-        sides = [side(name, "1"), side(name, "", **parse_overrides(overrides))]
+        sides = [partial(by_the_clock, started(name, **settings)) for settings in ({}, unpinned)]
         (one, one_cpu), (many, many_cpu) = settled_in_turns(sides, rounds)
         figures = f"{1e6 / one:,.0f} | {1e6 / many:,.0f} | **{one / many:.2f}** | {many_cpu / one_cpu:.2f}"
         print(f"| `{name}` | {figures} |", flush=True)
@@ -139,7 +133,6 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=_SHARED, help="for cores: the workloads")
     parser.add_argument("--busy", action="store_true", help="for cores: keep every core busy with other work")
     arguments = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"
     if arguments.what == "memory":
         memory()
     elif arguments.what == "level":

@@ -43,7 +43,7 @@ def test_a_run_keeps_to_omp_num_threads_and_seeds_are_not_held_back_by_it(machin
     assert cores.share_of_cores(3) == {"OMP_NUM_THREADS": str(max(count // 3, 1))}
 
 
-def test_free_cores_fall_at_once_rise_slowly_and_leave_out_our_own_work(machine):
+def test_free_cores_ignore_a_burst_and_leave_out_our_own_work(machine):
     machine.allowed = [0, 1, 2, 3]
     free = cores.FreeCores()
 
@@ -53,5 +53,7 @@ def test_free_cores_fall_at_once_rise_slowly_and_leave_out_our_own_work(machine)
         machine.busy[9] += 0.25  # which is not ours to use
         return free.count()
 
-    assert [after_a_while(*load) for load in [(1, 0.1), (4, 0), (3, 0.8), (1, 3), (0.5, 3.5)]] == [4, 4, 3, 1, 1]
-    assert [after_a_while(1, 0) for _ in range(4)] == [1, 1, 1, 4]
+    assert [after_a_while(*load) for load in [(1, 0.1), (4, 0), (1, 3), (4, 0)]] == [4, 4, 4, 4]
+    assert [after_a_while(3, 0.8) for _ in range(3)] == [3, 3, 3]
+    assert [after_a_while(0.5, 3.5) for _ in range(3)] == [3, 1, 1]
+    assert [after_a_while(1, 0) for _ in range(3)] == [1, 1, 4]

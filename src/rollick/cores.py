@@ -1,6 +1,7 @@
 """How many cores this process may use, and how many of them other programs leave free."""
 
 import os
+import statistics
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ OWN_PROCESSES: set[int] = set()
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 _WINDOW = 0.25  # seconds; systems count in hundredths
-_TO_RISE = 1.0  # seconds
+_MEMORY = 1.0  # seconds
 _NEGLIGIBLE = 0.35  # of a core
 
 
@@ -52,7 +53,7 @@ def _physical_cores() -> int:
 
 
 class FreeCores:
-    """Follows the machine's load. The count falls as soon as others take a core, and rises once it has stayed free."""
+    """Follows the machine's load. The count is the median of the latest second, so a brief burst changes nothing."""
 
     def __init__(self) -> None:
         self._allowed, self._cores = set(_allowed()), _physical_cores()
@@ -70,9 +71,9 @@ class FreeCores:
         spent = {who: seconds - self._used.get(who, 0) for who, seconds in used.items()}
         others = max(spent.pop(None) - sum(spent.values()), 0) / (now - self._since)
         self._since, self._used = now, used
-        self._recent = {moment: count for moment, count in self._recent.items() if now - moment < _TO_RISE}
+        self._recent = {moment: count for moment, count in self._recent.items() if now - moment < _MEMORY}
         self._recent[now] = max(int(self._cores - others + _NEGLIGIBLE), 1)
-        return min(self._recent.values())
+        return statistics.median_low(self._recent.values())
 
     def _seconds_used(self) -> dict[int | None, float]:
         """By each of our processes, and under None by all programs on the allowed cores."""

@@ -9,8 +9,9 @@ from rollick.envs.adapters.local import LocalWorlds
 from rollick.training.stages.stage import Stage
 
 _MOST_BY_DEFAULT = 16  # threads; few products have more parts
-_TRIAL = 0.05  # seconds of updates, at the least
-_BETWEEN_TRIALS = 30  # times as long
+_STINT = 0.05  # seconds of updates, at the least
+# Between two trials. To do without helpers by mistake costs more than to keep them by mistake.
+_STINTS_WITH, _STINTS_WITHOUT = 40, 8
 _LEAST_GAIN = 1.1
 _DEAR_TICK = 1e-3  # seconds
 
@@ -18,29 +19,30 @@ _DEAR_TICK = 1e-3  # seconds
 class Payoff:
     """Whether helper threads make updates quicker. Between cores that share no cache, they may not.
 
-    Now and then a few updates are made the other way, and their time decides.
+    Now and then a stint of updates is made the other way, and is held against the stint before it.
     """
 
     def __init__(self) -> None:
-        self._pays, self._is_trial = True, False
-        self._seconds, self._updates, self._usual, self._enough = 0.0, 0, 0.0, _TRIAL * _BETWEEN_TRIALS
+        self._pays, self._until_trial = True, _STINTS_WITHOUT
+        self._seconds, self._updates, self._before = 0.0, 0, 0.0
 
     @property
     def wants_helpers(self) -> bool:
-        return self._pays != self._is_trial
+        return self._pays if self._until_trial else not self._pays
 
     def note(self, seconds: float) -> bool:
         """Count an update. Returns whether `wants_helpers` may have changed."""
         self._seconds, self._updates = self._seconds + seconds, self._updates + 1
-        if self._seconds < self._enough:
+        if self._seconds < _STINT:
             return False
         mean = self._seconds / self._updates
-        if self._is_trial:
-            shared, alone = (self._usual, mean) if self._pays else (mean, self._usual)
-            self._pays, self._enough = alone > _LEAST_GAIN * shared, self._seconds * _BETWEEN_TRIALS
+        if self._until_trial:
+            self._until_trial -= 1
         else:
-            self._usual, self._enough = mean, _TRIAL
-        self._seconds, self._updates, self._is_trial = 0.0, 0, not self._is_trial
+            shared, alone = (self._before, mean) if self._pays else (mean, self._before)
+            self._pays = alone > _LEAST_GAIN * shared
+            self._until_trial = _STINTS_WITH if self._pays else _STINTS_WITHOUT
+        self._seconds, self._updates, self._before = 0.0, 0, mean
         return True
 
 
