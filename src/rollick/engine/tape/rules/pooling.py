@@ -82,8 +82,8 @@ def _sent_back(b: Builder, gradient: View, places: View, count: int) -> None:
     plane, step = out.shape[-count:], out.strides[-1]
     require(all(out.strides[i] == step * math.prod(out.shape[i + 1 :]) or out.shape[i] == 1 for i in range(-count, -1)))
     entries = out.spliced(len(out.shape) - count, count, gradient.shape[-count:])
-    views = [view.permuted(places.order) for view in (entries, gradient, places)]
-    b.add(Indexed("scatter_add", *views, math.prod(plane), step))  # type: ignore[call-arg]
+    entries, gradient, places = (view.permuted(places.order) for view in (entries, gradient, places))
+    b.add(Indexed("scatter_add", entries, gradient, places, math.prod(plane), step))
 
 
 def _divisors(x: View, windows: Windows, with_padding: bool, override: int | None) -> View:
