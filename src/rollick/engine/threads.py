@@ -76,7 +76,7 @@ class _Crew:
         self._helpers: list[threading.Thread] = []
         self._changing = threading.Lock()
         for word, name in ((Word.ACQUIRE, "PyThread_acquire_lock"), (Word.RELEASE, "PyThread_release_lock")):
-            self.words[word] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
+            self.words[word] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
         self._hang_bell(0)
         atexit.register(self.staff, 0)  # before their machine code is freed
         if hasattr(os, "register_at_fork"):
