@@ -7,6 +7,7 @@ import numpy as np
 
 from rollick.diagnosis.evidence import AGENT, BASELINE, RANDOM, UNINFORMATIVE
 from rollick.diagnosis.record import Record, lead
+from rollick.processes import quoted
 from rollick.text import number
 
 _HORIZONS = 3  # after which a reward counts for a twentieth
@@ -34,7 +35,7 @@ def find_faults(run: Record) -> dict[str, Fault]:
 
 
 def _again(run: Record, settings: str) -> str:
-    return f"rollick train {run.where}/config.yaml {settings}"
+    return f"rollick train {quoted(f'{run.folder}/config.yaml')} {settings}"
 
 
 def _endless(run: Record) -> Fault | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rollick.diagnosis.evidence import AGENT, RANDOM
 from rollick.evaluation.statistics import Estimate, estimate
+from rollick.processes import quoted
 
 _FEWEST_EPISODES = 10  # behind a point of the training curve
 _WINDOW = 100  # the episodes in a training return
@@ -32,13 +33,18 @@ def differ(first: Sequence[float], second: Sequence[float]) -> bool:
 
 @dataclass(frozen=True)
 class Record:
-    """A run's config.yaml, metrics.jsonl, summary.json and assessment.json. `where` is its folder in a command."""
+    """A run's config.yaml, metrics.jsonl, summary.json and assessment.json. `folder` is empty if it has none."""
 
-    where: str
+    folder: str
     config: Mapping[str, Any]
     reports: Sequence[Mapping[str, Any]]
     summary: Mapping[str, Any]
     assessment: Mapping[str, Any]
+
+    @property
+    def where(self) -> str:
+        """Its folder in a command."""
+        return self.folder and quoted(self.folder)
 
     @property
     def steps(self) -> int:

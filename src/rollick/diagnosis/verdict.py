@@ -18,7 +18,6 @@ from rollick.evaluation.play import USUAL_SEED
 from rollick.evaluation.statistics import estimate
 from rollick.loading.policies import load_all
 from rollick.loading.run import PathLike
-from rollick.processes import quoted
 from rollick.runs import RunFolder, locate, read_metrics
 from rollick.settings import supplied_in_python
 from rollick.text import counted, number, shown, span
@@ -63,8 +62,7 @@ def verdict(run: PathLike, *, trust: bool = False) -> Verdict:
 
 
 def recorded_verdict(folder: RunFolder, assessment: Mapping[str, Any]) -> Verdict:
-    where = quoted(shown(folder.path))
-    return judge(Record(where, folder.config(), read_metrics(folder.path), folder.summary(), assessment))
+    return judge(Record(shown(folder.path), folder.config(), read_metrics(folder.path), folder.summary(), assessment))
 
 
 def judge(run: Record) -> Verdict:
