@@ -95,7 +95,7 @@ def mean_return(env: Any, act: Act, episodes: int) -> float:
         observation, done = env.reset(seed=1_000_000 + episode)[0], False
         while not done:
             observation, reward, terminated, truncated, _ = env.step(act(observation))
-            total, done = total + reward, terminated or truncated
+            total, done = total + float(reward), terminated or truncated
     return total / episodes
 
 
