@@ -68,6 +68,7 @@ def test_dearer_steps_are_replayed_more():
 def test_few_steps_with_discrete_actions_are_replayed_less_and_one_reward_at_a_time():
     settings = choose(Task(**SWITCH | {"ending": "early"}), 8000, ALL).settings
     assert [settings[name] for name in ("batch_size", "train_freq", "gradient_steps", "n_steps")] == [128, 2, 1, 1]
+    assert settings["tau"] == 4 * choose(Task(**VALVE), 8000, ALL).settings["tau"]
 
 
 def test_wider_critics_replay_a_step_of_the_same_cost_less():

@@ -25,7 +25,10 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         or situation.count("buffer_size") == 0
     ):
         return settings
-    rows, falls = _rows_per_step(situation), task.ending == "early"
+    rows, tau = _rows_per_step(situation), 0.02
+    if task.categories and (situation.steps or 0) >= 4000 and rows > 64 and not (task.sparse or situation.relabels):
+        # Each category's value rests on its own few rewards, whose noise more updates would learn by heart.
+        rows, tau = 64, tau * rows / 64  # values must still travel as far
     wide = situation.has_motors and _critic_width(situation) > _NARROW
     period, updates = max(_BATCH // rows, 1), max(rows // _BATCH, 1)
     rates = {count * period // updates: rate for count, rate in _RATES.items()}
@@ -44,18 +47,19 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
         if task.categories:
             settings |= {"net_arch": [128], "compare_goals": True, "random_actions": "independent"}
     if algo in ("dqn", "rainbow"):
-        settings |= {"loss": "mse", "double_q": True, "target_update_interval": period, "tau": 0.02 * updates}
+        settings |= {"loss": "mse", "double_q": True, "target_update_interval": period, "tau": tau * updates}
         fall = min(5000 * period // updates, (situation.steps or 10**9) // 3 + 2)
         epsilon = {"exploration_initial_eps": 0.05 if task.sparse else 0.5, "exploration_steps": fall}
         return settings | (epsilon if algo == "dqn" else {})
     if (width := _critic_width(situation)) > _NARROW:
         settings["critic_arch"] = [width, width]
     if algo != "sac":
-        return settings | {"tau": 0.02}
-    settings |= {"tau": 0.02, "policy_delay": 2, "center_entropy": True}
+        return settings | {"tau": tau}
+    settings |= {"tau": tau, "policy_delay": 2, "center_entropy": True}
     if situation.has_motors and not (task.categories or situation.is_game):
         # A body that narrows its noise early keeps the first gait that it finds.
-        settings |= {"target_entropy": -task.continuous / 2, "ent_coef_init": 0.01 if falls else 0.05}
+        start = 0.01 if task.ending == "early" else 0.05
+        settings |= {"target_entropy": -task.continuous / 2, "ent_coef_init": start}
     return settings
 
 
@@ -97,9 +101,7 @@ def _rows_per_step(situation: Situation) -> int:
     if situation.steps is None and width > _NARROW and situation.has_motors:
         row = 1e-6 * width * (width + task.inputs) / _NARROW**2
         return 2 ** int(math.log2(min(max(situation.cost / row, 16), 256)))
-    # Each category's value rests on its own few rewards, and thousands of updates would learn their noise by heart.
-    overfits = task.categories and (situation.steps or 0) >= 4000 and not (task.sparse or situation.relabels)
-    return 2 ** int(math.log2(min(situation.cost * 1e6, 64 if overfits else 256))) if situation.cost >= DEAR else 32
+    return 2 ** int(math.log2(min(situation.cost * 1e6, 256))) if situation.cost >= DEAR else 32
 
 
 def _warm_up(situation: Situation) -> dict[str, Any]:
