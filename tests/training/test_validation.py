@@ -156,3 +156,20 @@ def test_a_run_on_recordings_gives_its_best_policy_too(tmp_path):
     with rollick.Trainer(Lever, "bc", dataset=demos, out=tmp_path / "run", **settings) as trainer:
         trainer.train(5000)
     assert (trainer.policy.act([0.0]), rollick.load(tmp_path / "run").act([0.0])) == (0, 1)
+
+
+def test_a_budget_in_steps_bounds_evaluations_whose_episodes_outlast_those_of_training(tmp_path):
+    class Tightrope(Lever):
+        """Ends at the first pull, which only an exploring policy tries."""
+
+        calls = 0
+
+        def step(self, action):
+            Tightrope.calls += 1
+            return np.zeros(1, np.float32), 0.0, bool(action), False, {}
+
+    settings = QUICK | {"learning_rate": 0, "max_episode_steps": 500, "steps": 4000}
+    with rollick.Trainer(Tightrope, out=tmp_path / "run", **settings) as trainer:
+        Tightrope.calls = 0
+        trainer.train()
+    assert Tightrope.calls <= 4400

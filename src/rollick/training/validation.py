@@ -85,7 +85,7 @@ class Validation(Callback):
             self.every = steps + math.ceil(_GROWTH * steps)
             # The steps that are left must pay for the closing evaluation.
             earned = min(steps - self._step, trainer.budget.steps - steps if trainer.budget else math.inf)
-            cost = self._episodes * self._episode_cost()
+            cost = self._episodes * self._episode_cost(trainer)
             if cost > self._run.eval_share * earned or not (_stops_itself(trainer) or trainer.path):
                 return
         if (returns := self._evaluate()) is not None:
@@ -101,7 +101,7 @@ class Validation(Callback):
         if trainer.steps > self._step:
             returns = self._evaluate()
             self.fell_back = self._works if returns is None else self._is_behind(returns, trainer)
-        self.fell_back = self.fell_back and not self._wins_run_off(trainer.steps)
+        self.fell_back = self.fell_back and not self._wins_run_off(trainer)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -139,13 +139,13 @@ class Validation(Callback):
             return bool(returns.mean() < self._best.mean())
         return is_clearly_above(self._best, returns)
 
-    def _wins_run_off(self, steps: int) -> bool:
+    def _wins_run_off(self, trainer: TrainerView) -> bool:
         """Whether the latest policy beats the best in fresh episodes, if the run has any and can afford them.
 
         The best of many evaluations is partly the luckiest, and that luck stays with the episodes that it was had in.
         """
         run = self._run
-        affordable = run.eval_share * steps / self._episode_cost()
+        affordable = run.eval_share * trainer.steps / self._episode_cost(trainer)
         if run.cases or run.validation_set or run.cost_limit or self._episodes > _LONGEST_RUN_OFF * affordable:
             return False
         episodes = min(max(self._episodes, int(_RUN_OFF * affordable)), 10 * self._episodes)
@@ -154,9 +154,12 @@ class Validation(Callback):
             best = self._evaluation.returns(self._cap(), episodes)
         return latest is not None and best is not None and bool(latest.mean() > best.mean())
 
-    def _episode_cost(self) -> float:
-        """In steps."""
-        return max(min(self._reporter.lead_stats().metrics().get("mean_length", math.inf), self._cap()), _RESET)
+    def _episode_cost(self, trainer: TrainerView) -> float:
+        """In steps. Where those are counted, the most: a policy that does not explore may last far longer."""
+        task, length = self._run.task, self._reporter.lead_stats().metrics().get("mean_length", math.inf)
+        if trainer.budget and trainer.budget.steps < math.inf and task is not None and task.ending == "early":
+            length = task.limit or length
+        return max(min(length, self._cap()), _RESET)
 
     def _cap(self) -> int:
         """Without a time limit, a policy that does not explore may never end an episode."""
