@@ -1,4 +1,4 @@
-"""Trains the score table with the presets, and prints it.
+"""Trains the score table with the presets, or the chosen settings where there is none, and prints it.
 
 A score is the mean return of 100 deterministic episodes of the final policy, on the outside library's own environment.
 Results are appended to a file, and runs that it already holds are not repeated.

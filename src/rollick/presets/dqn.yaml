@@ -33,22 +33,6 @@ LunarLander-v3:
   n_steps: 5
   exploration_final_eps: 0.02
 
-# Random actions never reach the flag. A greedy policy that changes in large, rare jumps does.
-MountainCar-v0, rollick/MountainCar-v0:
-  steps: 120k
-  net_arch: [128, 128]
-  learning_rate: linear(4e-3, 0)
-  gamma: 0.98
-  learning_starts: 1000
-  buffer_size: 10k
-  batch_size: 64
-  train_freq: 64
-  gradient_steps: 16
-  n_steps: 3
-  target_update_interval: 600
-  exploration_fraction: 0.03
-  exploration_final_eps: 0.02
-
 # Outcomes are random here, and only the squared error has their mean as its minimum.
 Blackjack-v1, FrozenLake-v1, FrozenLake8x8-v1:
   steps: 100k

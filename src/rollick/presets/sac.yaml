@@ -1,8 +1,3 @@
-Pendulum-v1, rollick/Pendulum-v1:
-  steps: 20k
-  learning_rate: 1e-3
-  net_arch: [64, 64]
-
 LunarLanderContinuous-v3:
   steps: 500k
   learning_rate: linear(7.3e-4, 0)
