@@ -38,6 +38,9 @@ class Trainer:
     start, such as the one-time compile.
     """
 
+    #: The settings to choose from again under a first budget. None once a caller may hold a part of this run.
+    _given: dict[str, Any] | None
+
     def __init__(
         self,
         env: Any = None,
@@ -69,8 +72,7 @@ class Trainer:
         self.config, self.folder = config, folder
         #: The limits of the latest call of `train` or `iterate`.
         self.budget: Budget | None = None
-        #: The settings to choose from again under a first budget. None once a caller may hold a part of this run.
-        self._given: dict[str, Any] | None = None
+        self._given = None
         self._checkpointer = checkpointer = None if folder is None else Checkpointer(folder, config)
         self._interrupts = Interrupts(lambda: self.stage.interrupt())
         self._stopping, self._busy, self._sound = False, True, True
@@ -241,7 +243,8 @@ class Trainer:
         if type(config.algorithm) is not type(self.config.algorithm):
             self._sound = False
             self._resources.close()
-            self._open(config, self.path and RunFolder.open(self.path, write=True), "latest", self._announce)
+            folder = None if self.path is None else RunFolder.open(self.path, write=True)
+            self._open(config, folder, "latest", self._announce)
 
     def _plan(self, **limits: Any) -> Budget:
         self._require_sound()
