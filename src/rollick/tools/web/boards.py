@@ -29,7 +29,7 @@ class Board:
     def __init__(self, worlds: Worlds, moves: Moves) -> None:
         """The worlds are at the start of a game."""
         self._worlds, self._moves = worlds, moves
-        self._grid = moves.board and moves.board.grid
+        self._grid = None if moves.board is None else moves.board.grid
         self._simulator: Any = None
         self._pieces: dict[bytes, int] = {}
         self._rows = slice(None)
