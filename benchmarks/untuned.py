@@ -177,6 +177,7 @@ class Timekeeper(rollick.Callback):
 def run_rollick(row: Row, seed: int) -> dict[str, Any]:
     # Some calls are left for the probe and the evaluations. The run's own time limit is by the wall clock.
     limit = {"steps": row.calls * 85 // 100} if row.calls else {"max_time": "10h"}
+    limit |= {"threads": 1, "workers": 0}  # another process's seconds and calls would go uncounted
     with tempfile.TemporaryDirectory() as folder:
         clock, out = Clock(row), Path(folder, "run")
         with rollick.Trainer(clock.make, seed=seed, out=out, callbacks=[Timekeeper(clock)], **limit) as trainer:
