@@ -83,8 +83,8 @@ class Validation(Callback):
         self._lowest = min(self._lowest, self._reporter.lead_stats().metrics().get("mean_return", math.inf))
         if not self._run.eval_every:
             self.every = steps + math.ceil(_GROWTH * steps)
-            # The steps that are left must pay for the closing evaluation.
-            earned = min(steps - self._step, trainer.budget.steps - steps if trainer.budget else math.inf)
+            # The rest of the budget must pay for the closing evaluation too.
+            earned = min(steps - self._step, (trainer.budget.steps - self._step) / 2 if trainer.budget else math.inf)
             cost = self._episodes * self._episode_cost(trainer)
             if cost > self._run.eval_share * earned or not (_stops_itself(trainer) or trainer.path):
                 return
