@@ -67,8 +67,8 @@ def level(rounds: int) -> None:
         "Compiled worlds, in `ppo-wide-compiled`": (lambda size: started("ppo-wide-compiled", n_envs=size), 64),
         "A full replay, in `dqn-cartpole`": (full_replay, 100_000),
         "The same, prioritised": (lambda size: full_replay(size, prioritized_replay=True), 100_000),
-        "A pool that has just filled, in `selfplay-connect4`": (
-            lambda size: started("selfplay-connect4", 4096 * size, self_play=_POOL | {"window": size}),
+        "A full pool, in `selfplay-connect4`": (
+            lambda size: started("selfplay-connect4", 5 * 4096 * size, self_play=_POOL | {"window": size}),
             5,
         ),
     }
