@@ -11,7 +11,6 @@ _RATES = {0: 2e-3, 3_000_000: 2e-3, 15_000_000: 6e-4, 60_000_000: 2e-4}
 _ROWS = 4096  # of a rollout
 # How many steps of KLENT with an MLP one step is worth: with a search, and with the board network.
 _SEARCH_WORTH, _BOARD_WORTH = 10, 4
-_FEWEST_SQUARE_MOVES = 16
 _SMALLEST_BOARD = 25  # numbers; an MLP learns tic-tac-toe by heart sooner
 
 
@@ -26,10 +25,8 @@ def has_board(situation: Situation) -> bool:
     """Whether the board network is to read the observation. Layers that the user gives are meant for another."""
     task = situation.task
     is_own = situation.remembers or not situation.given.keys().isdisjoint(("net_arch", "encoder", "encoder_weights"))
-    # Where a move is a whole column, less is gained from each step, and an MLP takes several in the time of one.
-    is_quicker_flat = task.compiled and task.categories < _FEWEST_SQUARE_MOVES
     is_grid = task.pictures == "board" and task.inputs >= _SMALLEST_BOARD and not task.sets
-    return task.turns and is_grid and not (is_own or is_quicker_flat)
+    return task.turns and is_grid and not is_own
 
 
 def board_game(algo: str, situation: Situation) -> dict[str, Any]:
