@@ -80,6 +80,8 @@ def _rows() -> list[Row]:
         rows[name] = Row(name, "classic" if seconds < 600 else "large", name, seconds, anchors=anchors)
     slow = dict.fromkeys(simple, SLOW_CALLS) | {"Pendulum-v1": 15_000, "LunarLander-v3": 60_000}
     variants = [replace(rows[name], name=f"{name} slow", group="slow", seconds=None, calls=slow[name]) for name in slow]
+    # Its shortfall led to the settings for noisy rewards, although they were chosen on other tasks.
+    variants = [replace(row, kept_back=False) if row.name == "Fares slow" else row for row in variants]
     units = {"rewards*1000": {"rewards": 1e3}, "rewards/1000": {"rewards": 1e-3}, "observations": {"observations": 100}}
     for name in ("Pendulum-v1", "LunarLander-v3", "Hopper-v5"):
         group = "large" if name == "Hopper-v5" else "rescaled"

@@ -25,9 +25,13 @@ def _listed(results: list[Result]) -> str:
     return " / ".join(f"{score:.2f}" for score in _scores(results))
 
 
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def _summary(results: list[Result]) -> str:
-    if not results:
-        return ""
+    if len(results) < 2:
+        return _listed(results)
     middle, low, high = over_seeds(np.array(_scores(results)))
     return f"{middle:.2f} ({low:.2f} to {high:.2f}), worst {min(_scores(results)):.2f}, {len(results)} runs"
 
@@ -38,7 +42,7 @@ def tables(results: list[Result]) -> str:
     groups = {group: _of(results, group=group) for group in dict.fromkeys(each["group"] for each in results)}
     for name, found in (groups | {"kept back": _of(results, kept_back=True)}).items():
         lines.append(f"| {name} | {' | '.join(_summary(_of(found, side=side)) for side in _SIDES)} |")
-    columns = ["Task", "Limit", "Choice", "Median", "Each seed", "Most used", *list(_SIDES.values())[1:]]
+    columns = ["Task", "Limit", "Choice", "Median", "Its return", "Each seed", "Most used", *list(_SIDES.values())[1:]]
     lines += ["", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
     for row in dict.fromkeys(each["row"] for group in groups.values() for each in group):
         if not (own := _of(results, row=row, side="rollick")):
@@ -50,12 +54,13 @@ def tables(results: list[Result]) -> str:
             f"{first['limit']:,} {unit}",
             first["algo"],
             f"{statistics.median(_scores(own)):.2f}",
+            _rounded(statistics.median(end["return"] for end in ends)),
             _listed(own),
             f"{max(end[key] for end in ends):,.{digits}f}",
             *(_listed(_of(results, row=row, side=side)) for side in list(_SIDES)[1:]),
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    own = _of(results, side="rollick")
+    own = [each for each in results if "faults" in each]
     named = [f"{each['row']}, seed {each['seed']}: {', '.join(each['faults'])}" for each in own if each["faults"]]
     return "\n".join([*lines, "", f"The verdict named a fault in {len(named)} of {len(own)} runs.", *named])
 
@@ -76,10 +81,10 @@ def draw(results: list[Result], path: Path) -> None:
         for side, runs in sides.items():
             curves = [np.array([(at[key], at["score"]) for at in run["curve"]]).T for run in runs if run["row"] in rows]
             # A run that has stopped keeps its score.
-            grid = np.geomspace(max(x[0] for x, _ in curves), max(x[-1] for x, _ in curves), 40)
+            grid = np.geomspace(max(x[0] for x, _ in curves), max(run["curve"][-1][key] for run in found), 60)
             scores = np.array([np.interp(grid, x, y.clip(0)) for x, y in curves]).T
             axes.plot(grid, interquartile_mean(scores), label=_SIDES[side], linewidth=2.5)
-            axes.fill_between(grid, scores.min(1), scores.max(1), alpha=0.12, linewidth=0)
+            axes.fill_between(grid, scores.min(1), scores.max(1), alpha=0.07, linewidth=0)
         axes.axhline(1, color="grey", linewidth=0.8)
         axes.set(xscale="log", xlabel=label, ylim=(-0.02, 1.1), title=f"{len(rows)} applied tasks, default settings")
         ticks = (1000, 2000, 4000, 8000) if key == "calls" else (0.5, 1, 2, 5, 10, 20, 50)
