@@ -78,10 +78,11 @@ def draw(results: list[Result], path: Path) -> None:
         found = _of(results, group=group)
         sides = {side: _of(found, side=side) for side in _SIDES if _of(found, side=side)}
         rows = set.intersection(*({each["row"] for each in runs} for runs in sides.values())) if sides else set()
+        end = max((run["curve"][-1][key] for run in found if run["row"] in rows), default=0)
         for side, runs in sides.items():
             curves = [np.array([(at[key], at["score"]) for at in run["curve"]]).T for run in runs if run["row"] in rows]
             # A run that has stopped keeps its score.
-            grid = np.geomspace(max(x[0] for x, _ in curves), max(run["curve"][-1][key] for run in found), 60)
+            grid = np.geomspace(max(x[0] for x, _ in curves), end, 60)
             scores = np.array([np.interp(grid, x, y.clip(0)) for x, y in curves]).T
             axes.plot(grid, interquartile_mean(scores), label=_SIDES[side], linewidth=2.5)
             axes.fill_between(grid, scores.min(1), scores.max(1), alpha=0.07, linewidth=0)
