@@ -99,8 +99,8 @@ def main() -> None:
     print(f"The peak is {peak / 1e9:.0f} GFLOP/s.\n")
     headings = ["Total", "Environment", "Learning", "The rest", "Limit", "Over the limit"]
     print(f"| Workload | {' | '.join(headings)} |\n{'|---' * (len(headings) + 1)}|")
-    for name in chosen(arguments.only, arguments.avx2):
-        figures = breakdown(WORKLOADS[name], arguments.rounds, peak)
+    for name, workload in chosen(WORKLOADS, arguments.only, arguments.avx2).items():
+        figures = breakdown(workload, arguments.rounds, peak)
         cells = (f"{each:,.0f}" if each >= 100 else f"{each:.2f}" for each in figures)
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 

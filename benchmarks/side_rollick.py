@@ -1,12 +1,15 @@
 """Rollick's side of the speed benchmark."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from workloads import Workload, measure
+import numpy as np
+from workloads import SEARCHES, Workload, measure
 
 import rollick
+from rollick.search.searches import GumbelSearch
 from rollick.settings import parse_overrides
 
 
@@ -47,8 +50,25 @@ def stepper(trainer: rollick.Trainer, workload: Workload) -> Callable[[], int]:
     return advance
 
 
+def searcher(trainer: rollick.Trainer, workload: Workload) -> Callable[[], int]:
+    """Each call of the result searches every game once, and returns the number of simulations."""
+    games, simulations, seeds = workload.n_envs, workload.settings["simulations"], itertools.count()
+    trainer.stage.worlds.reset()
+    simulator = trainer.stage.worlds.simulator(games, games * (simulations + 1))
+    search = GumbelSearch(simulator, trainer.policy, trainer.engine)
+
+    def advance() -> int:
+        search.program.prepare()
+        search.run(np.arange(games), simulations, next(seeds), explore=True)
+        return games * simulations
+
+    warm_up(workload, advance)
+    return advance
+
+
 def side(workload: Workload) -> Callable[[], int]:
-    return stepper(make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[2:])), workload)
+    trainer = make_trainer(workload, report_every=workload.chunk, **parse_overrides(sys.argv[2:]))
+    return (searcher if workload in SEARCHES.values() else stepper)(trainer, workload)
 
 
 if __name__ == "__main__":

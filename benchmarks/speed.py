@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from workloads import RESULT, WORKLOADS
+from workloads import RESULT, SEARCHES, WORKLOADS, Workload
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".venv-peers"
@@ -34,17 +34,18 @@ AVX2 = {
     "RL_TOOLS_COMPILER": str(HERE / "peers" / "c++-avx2"),
     "XLA_FLAGS": f"--xla_cpu_max_isa=AVX2 {_XLA}",
 }
-NAMES = {"sb3": "SB3", "rejax": "rejax", "rltools": "rl-tools", "eager": "eager"}
+NAMES = {"sb3": "SB3", "rejax": "rejax", "rltools": "rl-tools", "mctx": "mctx", "eager": "eager"}
 
 
 def python_for(side: str) -> str:
     if side == "rollick":
         return sys.executable
     python, requirements = PEERS / "bin" / "python", HERE / "peers" / "requirements.txt"
-    if not (PEERS / requirements.name).exists():
+    installed = PEERS / requirements.name
+    if not installed.exists() or installed.read_text() != requirements.read_text():
         venv.create(PEERS, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
-        (PEERS / requirements.name).write_text(requirements.read_text())
+        installed.write_text(requirements.read_text())
     return str(python)
 
 
@@ -89,10 +90,10 @@ def rows(turns: dict[str, list[tuple[float, float]]]) -> Iterator[list[str]]:
         ]
 
 
-def chosen(patterns: str, avx2: bool) -> list[str]:
+def chosen(workloads: dict[str, Workload], patterns: str, avx2: bool) -> dict[str, Workload]:
     """AVX2 has no bfloat16."""
-    names = [name for name in WORKLOADS if not (avx2 and name.endswith("bf16"))]
-    return [name for name in names if any(fnmatch.fnmatch(name, pattern) for pattern in patterns.split(","))]
+    names = [name for name in workloads if any(fnmatch.fnmatch(name, pattern) for pattern in patterns.split(","))]
+    return {name: workloads[name] for name in names if not (avx2 and name.endswith("bf16"))}
 
 
 def main() -> None:
@@ -105,11 +106,11 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, on an x86 processor")
     arguments = parser.parse_args()
     print(f"| Workload | Rollick | Peer | Ratio | MB, Rollick / peer |\n{'|---' * 5}|")
-    for name in chosen(arguments.only, arguments.avx2):
+    for name, workload in chosen(WORKLOADS | SEARCHES, arguments.only, arguments.avx2).items():
         processes: dict[str, subprocess.Popen[str]] = {}
         with ExitStack() as stack:
             try:
-                for side in ("rollick", *([] if arguments.alone else WORKLOADS[name].peers)):
+                for side in ("rollick", *([] if arguments.alone else workload.peers)):
                     processes[side] = stack.enter_context(started(side, name, arguments.overrides, arguments.avx2))
                     turn(processes[side], 1e-3)  # its start-up, and a chunk of warm-up
                 rounds = [

@@ -34,6 +34,7 @@ _MINATAR = {"encoder": {"name": "cnn", "channels": [16], "padding": 0, "features
 _THINGS = {"n_steps": 64, "attention_layers": 1, "env_kwargs": {"fewest": 16, "most": 16}}
 _WORKSHOP = f"{Path(__file__).parents[1] / 'examples' / 'sets_of_jobs.py'}:Workshop"
 _GAME = {"n_steps": 64, "batch_size": 512, "n_epochs": 4, "net_arch": [128, 128]}
+_SEARCH = {"simulations": 32, "net_arch": [256, 128], "activation": "relu"}
 
 WORKLOADS = {
     "ppo-cartpole": Workload("CartPole-v1", "ppo", ["sb3"]),
@@ -52,6 +53,11 @@ WORKLOADS = {
     "ppo-pendulum-compiled": Workload("rollick/Pendulum-v1", "ppo", ["rltools"], 4, _PENDULUM, 65536),
     "selfplay-connect4": Workload("rollick/ConnectFour-v0", "ppo", ["sb3"], 64, _GAME, 4096),
 }
+#: These train nothing. They search the first position of each game, and a step is one simulation.
+SEARCHES = {
+    "search-connect4": Workload("rollick/ConnectFour-v0", "alphazero", ["mctx"], 128, _SEARCH),
+    "search-connect4-wide": Workload("rollick/ConnectFour-v0", "alphazero", ["mctx"], 1024, _SEARCH),
+}
 
 #: Sets a result apart from whatever else a peer prints.
 RESULT = "result: "
@@ -61,7 +67,7 @@ Side = Callable[[Workload], Callable[[], int]]
 
 def measure(side: Side) -> None:
     """For each line of input, train the workload named on the command line for that many CPU seconds."""
-    advance = side(WORKLOADS[sys.argv[1]])
+    advance = side((WORKLOADS | SEARCHES)[sys.argv[1]])
     for line in sys.stdin:
         steps, started = 0, time.process_time()
         while (spent := time.process_time() - started) < float(line):

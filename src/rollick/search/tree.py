@@ -25,7 +25,7 @@ _NONE = -1
 
 _FOREST = record(
     "count simulations n_nodes n_moves n_seats uct trees nodes edges rewards schedule noise improved returns "
-    "slots moves targets seeds turn reward by_chance mask outcome logits values",
+    "log_priors slots moves targets seeds turn reward by_chance mask outcome logits values",
     "discount",
 )
 # `at` is where a simulation that is under way stands, and `reach` the largest return in size.
@@ -47,8 +47,9 @@ def _edge(forest: Any, slot: int, move: int) -> Any:
 
 
 @helper
-def _improve(forest: Any, slot: int, scores: Any) -> None:
-    """Write log prior + sigma(q) for each move. A move that has not been tried gets the mixed value (eq. 33)."""
+def _improve(forest: Any, row: int, scores: Any) -> None:
+    """Write log prior + sigma(q) for each of a root's moves. One that is untried gets the mixed value (eq. 33)."""
+    slot = row * forest.n_nodes
     node, priors, expected = _node(forest, slot), 0.0, 0.0
     low, high, most, tried = math.inf, -math.inf, 0, 0
     for move in range(forest.n_moves):
@@ -64,7 +65,7 @@ def _improve(forest: Any, slot: int, scores: Any) -> None:
     for move in range(forest.n_moves):
         edge = _edge(forest, slot, move)
         q = edge.total / edge.visits if edge.visits else mixed
-        scores[move] = math.log(edge.prior) + gain * (q - low) if edge.prior else -math.inf
+        scores[move] = at(forest.log_priors, np.float64)[row * forest.n_moves + move] + gain * (q - low)
 
 
 @helper
@@ -83,7 +84,7 @@ def _softmax(scores: Any, count: int) -> None:
 def _best_at_root(forest: Any, row: int, visits: int) -> int:
     """Of the moves with this many visits, the best by Gumbel noise + log prior + sigma(q)."""
     root, scores = row * forest.n_nodes, at(forest.improved + 8 * row * forest.n_moves, np.float64)
-    _improve(forest, root, scores)
+    _improve(forest, row, scores)
     best, highest = 0, -math.inf
     for move in range(forest.n_moves):
         score = scores[move] + at(forest.noise, np.float64)[row * forest.n_moves + move]
@@ -173,6 +174,9 @@ def _plant(context: int) -> int:
         tree = record_at(forest.trees, _TREE, row)
         tree.size, tree.finished, tree.reach = 0, 0, 0.0
         tree.at = _add(forest, row, _NONE, _NONE)
+        for move in range(forest.n_moves):
+            prior = _edge(forest, tree.at, move).prior
+            at(forest.log_priors, np.float64)[row * forest.n_moves + move] = math.log(prior) if prior else -math.inf
     return 0
 
 
@@ -275,6 +279,7 @@ class Forest:
             edges=self._edges,
             rewards=np.zeros((n_slots, n_seats)),
             returns=np.zeros(n_seats),
+            log_priors=np.zeros((n_rows, n_moves)),
             mask=simulator.observation.get(MASK, 0),
         )
         self.descend, self.expand, self.conclude = (
