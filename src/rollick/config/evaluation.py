@@ -58,6 +58,10 @@ class EvaluationSettings(Settings):
     )
     test_set: str | None = Field(None, description="The evaluation set that is not played until training has ended.")
 
+    def cap(self, length: int) -> int:
+        """The steps after which to cut off a player that may wander for ever, where others end within `length`."""
+        return min(self.eval_max_steps, max(1000, 10 * length))
+
     @model_validator(mode="after")
     def _roles_name_sets(self) -> Self:
         for role in ("validation_set", "test_set"):

@@ -24,7 +24,6 @@ from rollick.seeds import generator
 # Of random play
 _FEWEST_EPISODES = 3
 _ENOUGH_STEPS, _MOST_STEPS = 1200, 20_000
-_SHORTEST_CAP = 1000
 
 
 def assess(
@@ -78,7 +77,7 @@ def assess(
         seems_blind = evidence["predictability"] is not None and evidence["predictability"] <= UNINFORMATIVE
         if seems_blind and not followed.seat.masked and lead(returns[AGENT], returns[RANDOM]).low > 0:
             evidence["blindfolded"] = play(
-                config, _blindfolded(followed), label, [], max_steps=_cap(own["length"], config)
+                config, _blindfolded(followed), label, [], max_steps=config.run.cap(int(own["length"].max()))
             ).returns.tolist()
     return found
 
@@ -109,14 +108,9 @@ def _threshold(config: Config) -> float | None:
     return None if spec is None else spec.reward_threshold
 
 
-def _cap(lengths: np.ndarray, config: Config) -> int:
-    """A player that does not look may wander for ever where the agent, with these `lengths`, does not."""
-    return min(config.run.eval_max_steps, max(_SHORTEST_CAP, 10 * int(lengths.max())))
-
-
 def _limits_of_random(lengths: np.ndarray, config: Config, label: str, steps: int) -> dict[str, int]:
     """It plays more episodes than the agent where they are short and steps are cheap, and fewer if they are long."""
-    limits = {"max_steps": _cap(lengths, config)}
+    limits = {"max_steps": config.run.cap(int(lengths.max()))}
     if label == OWN and not config.run.cases:
         length = max(float(lengths.mean()), 1)
         most, enough = max(int(_MOST_STEPS / length), _FEWEST_EPISODES), min(_ENOUGH_STEPS, steps / 20) / length

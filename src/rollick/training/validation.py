@@ -17,7 +17,6 @@ _FIRST_STEP = 2000
 _GROWTH = 0.15  # the least gap between evaluations, as a share of the steps so far
 _CLEAR = 1.5  # standard errors; a single odd episode makes a difference of exactly one
 _WORTHWHILE = 0.005  # of the whole gain so far
-_SHORTEST_CAP = 1000  # steps
 _RESET = 10  # steps that take as long as seeding and beginning an episode
 _RUN_OFF, _LONGEST_RUN_OFF = 0.1, 0.25  # of `eval_share`, for each of the two policies
 
@@ -166,7 +165,7 @@ class Validation(Callback):
         run, task = self._run, self._run.task
         if task is None or task.limit or run.eval_every or run.validation_set:
             return run.eval_max_steps
-        return min(run.eval_max_steps, max(_SHORTEST_CAP, 10 * (task.length or 0)))
+        return run.cap(task.length or 0)
 
     def _evaluate(self) -> np.ndarray | None:
         try:
