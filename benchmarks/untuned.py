@@ -47,7 +47,7 @@ class Row:
     units: dict[str, float] = field(default_factory=dict)
     kept_back: bool = False  # no setting was chosen by its results
     enough: float = math.inf  # the score on its curve that ends a run of Rollick's early
-    most: float = math.inf  # the seconds that do
+    most: float = math.inf  # the seconds that do; a peer gets ten times as many
 
     @property
     def episodes(self) -> tuple[int, int]:
@@ -224,10 +224,13 @@ def run_peer(row: Row, seed: int, on_policy: bool) -> dict[str, Any]:
 
     def goes_on(*_: Any) -> bool:
         clock.look(act)
-        return clock.share < 1
+        return clock.share < 1 and (row.seconds is None or clock.seconds < PEER_FACTOR * row.most)
 
     # DQN spreads its exploration over the budget, so it is told about as many steps as it will get.
-    model.learn(row.calls or math.ceil(3000 * PEER_FACTOR * row.seconds) * (1 if learner is peer.DQN else 100), goes_on)
+    steps = row.calls or math.ceil(3000 * PEER_FACTOR * min(row.seconds, row.most)) * (
+        1 if learner is peer.DQN else 100
+    )
+    model.learn(steps, goes_on)
     clock.score(act, row.episodes[1])
     return {"algo": learner.__name__.lower(), "curve": clock.curve}
 
@@ -270,7 +273,9 @@ def main() -> None:
     for row, side, seed in jobs:
         if (row.name, side, seed) not in done:
             about = {"row": row.name, "group": row.group, "kept_back": row.kept_back, "side": side, "seed": seed}
-            result = about | {"limit": row.calls or row.seconds} | SIDES[side](row, seed)
+            ours = [each for each in results if (each["row"], each["side"]) == (row.name, "rollick")]
+            most = max(each["curve"][-1]["seconds"] for each in ours) if ours and side != "rollick" else row.most
+            result = about | {"limit": row.calls or row.seconds} | SIDES[side](replace(row, most=most), seed)
             scores, last = " ".join(f"{each['score']:.2f}" for each in result["curve"]), result["curve"][-1]
             spent = f"{last['seconds']:.1f} s, {last['calls']:,} calls"
             spent += "".join(f"; the verdict names {fault}" for fault in result.get("faults", ()))
