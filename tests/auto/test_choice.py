@@ -37,6 +37,11 @@ def test_the_algorithm_follows_the_task_and_a_budget_stands_in_for_the_cost(task
     assert choice.reasons[0].startswith(f"{algo}, as ")
 
 
+def test_only_a_robot_with_many_readings_has_its_spikes_damped():
+    tasks = (ROBOT | {"inputs": 105}, ROBOT, VALVE | {"inputs": 105})
+    assert ["damp_spikes" in choose(Task(**task), None, ALL).settings for task in tasks] == [True, False, False]
+
+
 def test_a_long_episode_is_looked_through_and_fits_in_a_rollout():
     settings = choose(Task(**SWITCH | {"length": 1000}), None, ALL).settings
     assert (settings["gamma"], settings["n_steps"]) == (0.999, 1000)

@@ -136,6 +136,14 @@ def test_a_chosen_run_resumes_exactly(tmp_path, env, steps):
 
 
 @pytest.mark.heavy
+def test_damped_spikes_resume_exactly_and_go_with_the_weights(tmp_path):
+    assert_resumes_exactly(tmp_path, "CartPole-v1", steps=900, damp_spikes=True)
+    for only in (None, "encoder"):
+        with rollick.Trainer("CartPole-v1", steps=900, init_from=tmp_path / "run", init_only=only) as heir:
+            assert heir.config.algorithm.damp_spikes
+
+
+@pytest.mark.heavy
 def test_the_unit_of_the_rewards_changes_no_action():
     actions = []
     for scale in (2.0**-20, 2.0**20):

@@ -64,6 +64,8 @@ def choose(
         situation.reasons.append(f"{algo}, as {why if algo == ranked[0] else 'the given settings call for it'}")
     recipe = boards.board_game if algo in boards.ALGORITHMS else on_policy if algo in _ON_POLICY else off_policy
     settings = (mmd(situation) if algo == "mmd" else recipe(algo, situation)) | _stopping(algo, situation)
+    if situation.has_motors and task.inputs > 40:
+        settings["damp_spikes"] = True  # dozens of contact forces would drown the joints' readings
     if task.items and not named:
         settings["head"] = "parametric"
     if algo == "mmd" and needs_chance(situation):
@@ -130,11 +132,15 @@ def _stopping(algo: str, situation: Situation) -> dict[str, Any]:
         settings["eval_episodes"] = min(max(400 // task.length, 4), 10)
     elif task.length and situation.given.get("cost_limit") not in (None, {}):
         # The best policy is the nearest to its limit, and among few episodes that would be one which breaks it.
-        steps = min(5 * _EVALUATION_STEPS, (situation.steps or math.inf) / 50)
-        settings["eval_episodes"] = max(min(int(steps / (task.horizon or 4 * task.length)), 200), 10)
+        settings["eval_episodes"] = max(_episodes_in(5 * _EVALUATION_STEPS, situation), 10)
     elif task.length and not (situation.named or situation.is_game):
         # Ten episodes often miss a fall that comes in one of twenty, and ten short ones are mostly luck.
         falls = minutes == 1 and task.ending == "early" and situation.steps is None
-        steps = min(_EVALUATION_STEPS, (situation.steps or math.inf) / 50)
-        settings["eval_episodes"] = max(min(int(steps / (task.horizon or 4 * task.length)), 200), 30 if falls else 10)
+        settings["eval_episodes"] = max(_episodes_in(_EVALUATION_STEPS, situation), 30 if falls else 10)
     return settings | {"patience": patience, "max_time": 60 * minutes}
+
+
+def _episodes_in(steps: int, situation: Situation) -> int:
+    """The episodes of good play that fit in these steps, and in a fiftieth of the budget."""
+    task = situation.task
+    return min(int(min(steps, (situation.steps or math.inf) / 50) / (task.horizon or 4 * (task.length or 1))), 200)

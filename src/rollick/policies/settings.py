@@ -38,6 +38,11 @@ class ModelSettings(Settings):
         "It is off by default where encoder_weights fills your own encoder.",
     )
     clip_observations: float = Field(10.0, gt=0, description="The limit of a normalised value, in standard deviations.")
+    damp_spikes: bool = Field(
+        False,
+        description="Shrink a normalised reading that mostly rests at its first value, such as a contact force, "
+        "so that its leaps do not drown the others.",
+    )
     picture_codes: int | None = Field(
         None,
         ge=0,

@@ -14,6 +14,22 @@ def test_observations_near_a_thousand_are_standardised_by_all_rows_so_far():
     np.testing.assert_allclose(policy.preprocess(rows), ((exact - exact.mean(0)) / deviation).clip(-3, 3), atol=0.01)
 
 
+@pytest.mark.parametrize(("unit", "rest"), [(1, 0), (100, 50)])
+def test_a_reading_that_mostly_rests_is_damped_in_any_units(unit, rest):
+    rows = np.zeros((1000, 4))
+    rows[:, 0] = np.random.default_rng(0).normal(size=1000)
+    rows[1::100, 1] = rows[1::2, 2] = 1
+    rows = (unit * rows + rest).astype(np.float32)
+    plain, damped = make_policy(), make_policy(damp_spikes=True)
+    for part in np.split(rows, [1, 8, 200]):
+        plain.inputs.update({"observation": part})
+        damped.inputs.update({"observation": part})
+    np.testing.assert_allclose(damped.preprocess(rows)[:, 0], plain.preprocess(rows)[:, 0], rtol=0.002)
+    # A leap is max(p, 0.3) / sqrt(1 - p), for a share p of the rows.
+    leaps = np.ptp(np.asarray(damped.preprocess(rows))[:, 1:], axis=0)
+    np.testing.assert_allclose(leaps, [0.3 / 0.99**0.5, 0.5 / 0.5**0.5, 0], rtol=1e-5)
+
+
 def test_bits_and_categories_have_no_statistics():
     space = spaces.Tuple([spaces.MultiBinary(3), spaces.Box(0, 1, (2,), bool), spaces.Discrete(4)])
     assert not make_policy(space).inputs.adapts

@@ -10,6 +10,7 @@ from rollick.engine.primitives import narrowed
 from rollick.native import jit
 
 _FAR = 1024  # standard deviations from 0; beyond, float32 leaves a value only four digits
+_LEAST_SPIKE = 0.3  # what a damped reading moves by, however seldom
 
 
 def as_floats(values: Tensor) -> Tensor:
@@ -41,23 +42,41 @@ def _fold(rows: np.ndarray, moments: np.ndarray, mean: np.ndarray, scale: np.nda
         scale[column] = 1 / deviation if deviation > rounding * abs(moments[1, column]) + 1e-13 else 1.0
 
 
+@jit
+def _damp(rows: np.ndarray, moments: np.ndarray, scale: np.ndarray) -> None:
+    """Count the rows at each feature's first value, and shrink the `scale` of one that mostly rests there.
+
+    Standardised, a reading that is away for a share p of the time leaps by 1 / sqrt(p). Damped, it leaps by p.
+    """
+    count, width = rows.shape
+    for column in range(width):
+        if moments[0, column] == count:
+            moments[3, column] = rows[0, column]
+        for row in range(count):
+            moments[4, column] += rows[row, column] == moments[3, column]
+        away = 1 - moments[4, column] / moments[0, column]
+        if away:
+            scale[column] *= math.sqrt(away) * max(away, _LEAST_SPIKE)
+
+
 class Normalizer(nn.Module):
     """Standardises the trailing axes `shape`. Only `update` moves its statistics.
 
     `wide` values come as float64. Where they are far from 0, an `origin` near them is subtracted before they are
-    rounded to float32, and `mean` is counted from there.
+    rounded to float32, and `mean` is counted from there. If it `damps`, `moments` has two more rows: each feature's
+    first value, and how often it has had that.
     """
 
     origin: Tensor | None
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, shape: tuple[int, ...], clip: float, wide: bool = False) -> None:
+    def __init__(self, shape: tuple[int, ...], clip: float, wide: bool = False, damps: bool = False) -> None:
         super().__init__()
         self.shape = shape
         self.clip = clip
         # Not a buffer: these are float64, stay on the CPU, and are no part of any recorded function.
-        self.moments = np.zeros((3, math.prod(shape)))
+        self.moments = np.zeros((5 if damps else 3, math.prod(shape)))
         self.register_buffer("origin", torch.zeros(shape) if wide else None, persistent=False)
         self.register_buffer("mean", torch.zeros(math.prod(shape)))
         self.register_buffer("scale", torch.ones(math.prod(shape)))
@@ -81,6 +100,8 @@ class Normalizer(nn.Module):
             origin = np.where(np.abs(mean) * scale > _FAR, mean, 0)
             mean[:] = self.moments[1] - origin
             self.origin.copy_(torch.from_numpy(origin).view(self.shape))
+        if len(self.moments) > 3:
+            _damp(rows, self.moments, scale)
         if not self.mean.is_cpu:
             self.mean.copy_(torch.from_numpy(mean))
             self.scale.copy_(torch.from_numpy(scale))

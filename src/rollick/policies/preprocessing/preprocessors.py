@@ -40,7 +40,8 @@ class Magnitudes(Preprocessor):
         self.shape = leaf.shape or (1,)
         bits = leaf.dtype.kind != "f" and leaf.low.min() >= 0 and leaf.high.max() <= 1
         adapts = settings.normalize_observations and not bits
-        self.normalizer = Normalizer(self.pooled_shape(), settings.clip_observations, leaf.is_wide) if adapts else None
+        options = settings.clip_observations, leaf.is_wide, settings.damp_spikes
+        self.normalizer = Normalizer(self.pooled_shape(), *options) if adapts else None
         self.contrast = None
 
     def pooled_shape(self) -> tuple[int, ...]:
