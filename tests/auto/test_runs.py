@@ -144,6 +144,16 @@ def test_damped_spikes_resume_exactly_and_go_with_the_weights(tmp_path):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("dueling", [False, True])
+def test_a_q_network_is_taken_over_as_it_was_built(tmp_path, dueling):
+    with rollick.Trainer("MountainCar-v0", "dqn", steps=200, dueling=dueling, out=tmp_path) as trainer:
+        trainer.train()
+    with rollick.Trainer("MountainCar-v0", "dqn", steps=200, init_from=tmp_path) as heir:
+        assert_same(heir.policy.act([[-0.5, 0], [0.1, 0.03]]), trainer.policy.act([[-0.5, 0], [0.1, 0.03]]))
+        assert heir.config.algorithm.dueling == dueling
+
+
+@pytest.mark.heavy
 def test_the_unit_of_the_rewards_changes_no_action():
     actions = []
     for scale in (2.0**-20, 2.0**20):

@@ -48,6 +48,8 @@ def off_policy(algo: str, situation: Situation) -> dict[str, Any]:
             settings |= {"net_arch": [128], "compare_goals": True, "random_actions": "independent"}
     if algo in ("dqn", "rainbow"):
         settings |= {"loss": "mse", "double_q": True, "target_update_interval": period, "tau": tau * updates}
+        if not situation.relabels:
+            settings["dueling"] = True  # with a long horizon, the actions differ by far less than the states
         fall = min(5000 * period // updates, (situation.steps or 10**9) // 3 + 2)
         epsilon = {"exploration_initial_eps": 0.05 if task.sparse else 0.5, "exploration_steps": fall}
         return settings | (epsilon if algo == "dqn" else {})

@@ -256,7 +256,7 @@ def _model_of(start: PolicyDefaults, name: str | None, trust: bool) -> dict[str,
     if not start.init_from:
         return {}
     source = _source_settings(start, name, trust)
-    names = [key for key in ActorCriticSettings.model_fields if key not in _NOT_INHERITED]
+    names = [key for key in (*ActorCriticSettings.model_fields, "dueling") if key not in _NOT_INHERITED]
     if start.init_only == "encoder":
         names = ["encoder", "normalize_observations", "damp_spikes", "picture_codes"]
     return {key: getattr(source, key) for key in names if hasattr(source, key)}
