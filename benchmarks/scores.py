@@ -1,7 +1,7 @@
 """Trains the score table with the presets, or the chosen settings where there is none, and prints it.
 
-A score is the mean return of 100 deterministic episodes of the final policy, on the outside library's own environment.
-Results are appended to a file, and runs that it already holds are not repeated.
+A score is the mean return of 100 fresh episodes of the policy that `rollick.load` gives, on the outside library's
+own environment. Results are appended to a file, and runs that it already holds are not repeated.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import fnmatch
 import json
 import os
 import statistics
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,10 +85,12 @@ ROWS = [
 def score(row: Row, seed: int, overrides: dict[str, Any]) -> dict[str, Any]:
     started = time.process_time()
     settings = {"steps": parse_count(row.steps), "seed": seed} | row.settings | overrides
-    with rollick.Trainer(row.env, row.algo, **settings) as trainer:
-        trainer.train()
+    with tempfile.TemporaryDirectory() as folder:
+        with rollick.Trainer(row.env, row.algo, out=folder, **settings) as trainer:
+            trainer.train()
         seconds = time.process_time() - started
-        result = trainer.evaluate(EPISODES).mean_return
+        own = {name: settings[name] for name in settings.keys() & {"wrappers"}}  # which a folder cannot store
+        result = rollick.evaluate(folder, episodes=EPISODES, seed=1_000_000, **own).mean_return
     return {"row": row.name, "seed": seed, "overrides": overrides, "score": result, "cpu_seconds": seconds}
 
 

@@ -4,6 +4,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import applied
 import numpy as np
 
 from rollick.evaluation.statistics import interquartile_mean, over_seeds
@@ -11,6 +12,11 @@ from rollick.evaluation.statistics import interquartile_mean, over_seeds
 Result = dict[str, Any]
 
 _SIDES = {"rollick": "Rollick", "sb3-ppo": "SB3 PPO", "sb3-replay": "SB3 SAC or DQN"}
+_PANELS = {
+    "simple": ("simple tasks", "seconds", "CPU seconds", (0.5, 1, 2, 5, 10, 20, 50)),
+    "hard": ("hard tasks", "seconds", "CPU seconds", (3, 10, 30, 100, 300)),
+    "slow": ("tasks with a slow simulator", "calls", "Calls of the simulator", (1000, 2000, 4000, 8000)),
+}
 
 
 def _of(results: list[Result], **wanted: Any) -> list[Result]:
@@ -66,16 +72,17 @@ def tables(results: list[Result]) -> str:
 
 
 def draw(results: list[Result], path: Path) -> None:
-    """Score against CPU seconds and against calls, on the tasks of two groups that every side has played.
+    """Score against CPU seconds and against calls, on the applied tasks of three groups that every side has played.
 
     A band spans the runs, from the worst to the best. What is worse than random play is drawn as 0.
     """
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    panels = (("simple", "seconds", "CPU seconds"), ("slow", "calls", "Calls of the simulator"))
-    for axes, (group, key, label) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
-        found = _of(results, group=group)
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    for axes, (group, (title, key, label, ticks)) in zip(
+        figure.subplots(1, 3, sharey=True), _PANELS.items(), strict=True
+    ):
+        found = [each for each in _of(results, group=group) if hasattr(applied, each["row"].split()[0])]
         sides = {side: _of(found, side=side) for side in _SIDES if _of(found, side=side)}
         rows = set.intersection(*({each["row"] for each in runs} for runs in sides.values())) if sides else set()
         end = max((run["curve"][-1][key] for run in found if run["row"] in rows), default=0)
@@ -87,8 +94,7 @@ def draw(results: list[Result], path: Path) -> None:
             axes.plot(grid, interquartile_mean(scores), label=_SIDES[side], linewidth=2.5)
             axes.fill_between(grid, scores.min(1), scores.max(1), alpha=0.07, linewidth=0)
         axes.axhline(1, color="grey", linewidth=0.8)
-        axes.set(xscale="log", xlabel=label, ylim=(-0.02, 1.1), title=f"{len(rows)} applied tasks, default settings")
-        ticks = (1000, 2000, 4000, 8000) if key == "calls" else (0.5, 1, 2, 5, 10, 20, 50)
+        axes.set(xscale="log", xlabel=label, ylim=(-0.02, 1.1), title=f"{len(rows)} {title}")
         axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
