@@ -242,6 +242,15 @@ SIDES: dict[str, Callable[[Row, int], dict[str, Any]]] = {
 }
 
 
+def warm_up(sides: set[str]) -> None:
+    """So that no run pays for imports, which PyTorch's first optimiser makes too."""
+    for algo in ("ppo", "sac"):
+        with tempfile.TemporaryDirectory() as folder, rollick.Trainer(applied.Kiln, algo, out=folder) as trainer:
+            trainer.train(steps=1100)
+    for side in sides - {"rollick"}:
+        SIDES[side](Row("Kiln", "slow", applied.Kiln, calls=110, anchors=(0, 1)), 0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="simple,hard,slow,classic,rescaled", help="patterns for rows or groups")
@@ -263,9 +272,7 @@ def main() -> None:
     jobs = [(row, side, seed) for seed in seeds for row in rows for side in arguments.sides.split(",")]
     if jobs:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for algo in ("ppo", "sac"):  # so that no run pays for imports
-            with tempfile.TemporaryDirectory() as folder, rollick.Trainer(applied.Kiln, algo, out=folder) as trainer:
-                trainer.train(steps=1100)
+        warm_up({side for _, side, _ in jobs})
         if any("MinAtar" in row.name for row in rows):
             from minatar.gym import register_envs
 
@@ -283,7 +290,8 @@ def main() -> None:
             results.append(result)
             with path.open("a") as file:
                 file.write(json.dumps(result) + "\n")
-    print(tables([each for each in results if each["row"] in {row.name for row in rows}]))
+    results.sort(key=lambda each: each["seed"])
+    print(tables([each for row in rows for each in results if each["row"] == row.name]))
     if arguments.picture:
         draw(results, arguments.picture)
 
